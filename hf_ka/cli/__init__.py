@@ -1,0 +1,1 @@
+"""The `hf-ka` command. Modules here import torch only inside `run`, so that help is instant."""

@@ -1,0 +1,69 @@
+"""Parse the command line, run one command, and turn a user's mistake into one message."""
+
+import argparse
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from hf_ka.errors import HfKaError
+from hf_ka.version import __version__
+
+# Each is a module here with add_arguments(parser) and run(options) -> exit status.
+COMMANDS = {
+    "demo": "the whole story on real text, with no files of yours",
+    "accumulate": "adapt a student, then learn from each teacher in turn",
+    "screen": "rank teachers by what they could add, without training",
+    "evs": "add languages to a model's vocabulary at a fixed size",
+    "extend": "add languages, then train on old and new pairs",
+    "evaluate": "score a model with BLEU and chrF",
+    "translate": "translate a file or standard input",
+    "push": "publish a run or a model on the Hub",
+    "inspect": "show how a corpus is read",
+}
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="hf-ka", description="Keep improving a translation model you already have.")
+    parser.add_argument("--version", action="version", version=f"hf-ka {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"hf-ka {name}: {summary}.", allow_abbrev=False)
+        if name in argv[:1]:
+            import_module(f"hf_ka.cli.{name}").add_arguments(command)
+    options, rest = parser.parse_known_args([_with_dashes(word) for word in argv])
+    # A command that sets the default `trainer_flags` takes the Trainer's flags too.
+    if rest and not hasattr(options, "trainer_flags"):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    options.trainer_flags = rest
+    return options
+
+
+def _with_dashes(word: str) -> str:
+    flag, equals, value = word.partition("=")
+    return flag.replace("_", "-") + equals + value if word.startswith("--") else word
+
+
+def _show_messages() -> None:
+    logger = logging.getLogger("hf_ka")
+    if not logger.handlers:
+        logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = _parse(sys.argv[1:] if argv is None else argv)
+    _show_messages()
+    try:
+        return import_module(f"hf_ka.cli.{options.command}").run(options)
+    except BrokenPipeError:
+        return 0
+    except (HfKaError, OSError) as error:
+        print(f"hf-ka: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\nhf-ka: interrupted. A run goes on where it stopped if you repeat the command.", file=sys.stderr)
+        return 130

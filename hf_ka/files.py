@@ -1,0 +1,54 @@
+"""Writes that a kill or a full disk cannot leave half done."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+PARTIAL = ".partial"
+
+
+def flush(path: Path) -> None:
+    """Push a file, or every file in a folder, to the disk."""
+    for file in [path] if path.is_file() else filter(Path.is_file, path.rglob("*")):
+        with open(file, "rb+") as handle:
+            os.fsync(handle.fileno())
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic(path: str | Path) -> Iterator[Path]:
+    """Yield a path at which to make a file or a folder; it becomes `path` only if the block ends well.
+
+    A file replaces an earlier one. A folder needs `path` to be absent or empty.
+    """
+    path = Path(path).absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}{PARTIAL}")
+    remove(draft)
+    try:
+        yield draft
+        flush(draft)
+        if draft.is_dir() and path.is_dir():
+            path.rmdir()
+        os.replace(draft, path)
+    finally:
+        remove(draft)
+
+
+def write_text(path: str | Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: str | Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")

@@ -1,0 +1,150 @@
+"""Load models and tokenizers with errors that name the cause, and save them so that stock transformers agrees."""
+
+import copy
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import httpx2 as httpx
+import torch
+from huggingface_hub import constants, errors, hf_hub_download
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+
+from hf_ka.errors import HfKaError, first_line
+
+
+def locate(name: str | Path, revision: str | None = None) -> Path:
+    """The folder with the model's config.json: its own, a run folder's `model/`, or a snapshot in the Hub cache."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        for folder in (path, path / "model"):
+            if (folder / "config.json").is_file():
+                return folder
+        raise HfKaError(f"{name} holds no config.json. Name a folder written by save_pretrained, or a Hub id.")
+    if path.exists():
+        raise HfKaError(f"{name} is a file. Name the model's folder, or a Hub id.")
+    try:
+        return Path(hf_hub_download(str(name), "config.json", revision=revision)).parent
+    except (OSError, ValueError, httpx.HTTPError) as error:
+        raise HfKaError(_why_not_found(str(name), revision, error)) from error
+
+
+def _why_not_found(name: str, revision: str | None, error: BaseException) -> str:
+    if isinstance(error, errors.HFValidationError):
+        return f"There is no folder {name}, and it is not a Hub id. Check the path."
+    if isinstance(error, errors.GatedRepoError):
+        return f"{name} is gated. Accept its terms on its Hub page, then log in with `hf auth login`."
+    if isinstance(error, errors.RevisionNotFoundError):
+        return f"{name} has no revision {revision!r} on the Hub. Name a branch, tag or commit that it has."
+    if isinstance(error, errors.RemoteEntryNotFoundError):
+        return f"{name} has no config.json on the Hub, so it is no transformers model. Check the name."
+    status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
+    if isinstance(error, errors.RepositoryNotFoundError) or status in (401, 403, 404):
+        return (
+            f"{name} is neither a folder nor a model that the Hub shows you. "
+            "Check the name; for a private model, log in with `hf auth login`."
+        )
+    if constants.HF_HUB_OFFLINE:
+        return f"{name} is neither a folder nor in the Hub cache, and offline mode is on. Unset HF_HUB_OFFLINE."
+    return f"{name} is neither a folder nor in the Hub cache, and the Hub cannot be reached. Check the network."
+
+
+def hub_revision(name: str | Path, revision: str | None = None) -> str | None:
+    """The commit that a Hub id resolves to; None for a folder."""
+    return None if Path(name).expanduser().is_dir() else locate(name, revision).name
+
+
+def optional_file(name: str | Path, filename: str, revision: str | None = None) -> Path | None:
+    """A file beside the weights, if the model has it."""
+    if Path(name).expanduser().is_dir():
+        path = locate(name) / filename
+        return path if path.is_file() else None
+    try:
+        return Path(hf_hub_download(str(name), filename, revision=revision))
+    except (OSError, ValueError, errors.EntryNotFoundError, httpx.HTTPError):
+        return None
+
+
+def _from_pretrained(auto: Any, what: str, name: str | Path, revision: str | None, **options: Any) -> Any:
+    folder = locate(name, revision)
+    local = Path(name).expanduser().is_dir()
+    try:
+        return auto.from_pretrained(str(folder if local else name), revision=None if local else revision, **options)
+    except MemoryError:
+        raise
+    except Exception as error:  # a stranger's files fail in every way
+        if "trust_remote_code" in str(error):
+            raise HfKaError(f"{name} needs to run its own code. If you trust it, set trust_remote_code.") from error
+        raise HfKaError(f"The {what} of {name} cannot be loaded: {first_line(error)}") from error
+
+
+def load_tokenizer(name: str | Path, revision: str | None = None, trust_remote_code: bool = False) -> Any:
+    tokenizer = _from_pretrained(AutoTokenizer, "tokenizer", name, revision, trust_remote_code=trust_remote_code)
+    # Without its files, a tokenizer class loads with the special tokens alone.
+    if len(tokenizer) <= len(set(tokenizer.all_special_tokens)) + 1:
+        raise HfKaError(f"{name} holds no tokenizer files. Save the tokenizer beside the model.")
+    return tokenizer
+
+
+def load_model(
+    name: str | Path,
+    revision: str | None = None,
+    trust_remote_code: bool = False,
+    *,
+    dtype: torch.dtype | str = torch.float32,
+    allow_causal: bool = False,
+) -> Any:
+    """A translation model in eval mode. float32 by default: half-precision weights go non-finite under AdamW."""
+    config = _from_pretrained(AutoConfig, "config", name, revision, trust_remote_code=trust_remote_code)
+    if not config.is_encoder_decoder and not allow_causal:
+        raise HfKaError(f"{name} is a {config.model_type} model. Name an encoder-decoder, such as Marian or T5.")
+    auto = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    model, info = _from_pretrained(
+        auto, "weights", name, revision, trust_remote_code=trust_remote_code, dtype=dtype, output_loading_info=True
+    )
+    if missing := sorted(key for key in info["missing_keys"] if "final_logits_bias" not in key):
+        raise HfKaError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}. Name a whole checkpoint.")
+    freeze_positions(model)
+    return model.eval()
+
+
+def model_and_tokenizer(model: Any, tokenizer: Any = None, trust_remote_code: bool = False) -> tuple[Any, Any]:
+    """Accept a Hub id, a folder or a model, and find the tokenizer that goes with it."""
+    if isinstance(model, str | os.PathLike):
+        tokenizer = str(model) if tokenizer is None else tokenizer
+        model = load_model(str(model), trust_remote_code=trust_remote_code)
+    elif tokenizer is None and not (tokenizer := getattr(model, "name_or_path", "")):
+        raise HfKaError("This model was not loaded from a folder or the Hub, so pass its tokenizer too.")
+    if isinstance(tokenizer, str | os.PathLike):
+        tokenizer = load_tokenizer(str(tokenizer), trust_remote_code=trust_remote_code)
+    return model, tokenizer
+
+
+def freeze_positions(model: torch.nn.Module) -> None:
+    """Marian's sinusoids load as trainable and are never saved, so training them would not survive a reload."""
+    for module in model.modules():
+        if "Sinusoidal" in type(module).__name__:
+            module.requires_grad_(False)
+
+
+def save_model(model: Any, tokenizer: Any, folder: str | Path, max_length: int | None = None) -> None:
+    """Write what the Auto classes need. `max_length` fills in for a model that would stop near 20 tokens."""
+    original = model.generation_config
+    model.generation_config = settings = copy.deepcopy(original)
+    if max_length and settings.max_new_tokens is None and (settings.max_length or 0) <= 20:
+        settings.max_length = max_length
+        settings._from_model_config = False
+    try:
+        model.save_pretrained(folder)
+    finally:
+        model.generation_config = original
+    tokenizer.save_pretrained(folder)
+
+
+def weights_digest(model: torch.nn.Module) -> str:
+    digest = hashlib.sha256()
+    for name, tensor in sorted(model.state_dict().items()):
+        digest.update(name.encode())
+        digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()[:32]

@@ -1,0 +1,13 @@
+"""Progress bars, shown by the first process only."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm.auto import tqdm
+
+
+def progress(iterable: Iterable[Any] | None = None, *, desc: str, total: int | None = None, unit: str = "it") -> tqdm:
+    """A bar that appears once the work has taken a second, and leaves no line behind."""
+    hidden = os.environ.get("RANK", "0") != "0" or bool(os.environ.get("TQDM_DISABLE"))
+    return tqdm(iterable, desc=desc, total=total, unit=unit, delay=1, leave=False, disable=hidden, dynamic_ncols=True)

@@ -1,0 +1,1 @@
+"""Stages, teachers, stores and the trainer."""

@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Test processes run side by side, and tiny models gain nothing from threads.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TQDM_DISABLE", "1")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared"
+    if not (folder / "models").is_dir():
+        pytest.skip("the corpora and models in ../shared are absent")
+    return folder
