@@ -1,0 +1,66 @@
+"""Estimate how often old-language text uses each piece, from a sample too small to show most of them."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from hf_ka.tokenization.counting import count_pieces
+from hf_ka.tokenization.segmenters import Segmenter
+from hf_ka.tokenization.texts import Text
+
+TYPICAL_LENGTH = 30  # tokens a sentence, for languages without a sample
+TRUST = 1.0  # the tokenizer's scores weigh as much as this many occurrences
+
+
+def probabilities(segmenter: Segmenter) -> dict[str, float]:
+    """What the tokenizer itself says. BPE knows only the order of its merges, so Zipf's law stands in."""
+    scores = segmenter.pieces.scores
+    values = np.array(list(scores.values()))
+    if segmenter.is_bpe:
+        weights = 1 / (10 + np.argsort(np.argsort(-values, kind="stable")))
+    else:
+        weights = np.exp(values - values.max())
+    return dict(zip(scores, (weights / weights.sum()).tolist(), strict=True))
+
+
+def vocabulary_of(segmenter: Segmenter, text: Text) -> set[str]:
+    return {word for line in text.sample for word in segmenter.words(line)}
+
+
+def _trigrams(text: str) -> list[str]:
+    return [text[start : start + 3] for start in range(max(len(text) - 2, 1))]
+
+
+def _language_shares(pieces: Sequence[str], vocabularies: Sequence[set[str]]) -> np.ndarray:
+    """P(language | piece) by naive Bayes over character trigrams: a piece a row."""
+    index: dict[str, int] = {}
+    grams = [[index.setdefault(gram, len(index)) for gram in _trigrams(piece)] for piece in pieces]
+    flat, starts = np.concatenate(grams), np.cumsum([0, *map(len, grams[:-1])])
+    columns = []
+    for words in vocabularies:
+        seen = Counter(gram for word in words for gram in _trigrams(word))
+        columns.append(np.array([seen[gram] for gram in index]) / max(seen.total(), 1))
+    # Overlapping trigrams are far from independent, hence the half.
+    fit = np.add.reduceat(np.log(np.stack(columns, 1) + 1e-5)[flat], starts) / 2
+    shares = np.exp(fit - fit.max(1, keepdims=True))
+    return shares / shares.sum(1, keepdims=True)
+
+
+def old_rates(
+    segmenter: Segmenter, texts: Sequence[Text], vocabularies: Sequence[set[str]], unsampled: float
+) -> dict[str, float]:
+    """Occurrences a sentence, averaged over the sampled languages and `unsampled` more that only the scores speak for.
+
+    Each language's counts update a Gamma prior. Its mean is the piece's probability, shared out among the languages
+    that the piece looks like: a tokenizer trained mostly on English gives a common German piece a low score.
+    """
+    known = probabilities(segmenter)
+    pieces, prior = list(known), np.array(list(known.values()))
+    total = unsampled * TYPICAL_LENGTH * prior
+    for text, share in zip(texts, _language_shares(pieces, vocabularies).T if texts else [], strict=True):
+        counts = count_pieces(segmenter, text.evidence())
+        seen = np.array([counts.pieces.get(piece, 0) for piece in pieces])
+        expected = prior * share / (prior @ share) * seen.sum()
+        total += (seen + TRUST) * expected / (expected + TRUST) / counts.sentences
+    return dict(zip(pieces, (total / (len(texts) + unsampled)).tolist(), strict=True))
