@@ -1,7 +1,7 @@
 """Language codes and names: `de`, `de-DE`, `deu_Latn` and `German` are one language."""
 
 import re
-from functools import cache
+from functools import lru_cache
 
 import langcodes
 
@@ -9,9 +9,11 @@ from hf_ka.errors import HfKaError
 
 # Model makers and corpora spell these differently.
 _ALIASES = {"nb": "no", "cmn": "zh", "iw": "he"}
+# A German spreadsheet says `Englisch`. A language's name for itself always counts.
+_NAMED_IN = ("en", "de", "fr", "es", "it", "pt", "nl", "pl", "cs", "sv", "tr", "ru", "uk", "ar", "ja", "zh", "ko")
 
 
-@cache
+@lru_cache(maxsize=4096)
 def language_of(label: str) -> str | None:
     """The shortest code of the language that `label` spells, or None."""
     label = label.strip()
@@ -27,7 +29,8 @@ def language_of(label: str) -> str | None:
         except LookupError:
             continue
         # find_name also accepts a text that merely begins with a name.
-        if found.language and bare.casefold() in (found.language_name("en").casefold(), found.autonym().casefold()):
+        names = (found.language_name(written_in) for written_in in (found.language or "en", *_NAMED_IN))
+        if found.language and any(bare.casefold() == name.casefold() for name in names):
             return language_of(found.language)
     return None
 

@@ -48,7 +48,7 @@ def _peek(stream: Any, head: bytes) -> Any:
 def open_bytes(source: Path | IO[bytes], name: str) -> Iterator[IO[bytes]]:
     """The uncompressed bytes, whatever the name says."""
     try:
-        with open(source, "rb") if isinstance(source, Path) else _peek(source, b"") as raw:
+        with source.open("rb") if isinstance(source, Path) else _peek(source, b"") as raw:
             magic = raw.readline(10)
             stream = _peek(raw, magic)
             if magic.startswith(b"\x1f\x8b"):
@@ -131,10 +131,10 @@ def _split(text: io.TextIOWrapper, name: str) -> Iterator[str]:
 @contextmanager
 def job_text(path: Path, job: Job, langs: Sequence[str] | None = None) -> Iterator[io.TextIOWrapper]:
     """`open_text` with the job's options, recording the encoding."""
-    with open_text(path, str(path), job.encoding, langs or job.langs) as text:
-        before = job.report.choices.setdefault("encoding", text.encoding)
-        if text.encoding not in before.split(", "):
-            job.report.choices["encoding"] = f"{before}, {text.encoding}"
+    # A reader may open a file twice; the encoding is found, and warned of, once.
+    with open_text(path, str(path), job.encodings.get(path, job.encoding), langs or job.langs) as text:
+        job.encodings[path] = text.encoding
+        job.report.choose("encoding", text.encoding)
         yield text
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hf_ka.data.job import MAX_LINE, Job, Rows
 
-_INVISIBLE = "\ufeff\u200b"
+INVISIBLE = "\ufeff\u200b"
 
 
 def _fault(value: object, side: str) -> str:
@@ -23,7 +23,7 @@ def checked(rows: Rows, job: Job) -> Iterator[list[bytes]]:
     for place, values in rows:
         sides = []
         for value, name in zip(values, names, strict=True):
-            if not isinstance(value, str) or not (text := value.strip()) or not text.strip(_INVISIBLE):
+            if not isinstance(value, str) or not (text := value.strip()) or not text.strip(INVISIBLE):
                 blank = all(isinstance(other, str) and not other.strip() for other in values)
                 drop("blank" if blank else _fault(value, name), place)
                 break

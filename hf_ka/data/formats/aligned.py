@@ -10,6 +10,7 @@ from hf_ka.errors import HfKaError
 
 
 def read(paths: Sequence[Path], job: Job) -> Rows:
+    job.report.choose("format", "text, one sentence a line")
     sides = [job_lines(path, job, [lang]) for path, lang in zip(paths, job.langs, strict=True)]
     rows = zip_longest(*sides)
     for number, row in enumerate(rows, 1):
