@@ -50,8 +50,10 @@ class Batches:
         self._seed, self._rank, self._world = seed, rank, world
         self.epoch = 0
         rows = self._rows(np.random.default_rng(0))
+        self.budget: int | None = None
         if size is None:
-            self._bounds = cut_by_budget(self._costs[rows], budget or default_budget(int(target_lengths.sum())))
+            self.budget = budget or default_budget(int(target_lengths.sum()))
+            self._bounds = cut_by_budget(self._costs[rows], self.budget)
         else:
             end = len(rows) - len(rows) % size if drop_last and len(rows) >= size else len(rows)
             self._bounds = np.append(np.arange(0, end, size), end)

@@ -41,10 +41,13 @@ class Dense:
     contexts: Tensor | None = None
     dense = True
 
+    def log_probs(self, at: slice, buffers: Buffers, name: str) -> Tensor:
+        states, contexts = self.states[at], None if self.contexts is None else self.contexts[at]
+        out = buffers.take(name, len(states), self.reader.columns, states.device)
+        return self.reader.log_probs(states, contexts, out, buffers)
+
     def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison:
-        contexts = None if self.contexts is None else self.contexts[at]
-        out = buffers.take(name, len(p), p.shape[1], p.device)
-        log_q = self.reader.log_probs(self.states[at], contexts, out, buffers)
+        log_q = self.log_probs(at, buffers, name)
         beneficial = (log_q.gather(1, gold) >= log_p.gather(1, gold)).squeeze(1)
         gap = torch.sub(log_q, log_p, out=buffers.take("scratch", len(p), p.shape[1], p.device))
         q = log_q.exp_()

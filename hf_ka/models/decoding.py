@@ -1,5 +1,6 @@
 """Translate many sentences quickly, with the output of stock `generate`."""
 
+import inspect
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from hf_ka.progress import progress
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_MAX_LENGTH = 256
+DEFAULT_MAX_LENGTH = 128
 _BATCH_TOKENS = 4096
 # Generation settings that the short greedy loop honours or that greedy search ignores. Any other means `generate`.
 _PLAIN = {
@@ -33,18 +34,19 @@ class Translations:
     truncated: int = 0  # sources cut to the model's positions
 
 
-def generation_limit(model: Any, wanted: int | None = None) -> int:
-    """The longest output. A model without a limit of its own would stop near 20 tokens."""
+def generation_limit(model: Any, wanted: int | None = None, expected: int = 0) -> int:
+    """The longest output: the model's own limit or ours, with room for texts of `expected` tokens."""
     settings = model.generation_config
     own = settings.max_new_tokens + 1 if settings.max_new_tokens else settings.max_length or 0
-    limit = wanted or (own if own > 20 else DEFAULT_MAX_LENGTH)
+    limit = wanted or max(own if own > 20 else DEFAULT_MAX_LENGTH, expected * 3 // 2)
     return min(limit, max_positions(model.config) or limit)
 
 
 def _is_plain(model: Any) -> bool:
     settings = model.generation_config
     single = all(len(words) == 1 for words in settings.bad_words_ids or [])
-    return single and isinstance(settings.eos_token_id, int) and _PLAIN.issuperset(settings.to_diff_dict())
+    known = "cache" in inspect.signature(model.forward).parameters and _PLAIN.issuperset(settings.to_diff_dict())
+    return single and known and isinstance(settings.eos_token_id, int)
 
 
 def _greedy(model: Any, sources: Tensor, mask: Tensor, limit: int, start: dict[str, int]) -> Tensor:
@@ -64,10 +66,10 @@ def _greedy(model: Any, sources: Tensor, mask: Tensor, limit: int, start: dict[s
             encoder_outputs=(memory,),
             attention_mask=mask,
             decoder_input_ids=output[rows, step - 1, None],
-            past_key_values=cache,
+            cache=cache,
             use_cache=True,
         )
-        logits, cache = result.logits[:, -1], result.past_key_values
+        logits, cache = result.logits[:, -1], result.cache
         logits[:, banned] = -torch.inf
         token = forced.get(step)
         tokens = logits.max(1).indices if token is None else torch.full_like(rows, token)
@@ -84,7 +86,7 @@ def _greedy(model: Any, sources: Tensor, mask: Tensor, limit: int, start: dict[s
     return output
 
 
-def _batches(lengths: Sequence[int], budget: int) -> list[list[int]]:
+def length_batches(lengths: Sequence[int], budget: int) -> list[list[int]]:
     batches: list[list[int]] = []
     for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):
         if not batches or (len(batches[-1]) + 1) * max(lengths[batches[-1][0]], 16) > budget:
@@ -106,7 +108,7 @@ def translate(
     start, ends = codec.generation_start(), torch.tensor(model.generation_config.eos_token_id or 0).view(-1).tolist()
     outputs, at_limit = [""] * len(sources), 0
     with frozen(model), progress(desc="Translating", total=len(sources), unit="sentence") as bar:
-        for batch in _batches([len(row) for row in sources], _BATCH_TOKENS // num_beams):
+        for batch in length_batches([len(row) for row in sources], _BATCH_TOKENS // num_beams):
             rows = [torch.tensor(sources[row]) for row in batch]
             ids = pad_sequence(rows, True, codec.tokenizer.pad_token_id).to(model.device)
             mask = pad_sequence([torch.ones_like(row) for row in rows], True).to(model.device)

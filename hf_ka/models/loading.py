@@ -8,7 +8,8 @@ from typing import Any
 
 import httpx2 as httpx
 import torch
-from huggingface_hub import constants, errors, hf_hub_download
+import yaml
+from huggingface_hub import constants, errors, hf_hub_download, metadata_load
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_ka.errors import HfKaError, first_line
@@ -64,6 +65,16 @@ def optional_file(name: str | Path, filename: str, revision: str | None = None) 
         return Path(hf_hub_download(str(name), filename, revision=revision))
     except (OSError, ValueError, errors.EntryNotFoundError, httpx.HTTPError):
         return None
+
+
+def license_of(name: str | Path, revision: str | None = None) -> str | None:
+    """The licence that the model's card declares."""
+    try:
+        card = optional_file(name, "README.md", revision)
+        declared = (card and metadata_load(card) or {}).get("license")
+    except (OSError, ValueError, yaml.YAMLError):
+        return None
+    return ", ".join(map(str, declared)) if isinstance(declared, list) else declared and str(declared)
 
 
 def _from_pretrained(auto: Any, what: str, name: str | Path, revision: str | None, **options: Any) -> Any:

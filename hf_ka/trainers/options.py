@@ -1,0 +1,94 @@
+"""The settings that hf-ka adds to the Trainer's. No torch here: `--help` reads them."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+from hf_ka.errors import HfKaError
+
+
+class Method(NamedTuple):
+    teacher: bool  # learns from the teacher at all
+    gated: bool  # only where the teacher is better, and discards updates below the ratio r
+    store: bool  # holds on to the earlier student
+
+
+METHODS = {
+    "ckd": Method(teacher=True, gated=True, store=True),
+    "kd": Method(teacher=True, gated=False, store=False),
+    "finetune": Method(teacher=False, gated=False, store=False),
+}
+
+
+def _option(default: Any, text: str, **limits: Any) -> Any:
+    return field(default=default, metadata={"help": text, **limits})
+
+
+# argparse must not see the limits, and HfArgumentParser hands it every key of a field's metadata.
+_AT_LEAST = {
+    **dict.fromkeys(("alpha", "k_a", "k_b", "min_ratio", "teacher_weight", "store_weight"), 0),
+    **dict.fromkeys(("delta", "tolerance", "accepted_teachers"), 0),
+    **dict.fromkeys(("max_tokens", "max_train_length", "sampling_temperature", "patience", "lora_rank"), 1),
+    "screen_size": 8,
+}
+
+
+@dataclass
+class KAOptions:
+    source_lang: str | None = _option(None, "Source language, such as en. Read from the data where it can be.")
+    target_lang: str | None = _option(None, "Target language, such as de.")
+    prefix: str | None = _option(None, "Text before each of the student's sources. Default: its family's rule.")
+    source_code: str | None = _option(None, "The student's source language code, where several would fit.")
+    target_code: str | None = _option(None, "The student's target language code, such as zho_Hant.")
+
+    method: str = _option("ckd", "ckd, plain distillation (kd), or no teacher (finetune).", choices=list(METHODS))
+    alpha: float = _option(0.1, "Margin of the hinge on tokens where the teacher is worse.")
+    k_a: float = _option(1.0, "Weight of CKD on beneficial tokens.")
+    k_b: float = _option(1.0, "Weight of the hinge on the others.")
+    min_ratio: float = _option(0.1, "The ratio r: the fewest beneficial tokens per other token, in updates and teachers.")
+    lambda_schedule: str = _option(
+        "decaying", "How the teacher's weight follows the stages.", choices=["decaying", "printed", "constant"]
+    )
+    teacher_weight: float | None = _option(None, "A fixed weight w for the teacher, in place of the schedule.")
+    store_weight: float | None = _option(None, "Weight of the store term. Default: 1 - w for ckd, else 0.")
+    accepted_teachers: int | None = _option(None, "Teachers accepted so far. Default: from the student's history.")
+    transfer: str = _option(
+        "auto",
+        "Learn from the teacher's distributions (token), its translations (sequence), or both. "
+        "auto: token, unless the teacher gives no logits or aligns badly.",
+        choices=["auto", "token", "sequence", "both"],
+    )
+    store: str = _option(
+        "auto",
+        "Recompute teacher and earlier student each step (live), or keep their hidden states (exact) or top "
+        "probabilities (compact) on disk. auto: compact for more than one epoch.",
+        choices=["auto", "live", "exact", "compact"],
+    )
+
+    max_tokens: int | None = _option(None, "Padded tokens a batch. Default: 256 to 4096, by the corpus's size.")
+    max_train_length: int = _option(512, "Training pairs with a side of more tokens are dropped and counted.")
+    sampling_temperature: float = _option(5.0, "Evens out language pairs of unequal size; 1 leaves them as they are.")
+    lora_rank: int | None = _option(None, "Train each stage through LoRA adapters of this rank, then merge them.")
+
+    adapt: bool = _option(True, "Begin with plain fine-tuning.")
+    guard: bool = _option(True, "Keep a stage only if dev rises, and skip flagged teachers.")
+    metric: str = _option("bleu", "The dev score that decides.", choices=["bleu", "chrf"])
+    delta: float = _option(0.0, "A stage is kept only if dev rises by more than this.")
+    tolerance: float = _option(0.5, "With several pairs: the most that any one may fall in a kept stage.")
+    patience: int = _option(3, "End a stage after this many evaluations without a new best.")
+    order_teachers: bool = _option(False, "Screen the new teachers first, and take the most promising first.")
+    screen_size: int = _option(128, "Sentences of train and of dev on which a teacher is screened.")
+    trust_remote_code: bool = _option(False, "Let the student, and teachers given by name, run their own code.")
+
+    def check_options(self) -> None:
+        for option in fields(KAOptions):
+            name, value, choices = option.name, getattr(self, option.name), option.metadata.get("choices")
+            if choices and value not in choices and not (name == "metric" and not isinstance(value, str)):
+                raise HfKaError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+            least = _AT_LEAST.get(name)
+            if least is not None and value is not None and not (math.isfinite(value) and value >= least):
+                raise HfKaError(f"{name} must be at least {least}, not {value}.")
+        if self.store_weight is None and METHODS[self.method].store and (self.teacher_weight or 0) > 1:
+            raise HfKaError("teacher_weight above 1 would make the store's weight negative. Set store_weight too.")
+        if (self.source_lang is None) != (self.target_lang is None):
+            raise HfKaError("Give both source_lang and target_lang.")
