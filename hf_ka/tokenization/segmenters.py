@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Any
 
 import sentencepiece
-from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
+from sentencepiece import sentencepiece_model_pb2
 from tokenizers import Tokenizer
 
 SPACE = "▁"
+ModelProto: Any = sentencepiece_model_pb2.ModelProto  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class SentencePieceSegmenter(Segmenter):
     def __init__(self, serialized: bytes) -> None:
         self.serialized = serialized
         self.proto = ModelProto.FromString(serialized)
-        self.is_bpe = self.proto.trainer_spec.model_type == TrainerSpec.BPE
+        self.is_bpe = self.proto.trainer_spec.model_type == self.proto.trainer_spec.BPE
         self.names = [entry.piece for entry in self.proto.pieces]
         self.reserved = {entry.piece for entry in self.proto.pieces if entry.type != entry.NORMAL}
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=serialized)
@@ -100,7 +101,7 @@ class PipelineSegmenter(Segmenter):
     """`state` is the content of a tokenizer.json."""
 
     def __init__(self, state: dict[str, Any], reserved: set[str]) -> None:
-        self.state = {**state, "added_tokens": [], "post_processor": None, "padding": None, "truncation": None}
+        self.state = state | {"added_tokens": [], "post_processor": None, "padding": None, "truncation": None}
         self.reserved = reserved
         model = state["model"]
         self.is_bpe = model["type"] == "BPE"

@@ -1,7 +1,7 @@
 """Estimate how often old-language text uses each piece, from a sample too small to show most of them."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from hf_ka.tokenization.segmenters import Segmenter
 from hf_ka.tokenization.texts import Text
 
 TYPICAL_LENGTH = 30  # tokens a sentence, for languages without a sample
-TRUST = 1.0  # the tokenizer's scores weigh as much as this many occurrences
+STEM = 5  # letters that kindred words share
+TRUST = 2.0  # the tokenizer's scores weigh as much as this many occurrences
 
 
 def probabilities(segmenter: Segmenter) -> dict[str, float]:
@@ -24,15 +25,16 @@ def probabilities(segmenter: Segmenter) -> dict[str, float]:
     return dict(zip(scores, (weights / weights.sum()).tolist(), strict=True))
 
 
-def vocabulary_of(segmenter: Segmenter, text: Text) -> set[str]:
-    return {word for line in text.sample for word in segmenter.words(line)}
+def word_rates(segmenter: Segmenter, text: Text) -> dict[str, float]:
+    counts = Counter(word for line in text.sample for word in segmenter.words(line))
+    return {word: count / len(text.sample) for word, count in counts.items()}
 
 
 def _trigrams(text: str) -> list[str]:
     return [text[start : start + 3] for start in range(max(len(text) - 2, 1))]
 
 
-def _language_shares(pieces: Sequence[str], vocabularies: Sequence[set[str]]) -> np.ndarray:
+def _language_shares(pieces: Sequence[str], vocabularies: Sequence[Collection[str]]) -> np.ndarray:
     """P(language | piece) by naive Bayes over character trigrams: a piece a row."""
     index: dict[str, int] = {}
     grams = [[index.setdefault(gram, len(index)) for gram in _trigrams(piece)] for piece in pieces]
@@ -47,8 +49,24 @@ def _language_shares(pieces: Sequence[str], vocabularies: Sequence[set[str]]) ->
     return shares / shares.sum(1, keepdims=True)
 
 
+def _kinds(pieces: Sequence[str], words: Collection[str]) -> np.ndarray:
+    """Number the pieces by their shape, and by whether the sample has a kindred word that is spelled without them."""
+    families = defaultdict(list)
+    for word in words:
+        families[word[1 : STEM + 1].lower()].append(word)
+    kinds: dict[tuple[bool, ...], int] = {}
+    found = []
+    for piece in pieces:
+        begins = piece[0] in "▁Ġ"
+        letters = piece[begins:]
+        kin = any(letters not in word for word in families.get(letters[:STEM].lower(), ()))
+        kind = begins, letters.istitle(), letters.isupper(), letters.isalpha(), len(letters) < STEM, kin
+        found.append(kinds.setdefault(kind, len(kinds)))
+    return np.array(found)
+
+
 def old_rates(
-    segmenter: Segmenter, texts: Sequence[Text], vocabularies: Sequence[set[str]], unsampled: float
+    segmenter: Segmenter, texts: Sequence[Text], vocabularies: Sequence[Collection[str]], unsampled: float
 ) -> dict[str, float]:
     """Occurrences a sentence, averaged over the sampled languages and `unsampled` more that only the scores speak for.
 
@@ -58,9 +76,14 @@ def old_rates(
     known = probabilities(segmenter)
     pieces, prior = list(known), np.array(list(known.values()))
     total = unsampled * TYPICAL_LENGTH * prior
-    for text, share in zip(texts, _language_shares(pieces, vocabularies).T if texts else [], strict=True):
+    shares = _language_shares(pieces, vocabularies).T if texts else []
+    for text, words, share in zip(texts, vocabularies, shares, strict=True):
         counts = count_pieces(segmenter, text.evidence())
         seen = np.array([counts.pieces.get(piece, 0) for piece in pieces])
         expected = prior * share / (prior @ share) * seen.sum()
+        # The sample also shows how far the scores are off for each kind of piece. Common pieces would drown that.
+        kinds, rare = _kinds(pieces, words), expected < 3
+        found, foreseen = (np.bincount(kinds, rare * values) for values in (np.minimum(seen, 6), expected))
+        expected *= ((found + 10) / (foreseen + 10))[kinds]
         total += (seen + TRUST) * expected / (expected + TRUST) / counts.sentences
     return dict(zip(pieces, (total / (len(texts) + unsampled)).tolist(), strict=True))

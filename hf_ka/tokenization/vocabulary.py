@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sentencepiece.sentencepiece_model_pb2 import TrainerSpec
-
 from hf_ka.errors import HfKaError
 from hf_ka.tokenization.segmenters import Pieces, PipelineSegmenter, Segmenter, SentencePieceSegmenter
 
@@ -94,7 +92,7 @@ def _unsupported(tokenizer: Any, reason: str) -> HfKaError:
 def _sentencepiece(tokenizer: Any, processor: Any) -> SentencePieceSegmenter:
     segmenter = SentencePieceSegmenter(processor.serialized_model_proto())
     spec = segmenter.proto.trainer_spec
-    if spec.model_type not in (TrainerSpec.UNIGRAM, TrainerSpec.BPE) or spec.treat_whitespace_as_suffix:
+    if spec.model_type not in (spec.UNIGRAM, spec.BPE) or spec.treat_whitespace_as_suffix:
         raise _unsupported(tokenizer, "its SentencePiece model is neither Unigram nor BPE with leading spaces")
     return segmenter
 
