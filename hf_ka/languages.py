@@ -16,7 +16,9 @@ _NAMED_IN = ("en", "de", "fr", "es", "it", "pt", "nl", "pl", "cs", "sv", "tr", "
 @lru_cache(maxsize=4096)
 def language_of(label: str) -> str | None:
     """The shortest code of the language that `label` spells, or None."""
-    label = label.strip()
+    label = " ".join(label.split())
+    if not label or not label.isprintable():
+        return None
     if match := re.fullmatch(r"([A-Za-z]{2,3})(?:[-_@.][\w@.-]+)?", label):
         code = match[1].lower()
         if langcodes.tag_is_valid(code):

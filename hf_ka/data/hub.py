@@ -1,11 +1,12 @@
 """Datasets on the Hub, and folders laid out as the `datasets` library lays them out."""
 
+import re
 from pathlib import Path
 
 import datasets
 from huggingface_hub import constants, errors
 
-from hf_ka.data.job import Job, option
+from hf_ka.data.job import Job
 from hf_ka.data.splits import choose_config, choose_split
 from hf_ka.errors import HfKaError, first_line
 
@@ -25,8 +26,6 @@ def _explain(name: str, error: Exception) -> str:
         return f"{name} is gated. Accept its terms on its Hub page, then log in with `hf auth login`."
     if "scripts are no longer supported" in str(error):
         return f"{name} is a loading script, which `datasets` no longer runs. Name a copy that holds data files."
-    if "multiple" in str(error) and "configurations in the cache" in str(error):
-        return f"The Hub cannot be reached, and the cache has several configs of {name}. Set {option('config')}."
     if constants.HF_HUB_OFFLINE or datasets.config.HF_HUB_OFFLINE:
         return f"{name} is neither a file nor in the datasets cache, and offline mode is on. Unset HF_HUB_OFFLINE."
     unreachable = any(isinstance(cause, ConnectionError | TimeoutError) for cause in causes)
@@ -53,7 +52,11 @@ def from_hub(name: str, job: Job) -> datasets.Dataset:
         except ValueError as error:
             if "BuilderConfig" in str(error):
                 choose_config(datasets.get_dataset_config_names(address), job)
-            raise
+            # Without a network, this message is the only list of the cached configs that `datasets` gives.
+            if not (cached := re.search("configurations in the cache: (.+)", str(error))):
+                raise
+            config = choose_config(cached[1].split(", "), job)
+            splits = datasets.load_dataset(address, config)
     except (HfKaError, MemoryError):
         raise
     except Exception as error:  # a stranger's repository fails in every way

@@ -79,7 +79,8 @@ def hold_out(dataset: Dataset, seed: int, source_lang: str | None = None) -> tup
     keys = (_key(text) for sources, _ in iter_pairs(dataset, source, source) for text in sources)
     rank_of_row = np.fromiter((ranks.get(key, len(ranks)) for key in keys), np.int32, len(dataset))
     # In a repetitive corpus a dev source takes its copies along; train keeps at least half of the rows.
-    chosen, room = [], len(dataset) // 2
+    chosen: list[int] = []
+    room = len(dataset) // 2
     for rank, copies in enumerate(np.bincount(rank_of_row)[: len(ranks)]):
         if copies <= room and len(chosen) < size:
             chosen.append(rank)

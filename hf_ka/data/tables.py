@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from statistics import median
 
-from hf_ka.data.job import Job, Rows, listed, option
+from hf_ka.data.job import Job, Rows, listed, logger, option
 from hf_ka.data.labels import fits, language_in, no_match, note_picks, oriented, pick, stated_languages
 from hf_ka.errors import HfKaError
 
@@ -99,6 +99,8 @@ def _bare_layout(rows: Sequence[Row], job: Job) -> _Layout:
     if words and median(words) > 2 and all(re.fullmatch(r"[\w-]+( [\w-]+)?", label) for label in names):
         remedy = f"if it is a header, name its columns with {option('columns')}"
         job.report.remark(f"{listed(names)} is read as text; {remedy}", usual[0][0])
+    if count == 2:
+        logger.info(f"{job.report.name} has no header, so its columns are read as {' and '.join(job.langs)}.")
     return _Layout(picks, width)
 
 

@@ -9,7 +9,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -48,7 +48,8 @@ def _peek(stream: Any, head: bytes) -> Any:
 def open_bytes(source: Path | IO[bytes], name: str) -> Iterator[IO[bytes]]:
     """The uncompressed bytes, whatever the name says."""
     try:
-        with source.open("rb") if isinstance(source, Path) else _peek(source, b"") as raw:
+        with ExitStack() as files:
+            raw = _peek(files.enter_context(io.FileIO(source)) if isinstance(source, Path) else source, b"")
             magic = raw.readline(10)
             stream = _peek(raw, magic)
             if magic.startswith(b"\x1f\x8b"):
@@ -118,14 +119,14 @@ def open_text(
 
 def _split(text: io.TextIOWrapper, name: str) -> Iterator[str]:
     number = 0
-    while line := text.readline(MAX_LINE + 2):
+    # DOS tools append an end-of-file byte after the last line end.
+    while (line := text.readline(MAX_LINE + 2)) not in ("", "\x1a"):
         number += 1
         # Files joined with `cat` keep a mark where each began.
         line = line.rstrip("\r\n").lstrip("\ufeff")
         if len(line) > MAX_LINE:
             raise HfKaError(f"{name}, line {number} is over {MAX_LINE:,} characters long. Put one sentence on a line.")
-        if line != "\x1a":  # the end-of-file byte that DOS tools append
-            yield line
+        yield line
 
 
 @contextmanager

@@ -27,6 +27,10 @@ def checked(rows: Rows, job: Job) -> Iterator[list[bytes]]:
                 blank = all(isinstance(other, str) and not other.strip() for other in values)
                 drop("blank" if blank else _fault(value, name), place)
                 break
+            # Fixed-width exports pad with NUL; anywhere else it is a sign of damage.
+            if "\0" in text and ("\0" in (text := text.strip("\0").strip()) or not text):
+                drop(f"{name} holds a NUL character", place)
+                break
             if len(text) > MAX_LINE:
                 drop(f"{name} is over {MAX_LINE:,} characters", place)
                 break

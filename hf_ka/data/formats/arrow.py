@@ -66,6 +66,7 @@ def is_loaded(dataset: Dataset, job: Job) -> bool:
             trimmed = pc.binary_length(pc.utf8_trim_whitespace(texts))
             visible = pc.greater(pc.binary_length(pc.utf8_trim(texts, INVISIBLE)), 0)
             sound = pc.and_(pc.and_(pc.equal(sizes, trimmed), visible), pc.less_equal(sizes, MAX_LINE))
+            sound = pc.and_not(sound, pc.match_substring(texts, "\0"))
             if texts.null_count or not pc.all(sound, min_count=0).as_py():
                 return False
     return True

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 
 from hf_ka.data import tables
 from hf_ka.data.job import MAX_LINE, Job, Report, Rows, option
@@ -52,10 +53,11 @@ def _unquoted(lines: Iterable[str], delimiter: str, report: Report) -> Rows:
         yield number, [cell.replace(_CR, "\r") for cell in cells]
 
 
-def _quotes_are_markup(path: Path, job: Job) -> bool:
+def _quotes_are_markup(path: Path, head: list[str], job: Job) -> bool:
     """Spreadsheets quote the cells of a TSV file; in a corpus that a script wrote, quotes are text."""
     cell = rf'(?:{_QUOTED}|[^"\t\n]*+)'
     sound, all_quoted = re.compile(rf"{cell}(?:\t{cell})*+"), re.compile(rf"{_QUOTED}(?:\t(?:{_QUOTED}|\d*+))*+")
+    tabs = mode([line.count("\t") for line in head if "\t" in line] or [1])
     markup = text = 0
     unsure = []
     lines = enumerate(job_lines(path, job), 1)
@@ -70,7 +72,7 @@ def _quotes_are_markup(path: Path, job: Job) -> bool:
         while sum(part.count('"') for part in record) % 2 and len(record) < 50 and (more := next(lines, None)):
             record.append(more[1])
         joined = "\n".join(record)
-        rows_of_their_own = len(record) > 1 and {part.count("\t") for part in record} == {line.count("\t") or None}
+        rows_of_their_own = sum(part.count("\t") >= tabs for part in record) > 1
         if rows_of_their_own or not sound.fullmatch(joined):
             text += 1
         elif any(re.search('["\t\n]', found[1:-1]) for found in re.findall(_QUOTED, joined)):
@@ -121,7 +123,7 @@ def read(path: Path, job: Job, kind: str) -> Rows:
     if len(delimiter) > 1 or job.format == "tsv":
         quoted = False
     else:
-        quoted = delimiter != "\t" or job.format == "csv" or _quotes_are_markup(path, job)
+        quoted = delimiter != "\t" or job.format == "csv" or _quotes_are_markup(path, head, job)
     job.report.choose("format", "csv" if quoted else "tsv")
     job.report.choose("delimiter", repr(delimiter))
     job.report.choose("quotes", "enclose cells" if quoted else "are text")

@@ -24,7 +24,7 @@ def _parse(text: str, start: int, where: str) -> tuple[Any, int]:
     try:
         value, end = _decode(text, start)
     except RecursionError:
-        level = [None]
+        level: list[Any] = [None]
     else:
         level = [value] if text.count("[", start, end) + text.count("{", start, end) > MAX_DEPTH else []
         for _ in range(MAX_DEPTH if level else 0):
