@@ -75,8 +75,8 @@ def from_disk(folder: Path, job: Job) -> datasets.Dataset:
     return saved[choose_split(list(saved), job)] if isinstance(saved, dict) else saved
 
 
-def data_files(folder: Path, job: Job) -> list[Path]:
-    """The files of one config and split in a copy of a dataset repository. Our own readers then read them."""
+def data_files(folder: Path, job: Job) -> dict[str, list[Path]]:
+    """The files of each split in a copy of a dataset repository. Our own readers then read them."""
     try:
         config = choose_config(datasets.get_dataset_config_names(str(folder.absolute())), job)
         files = datasets.load_dataset_builder(str(folder.absolute()), config).config.data_files
@@ -87,5 +87,4 @@ def data_files(folder: Path, job: Job) -> list[Path]:
             f"{folder} is a folder with no corpus that can be told apart ({first_line(error)}). "
             f"Name a file in it, or a prefix such as {folder / 'train'}."
         ) from error
-    by_split = {str(split): paths for split, paths in files.items()}
-    return [Path(path) for path in by_split[choose_split(list(by_split), job)]]
+    return {str(split): [Path(path) for path in paths] for split, paths in files.items()}

@@ -46,12 +46,19 @@ def _folder(folder: Path, job: Job) -> Dataset | Rows:
             job.split = None
             return _found(paths, job)
     known = [name for names in SPLITS.values() for name in names if siblings(folder / name)]
-    if known and not job.config and not (folder / "README.md").exists():
+    has_card = (folder / "README.md").exists()
+    if known and not job.config and not has_card:
         job.split = split_names(job)[0]
         choose_split(known, job)
-    paths = hub.data_files(folder, job)
-    if any(ending(path) not in ENDINGS for path in paths) and len(paths) > 1 and len(job.langs) == 2:
-        names = listed([path.name for path in paths])
+    by_split = hub.data_files(folder, job)
+    paths = by_split[choose_split(list(by_split), job)]
+    # Among files of several formats `datasets` takes the commonest, and says nothing of the rest.
+    taken = {path.name for files in by_split.values() for path in files}
+    beside = sorted(path for path in paths[0].parent.iterdir() if path.is_file())
+    passed_over = any(ending(path) in ENDINGS and path.name not in taken for path in beside)
+    readable = (*ENDINGS, "txt") if len(job.langs) == 1 else ENDINGS
+    if any(ending(path) not in readable for path in paths) or (passed_over and not has_card):
+        names = listed([path.name for path in beside])
         raise HfKaError(f"{folder} holds {names}. Name one of them, or the prefix that a pair of them shares.")
     job.split = None
     return _shards(paths, job)

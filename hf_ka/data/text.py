@@ -9,7 +9,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -44,12 +44,15 @@ def _peek(stream: Any, head: bytes) -> Any:
     return io.BufferedReader(_Rejoined(head, stream), _SAMPLE)
 
 
+def _opened(source: Path | IO[bytes]) -> Any:
+    return open(source, "rb") if isinstance(source, Path) else _peek(source, b"")
+
+
 @contextmanager
 def open_bytes(source: Path | IO[bytes], name: str) -> Iterator[IO[bytes]]:
     """The uncompressed bytes, whatever the name says."""
     try:
-        with ExitStack() as files:
-            raw = _peek(files.enter_context(io.FileIO(source)) if isinstance(source, Path) else source, b"")
+        with _opened(source) as raw:
             magic = raw.readline(10)
             stream = _peek(raw, magic)
             if magic.startswith(b"\x1f\x8b"):

@@ -119,3 +119,10 @@ def test_shards_in_a_folder():
     for number, pair in enumerate(PAIRS):
         write(f"data/train-0000{number}-of-00004.csv", table([("en", "de"), pair]))
     assert load("data") == PAIRS
+
+
+@pytest.mark.parametrize("names", [("a.csv", "b.csv", "c.tmx"), ("news.en.txt", "news.de.txt")])
+def test_a_folder_of_mixed_files_is_not_read_in_part(names):
+    for name in names:
+        write(f"data/{name}", "en,de\na,b\n")
+    assert "Name one of them" in refusal("data")
