@@ -9,7 +9,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,6 +20,7 @@ from hf_ka.errors import HfKaError, first_line
 COMPRESSED = (".gz", ".bz2", ".xz")
 DAMAGED = "\udcff"  # stands for bytes that do not decode; no sound text holds it
 _SAMPLE = 1 << 16
+_PACKED: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY&SY": bz2.open, rb"\xfd7zXZ": lzma.open}
 
 codecs.register_error("hf_ka.mark", lambda error: (DAMAGED, error.end))  # type: ignore[attr-defined]
 
@@ -54,14 +55,9 @@ def open_bytes(source: Path | IO[bytes], name: str) -> Iterator[IO[bytes]]:
     try:
         with _opened(source) as raw:
             magic = raw.readline(10)
-            stream = _peek(raw, magic)
-            if magic.startswith(b"\x1f\x8b"):
-                stream = gzip.GzipFile(fileobj=stream)
-            elif re.match(rb"BZh\d1AY&SY", magic):
-                stream = bz2.BZ2File(stream)
-            elif magic.startswith(b"\xfd7zXZ"):
-                stream = lzma.LZMAFile(stream)
-            yield stream
+            unpack = next((opener for sign, opener in _PACKED.items() if re.match(sign, magic)), nullcontext)
+            with unpack(_peek(raw, magic)) as stream:
+                yield stream
     except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
         raise HfKaError(f"{name} is cut short or damaged ({first_line(error)}). Fetch or pack it again.") from error
     except OSError as error:
