@@ -1,7 +1,7 @@
 """Find the new pieces that would change how old-language text is cut."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from hf_ka.tokenization.respelling import min_cost
@@ -21,8 +21,14 @@ def _inside(word: str, beginnings: Collection[str]) -> Iterator[str]:
 
 
 class Guard:
-    def __init__(self, segmenter: Segmenter, fresh: Collection[str], languages: Sequence[Mapping[str, float]]) -> None:
-        """`languages` gives the words of each old language, with their occurrences a sentence."""
+    def __init__(
+        self,
+        segmenter: Segmenter,
+        fresh: Collection[str],
+        languages: Sequence[Mapping[str, float]],
+        fixed: Sequence[str],
+    ) -> None:
+        """`languages` gives each old language's words, with their occurrences a sentence. `fixed` words are in all."""
         self._fresh = set(fresh)
         beginnings = {piece[:end] for piece in fresh for end in range(1, len(piece) + 1)}
         known = probabilities(segmenter)
@@ -30,7 +36,7 @@ class Guard:
         self._prior = {
             p: TYPICAL_LENGTH * math.prod(known.get(part, 0.0) for part in min_cost(p, known)) for p in fresh
         }
-        self._words = defaultdict[str, float](float)
+        self._words = defaultdict[str, float](float, dict.fromkeys(fixed, 1.0))
         self._languages = max(len(languages), 1)
         for words in languages:
             for word, rate in words.items():

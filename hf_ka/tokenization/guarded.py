@@ -17,20 +17,29 @@ from hf_ka.tokenization.usage import old_rates, word_rates
 from hf_ka.tokenization.vocabulary import Plan, Table
 
 MARGIN = 2.0  # a newcomer must save this many tokens for each that its victim costs
-UNCHANGED = 0.85  # without max_swaps, trading stops where fewer old sentences would keep their ids
+UNCHANGED = 5 / 6  # without max_swaps, trading stops where fewer old sentences would keep their ids
 SHRINK = 0.2  # share of the offers that a round drops
 
 
 class _Side:
     """One segmenter's offers, as they are pruned."""
 
-    def __init__(self, segmenter: Segmenter, base: Pieces, offer: Pieces, texts: Sequence[Text], unsampled: bool):
+    def __init__(
+        self,
+        segmenter: Segmenter,
+        base: Pieces,
+        offer: Pieces,
+        texts: Sequence[Text],
+        prefixes: Iterable[str],
+        unsampled: bool,
+    ) -> None:
         self.segmenter, self.base, self.offer = segmenter, base, offer
         self.new = [text for text in texts if text.is_new]
         old = [text for text in texts if not text.is_new]
         words = [word_rates(segmenter, text) for text in old]
         self.rates = old_rates(segmenter, old, words, 1.0 if unsampled or not old else 0.02)
-        self.guard = Guard(segmenter, [p for p in offer.scores if len(p) > 1 and p not in base.scores], words)
+        fresh = [piece for piece in offer.scores if len(piece) > 1 and piece not in base.scores]
+        self.guard = Guard(segmenter, fresh, words, [word for prefix in prefixes for word in segmenter.words(prefix)])
 
     def drop(self, pieces: Iterable[str]) -> None:
         """Withdraw these offers, and whatever BPE would merge from them."""
@@ -58,6 +67,10 @@ class _Side:
             for piece, count in counts.pieces.items():
                 # The pieces were fitted to this very text, so two occurrences are no evidence of a third.
                 rates[piece] += max(count - 2, 0) / counts.sentences
+        # A BPE merge saves a token wherever it applies, also on the way to a longer piece.
+        for left, right in reversed(self.offer.merges):
+            for parent in (left, right):
+                rates[parent] += 0 if parent in self.base.scores else rates[left + right]
         return {piece: rate * _extra(piece, union.scores) for piece, rate in rates.items()}, risks
 
 
@@ -97,7 +110,9 @@ def plan_guarded(
     The offers are pruned in rounds, because what a piece saves depends on which others stay.
     """
     sides = {
-        name: _Side(segmenter, base[name], offers[name], [t for t in texts if t.side == name], name in unsampled)
+        name: _Side(
+            segmenter, base[name], offers[name], [t for t in texts if t.side == name], table.prefixes, name in unsampled
+        )
         for name, segmenter in table.segmenters.items()
     }
     rates = _mean((side.rates for side in sides.values()), len(sides))

@@ -101,7 +101,12 @@ class PipelineSegmenter(Segmenter):
     """`state` is the content of a tokenizer.json."""
 
     def __init__(self, state: dict[str, Any], reserved: set[str]) -> None:
-        self.state = state | {"added_tokens": [], "post_processor": None, "padding": None, "truncation": None}
+        self.state: dict[str, Any] = state | {
+            "added_tokens": [],
+            "post_processor": None,
+            "padding": None,
+            "truncation": None,
+        }
         self.reserved = reserved
         model = state["model"]
         self.is_bpe = model["type"] == "BPE"

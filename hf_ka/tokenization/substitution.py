@@ -70,12 +70,7 @@ def substitute_vocabulary(
     given = [resolve_direction(model.config, tokenizer, *split_pair(pair)) for pair in old]
     known = [*given, *_declared(model, tokenizer)]
     directions, tags = new_directions(model.config, tokenizer, known, new, language_codes or {})
-    # A prefix must read the same afterwards, though no corpus holds it.
-    tasks = (getattr(model.config, "task_specific_params", None) or {}).values()
-    for prefix in {*(d.prefix for d in known + directions), *(task.get("prefix", "") for task in tasks)}:
-        if not prefix.startswith(">>"):
-            tables[0].pinned.update(piece for piece in tokenizer.tokenize(prefix) if piece in tables[0].ids)
-
+    _protect_prefixes(tables[0], model.config, tokenizer, known + directions)
     texts, unsampled = _read_texts(tables, old, new, known, bool(old_markers(tokenizer)), seed)
     plans = _plan(tables, texts, tags, strategy, max_swaps, new_vocab_size, unsampled)
     numberings = [renumber(table, plan, tokenizer) for table, plan in zip(tables, plans, strict=True)]
@@ -119,6 +114,16 @@ def _declared(model: Any, tokenizer: Any) -> list[Direction]:
         with suppress(HfKaError):  # a group of languages, such as `roa`, has no tag of its own
             directions.append(resolve_direction(model.config, tokenizer, source, target))
     return directions
+
+
+def _protect_prefixes(table: Table, config: Any, tokenizer: Any, directions: Sequence[Direction]) -> None:
+    """No corpus holds the prefixes, yet every sentence depends on them."""
+    tasks = (getattr(config, "task_specific_params", None) or {}).values()
+    prefixes = {*(direction.prefix for direction in directions), *(task.get("prefix", "") for task in tasks)}
+    table.prefixes = tuple(sorted(prefix for prefix in prefixes if not prefix.startswith(">>")))
+    table.pinned.update(
+        piece for prefix in table.prefixes for piece in tokenizer.tokenize(prefix) if piece in table.ids
+    )
 
 
 def _read_texts(

@@ -76,7 +76,7 @@ def old_rates(
     known = probabilities(segmenter)
     pieces, prior = list(known), np.array(list(known.values()))
     total = unsampled * TYPICAL_LENGTH * prior
-    shares = _language_shares(pieces, vocabularies).T if texts else []
+    shares = list(_language_shares(pieces, vocabularies).T) if texts else []
     for text, words, share in zip(texts, vocabularies, shares, strict=True):
         counts = count_pieces(segmenter, text.evidence())
         seen = np.array([counts.pieces.get(piece, 0) for piece in pieces])

@@ -20,6 +20,7 @@ class Table:
     ids: dict[str, int]
     segmenters: dict[str, Segmenter]  # by side: "source" and "target", or "both"
     pinned: set[str]  # never evicted
+    prefixes: tuple[str, ...] = ()  # go before source sentences, and must be cut as before
 
 
 @dataclass

@@ -1,0 +1,78 @@
+import math
+import random
+import tracemalloc
+from collections import Counter
+
+import pytest
+
+from hf_ka.tokenization.counting import count_pieces
+from hf_ka.tokenization.selection import entropy_scores, match, rank_by_counts
+from hf_ka.tokenization.vocabulary import Table, read_tables
+from tests.tiny import sentences, tiny
+
+LANGUAGES = [{"own": 5, "ab": 3, "abcd": 30, "xy": 9}, {"ab": 3, "abcd": 30, "xy": 1, "solo": 2}]
+
+
+def test_equation_4_by_hand():
+    skewed = -(0.9 * math.log(0.9) + 0.1 * math.log(0.1)) / 2
+    expected = {"own": 0, "solo": 0, "ab": math.log(2) / 2, "abcd": math.log(2) / 4, "xy": skewed}
+    assert entropy_scores(LANGUAGES) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("by_entropy", "order"), [(True, "own solo ab abcd xy likely rare"), (False, "abcd xy ab own solo likely rare")]
+)
+def test_order_of_keeping(by_entropy, order):
+    worth = rank_by_counts(LANGUAGES, {"rare": 0.1, "likely": 0.2, "ab": 0.0}, by_entropy=by_entropy)
+    assert sorted(worth, key=worth.get, reverse=True) == order.split()
+
+
+def test_trades_keep_the_best_of_the_union():
+    draw = random.Random(0)
+    for _ in range(100):
+        old, new = [f"o{i}" for i in range(12)], [f"n{i}" for i in range(draw.randint(0, 12))]
+        worth = {piece: draw.random() for piece in old + new}
+        table = Table(dict.fromkeys(["<s>", "x", *old], 0), {}, {"<s>"})
+        trades = match(table, ["я"], worth, [])
+        kept = {*table.ids, *(new for new, _ in trades)} - {old for _, old in trades}
+        assert kept == {"<s>", "x", "я", *sorted(worth, key=worth.get)[-11:]}
+
+
+def test_every_number_of_trades_leaves_bpe_pieces_their_parents():
+    draw, made = random.Random(0), 0
+    for _ in range(100):
+        pieces, merges = list("abc"), []
+        while len(merges) < 24:
+            left, right = draw.choices(pieces, k=2)
+            if left + right not in pieces:
+                pieces.append(left + right)
+                merges.append((left, right))
+        kept = set(pieces[:17])
+        worth = {piece: draw.choice([0, draw.random()]) for piece in pieces}
+        for new, old in match(Table(dict.fromkeys(kept, 0), {}, set()), [], worth, merges):
+            kept ^= {new, old}
+            made += 1
+            assert all({left, right} <= kept for left, right in merges if left + right in kept)
+    assert made > 50
+
+
+@pytest.mark.parametrize("family", ["marian", "t5", "m2m100", "nllb", "bart"])
+def test_counts_equal_the_stock_tokenizers(family):
+    model, tokenizer = tiny(family)
+    segmenter, lines = next(iter(read_tables(model, tokenizer)[0].segmenters.values())), sentences("en")
+    counts = count_pieces(segmenter, iter([lines[:150], [], lines[150:]]))
+    assert counts == (Counter(piece for line in lines for piece in tokenizer.tokenize(line)), len(lines))
+
+
+def test_counting_memory_is_flat():
+    segmenter = read_tables(*tiny("marian"))[0].segmenters["source"]
+
+    def peak(batches):
+        tracemalloc.start()
+        count_pieces(segmenter, ([f"{line} {i}" for line in sentences("en")] for i in range(batches)))
+        try:
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(30) < 1.2 * peak(3)
