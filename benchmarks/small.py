@@ -3,7 +3,6 @@
 import argparse
 import io
 import json
-import logging
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -23,7 +22,6 @@ from hf_ka.trainers.checkpoints import checkpoints_in, read_seal
 
 def parser(description: str | None) -> argparse.ArgumentParser:
     warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
-    logging.basicConfig(format="%(message)s")
     result = argparse.ArgumentParser(description=description)
     result.add_argument("--data", type=Path, required=True, help="the folder that holds captions/")
     result.add_argument("--work", type=Path, required=True, help="for models and results; a rerun goes on from it")
@@ -46,7 +44,12 @@ def markdown(rows: Sequence[Sequence[Any]]) -> str:
 
 
 def marian_tokenizer(
-    sources: Iterable[str], targets: Iterable[str], size: int, kind: str = "unigram", tags: Sequence[str] = (), **langs: str
+    sources: Iterable[str],
+    targets: Iterable[str],
+    size: int,
+    kind: str = "unigram",
+    tags: Sequence[str] = (),
+    **langs: str,
 ) -> MarianTokenizer:
     """As OPUS-MT makes them: a SentencePiece model a side, and one joint vocabulary with <pad> last."""
     pieces = ["</s>", "<unk>", *tags]

@@ -120,7 +120,9 @@ def tiny(family="marian", seed=0, *, tied=True, size=120, spare_rows=0, width=32
     if family.endswith("t5"):
         flan = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False} if family == "flan-t5" else {}
         shape = {"d_model": width, "d_kv": 8, "d_ff": 2 * width, "num_layers": 1, "num_heads": 2, "dropout_rate": 0.0}
-        model = tf.T5ForConditionalGeneration(tf.T5Config(**{**shape, **ids, **flan, **config}, decoder_start_token_id=0))
+        model = tf.T5ForConditionalGeneration(
+            tf.T5Config(**{**shape, **ids, **flan, **config}, decoder_start_token_id=0)
+        )
         if flan or not tied:
             model.lm_head.weight = torch.nn.Parameter(torch.randn(rows, width) * 0.1)
         return model.eval(), tokenizer

@@ -118,7 +118,9 @@ def chunked_loss(
     """
     kind = hidden.device.type
     precision = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else head.weight.dtype
-    wanted = tuple(torch.is_grad_enabled() and t is not None and t.requires_grad for t in (hidden, *vars(head).values()))
+    wanted = tuple(
+        torch.is_grad_enabled() and t is not None and t.requires_grad for t in (hidden, *vars(head).values())
+    )
     dense = any(target is not None and target.dense for target in (guidance.teacher, guidance.previous))
     chunk = chunk or chunk_rows(head.columns, hidden.device, dense)
     # Equal chunks, so that the last is no sliver.

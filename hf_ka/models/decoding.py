@@ -54,7 +54,10 @@ def _greedy(model: Any, sources: Tensor, mask: Tensor, limit: int, start: dict[s
     settings = model.generation_config
     end = settings.eos_token_id
     first = start.get("decoder_start_token_id", settings.decoder_start_token_id)
-    forced = {1: start.get("forced_bos_token_id", settings.forced_bos_token_id), limit - 1: settings.forced_eos_token_id}
+    forced = {
+        1: start.get("forced_bos_token_id", settings.forced_bos_token_id),
+        limit - 1: settings.forced_eos_token_id,
+    }
     banned = [words[0] for words in settings.bad_words_ids or [] if words != [end]] + (settings.suppress_tokens or [])
     memory = model.get_encoder()(input_ids=sources, attention_mask=mask)[0]
     output = sources.new_full((len(sources), limit), end)

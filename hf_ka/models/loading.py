@@ -3,6 +3,8 @@
 import copy
 import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ import torch
 import yaml
 from huggingface_hub import constants, errors, hf_hub_download, metadata_load
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers.utils import logging
 
 from hf_ka.errors import HfKaError, first_line
 
@@ -51,6 +54,10 @@ def _why_not_found(name: str, revision: str | None, error: BaseException) -> str
     return f"{name} is neither a folder nor in the Hub cache, and the Hub cannot be reached. Check the network."
 
 
+def is_hub_id(model: Any) -> bool:
+    return isinstance(model, str) and not Path(model).expanduser().exists()
+
+
 def hub_revision(name: str | Path, revision: str | None = None) -> str | None:
     """The commit that a Hub id resolves to; None for a folder."""
     return None if Path(name).expanduser().is_dir() else locate(name, revision).name
@@ -77,11 +84,22 @@ def license_of(name: str | Path, revision: str | None = None) -> str | None:
     return ", ".join(map(str, declared)) if isinstance(declared, list) else declared and str(declared)
 
 
+@contextmanager
+def no_bars() -> Iterator[None]:
+    """A run loads and saves often, and each time would leave a finished bar. Downloads keep theirs."""
+    before = logging.set_tqdm_hook(lambda make, args, kwargs: make(*args, **{**kwargs, "disable": True}))
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(before)
+
+
 def _from_pretrained(auto: Any, what: str, name: str | Path, revision: str | None, **options: Any) -> Any:
     folder = locate(name, revision)
     local = Path(name).expanduser().is_dir()
     try:
-        return auto.from_pretrained(str(folder if local else name), revision=None if local else revision, **options)
+        with no_bars():
+            return auto.from_pretrained(str(folder if local else name), revision=None if local else revision, **options)
     except MemoryError:
         raise
     except Exception as error:  # a stranger's files fail in every way
@@ -147,7 +165,8 @@ def save_model(model: Any, tokenizer: Any, folder: str | Path, max_length: int |
         settings.max_length = max_length
         settings._from_model_config = False
     try:
-        model.save_pretrained(folder)
+        with no_bars():
+            model.save_pretrained(folder)
     finally:
         model.generation_config = original
     tokenizer.save_pretrained(folder)

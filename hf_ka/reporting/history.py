@@ -20,13 +20,14 @@ class Stage:
 
     index: int
     kind: str  # initial, adapt, teacher, surgery or extend
-    status: str  # kept, refused (trained, then dropped), skipped (not trained) or failed
+    status: str  # kept, refused (after training), skipped (not trained), failed, or reference (before surgery)
     reason: str = ""
     teacher: dict[str, Any] | None = None  # name, revision, content, options, license
     screening: dict[str, Any] | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     dev: dict[str, Any] | None = None  # score, bleu, chrf, and by pair under `pairs`
     test: dict[str, Any] | None = None
+    weights: str | None = None  # a hash of the student after a kept stage
     steps: int = 0
     seconds: float = 0.0
     log: list[dict[str, float]] = field(default_factory=list)
@@ -80,11 +81,19 @@ class History:
         for split in ("dev", "test"):
             if self.kind == "accumulation" and kept and all(getattr(stage, split) for stage in kept):
                 scores = [getattr(stage, split)["score"] for stage in kept]
-                result[split] = {"adaptation": scores[adapted] - scores[0], **accumulation_scores(scores[adapted:])._asdict()}
+                result[split] = {
+                    "adaptation": scores[adapted] - scores[0],
+                    **accumulation_scores(scores[adapted:])._asdict(),
+                }
         return result
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, "hf_ka_version": __version__, "summary": self.summary(), **asdict(self)}
+        return {
+            "format_version": FORMAT_VERSION,
+            "hf_ka_version": __version__,
+            "summary": self.summary(),
+            **asdict(self),
+        }
 
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> "History":

@@ -48,7 +48,7 @@ def closing_table(history: "History") -> str:
     for split, gains in history.summary().items():
         parts = f"adaptation {gains['adaptation']:+.2f}, then AQG {gains['aqg']:+.2f}, AQD {gains['aqd']:.2f}"
         lines.append(f"{split} {history.metric}: {parts}")
-    if history.stages and (scores := history.best.dev):
+    if any(stage.kept for stage in history.stages) and (scores := history.best.dev):
         beams, limit = history.decoding["num_beams"], history.decoding["max_length"]
         cut = sum(pair["at_limit"] for pair in scores["pairs"].values())
         search = "greedy" if beams == 1 else f"beam {beams}"

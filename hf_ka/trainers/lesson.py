@@ -18,6 +18,7 @@ from hf_ka.models.states import final_states, frozen, output_head
 from hf_ka.progress import progress
 from hf_ka.tokenization.alignment import UNCOVERED, align
 from hf_ka.tokenization.buckets import Buckets, Vocabulary, matching_rows
+from hf_ka.trainers import ranks
 from hf_ka.trainers.collator import pad_batch
 from hf_ka.trainers.corpus import Corpus, Part
 from hf_ka.trainers.translators import Seq2SeqTranslator
@@ -74,7 +75,6 @@ class Lesson:
             if self.shuffle:
                 picked = picked[torch.from_numpy(np.random.default_rng(read).permutation(len(picked)))]
             states[torch.from_numpy(np.repeat(usable, lengths))] = picked.float()
-        self.check(states)
         return states
 
     def check(self, outputs: Tensor) -> None:
@@ -90,7 +90,10 @@ class Lesson:
         return target if self.buckets is None else Bucketed(target, self.buckets, len(self.anchors))
 
     def target(self, rows: np.ndarray, device: torch.device) -> Target:
-        return self.for_student(self.dense(rows, self.states(rows, device)))
+        states = self.states(rows, device)
+        if ranks.world() == 1:  # one process of several must not stop alone; all will see the loss go NaN
+            self.check(states)
+        return self.for_student(self.dense(rows, states))
 
     def digest(self) -> str:
         """A hash of the ids that go in and of what is read off; the weights are hashed apart."""
@@ -118,7 +121,9 @@ def _segments_alike(translator: Seq2SeqTranslator, corpus: Corpus, rows: np.ndar
     for part in corpus.parts:
         if part.codec.direction.source_lang and not translator.denial(part.codec.direction):
             _, _, targets = next(corpus.texts(part))
-            ours, theirs = (c.encode_targets(targets[:200]) for c in (part.codec, translator.codec(part.codec.direction)))
+            ours, theirs = (
+                c.encode_targets(targets[:200]) for c in (part.codec, translator.codec(part.codec.direction))
+            )
             if [rows[labels].tolist() for labels in ours] != theirs:
                 return False
     return True
@@ -164,7 +169,9 @@ def teacher_lesson(translator: Seq2SeqTranslator, corpus: Corpus, student: Any, 
                     usable[block] = [max(len(s), len(t)) <= limit for s, t in zip(sources, labels, strict=True)]
                 columns = [sources, labels]
                 if buckets is not None:
-                    matched = (align(buckets, g, t if ok else []) for g, t, ok in zip(gold, labels, usable[block], strict=True))
+                    matched = (
+                        align(buckets, g, t if ok else []) for g, t, ok in zip(gold, labels, usable[block], strict=True)
+                    )
                     columns += map(list, zip(*matched, strict=True))
                 for writer, column in zip(writers, columns, strict=False):
                     writer.extend(column)

@@ -22,7 +22,11 @@ def describe_student(model: Any) -> dict[str, Any]:
         revision = name and (getattr(model.config, "_commit_hash", None) or hub_revision(name)) or None
     except HfKaError:
         return {"name": name, "revision": None, "license": None}
-    return {"name": name or type(model).__name__, "revision": revision, "license": name and license_of(name, revision) or None}
+    return {
+        "name": name or type(model).__name__,
+        "revision": revision,
+        "license": name and license_of(name, revision) or None,
+    }
 
 
 def inherited_history(model: Any) -> History:

@@ -45,7 +45,9 @@ class KAOptions:
     alpha: float = _option(0.1, "Margin of the hinge on tokens where the teacher is worse.")
     k_a: float = _option(1.0, "Weight of CKD on beneficial tokens.")
     k_b: float = _option(1.0, "Weight of the hinge on the others.")
-    min_ratio: float = _option(0.1, "The ratio r: the fewest beneficial tokens per other token, in updates and teachers.")
+    min_ratio: float = _option(
+        0.1, "The ratio r: the fewest beneficial tokens per other token, in updates and teachers."
+    )
     lambda_schedule: str = _option(
         "decaying", "How the teacher's weight follows the stages.", choices=["decaying", "printed", "constant"]
     )

@@ -47,6 +47,11 @@ def _own_translations(student: Any, codec: Codec, limit: int, texts: list[str]) 
     return translate(student, codec, texts, max_length=limit).texts
 
 
+def beats(theirs: Sequence[str], ours: Sequence[str], references: Sequence[str]) -> np.ndarray:
+    """Sentence by sentence, by chrF: BLEU is too coarse for one sentence."""
+    return np.greater(sentence_chrf(theirs, references), sentence_chrf(ours, references))
+
+
 def flaw(source: str, output: str, usual_ratio: float) -> str | None:
     """Why a translation without a reference should not be learned. `usual_ratio` is target over source characters."""
     if not output.strip():
@@ -88,7 +93,7 @@ class Translations:
                 for _, sources, references in self._corpus.texts(part):
                     theirs = self._theirs(part, sources)
                     ours = _cached(self._folder, (weights, repr(part.codec.direction), limit), own, sources)
-                    better = np.greater(sentence_chrf(theirs, references), sentence_chrf(ours, references))
+                    better = beats(theirs, ours, references)
                     self._pairs[part.rows.start] += [(sources[i], theirs[i]) for i in np.flatnonzero(better)]
                     self.counts.update({"better": int(better.sum()), "not better": int((~better).sum())})
                     bar.update(len(sources))

@@ -87,6 +87,7 @@ class Store:
 
     def _records(self, rows: np.ndarray, device: torch.device, buffers: Buffers) -> np.ndarray:
         states = self.lesson.states(rows, device)
+        self.lesson.check(states)
         records = np.empty(len(states), self._record)
         if self.kind == "exact":
             records["states"] = states.cpu().numpy()

@@ -4,9 +4,9 @@ import gc
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -91,7 +91,12 @@ class Teacher:
 
     @classmethod
     def of(cls, teacher: Any, trust_remote_code: bool = False) -> "Teacher":
-        return teacher if isinstance(teacher, cls) else cls(teacher, trust_remote_code=trust_remote_code)
+        if isinstance(teacher, cls):
+            return teacher
+        given = teacher if isinstance(teacher, Mapping) else {"model": teacher}
+        if unknown := given.keys() - (known := [item.name for item in fields(cls)]):
+            raise HfKaError(f"A teacher has no option {min(unknown)}. It has {', '.join(known)}.")
+        return cls(**{"trust_remote_code": trust_remote_code, **given})
 
     def may_teach(self, source_lang: str, target_lang: str) -> bool:
         allowed = [split_pair(pair) for pair in self.pairs or []]
@@ -119,6 +124,11 @@ class Teacher:
         known = commit or (origin and Path(origin).is_dir())
         record = {"name": self.name, "revision": commit, "content": self.content(), "options": self.options()}
         return {**record, "license": license_of(origin, commit) if known else None}
+
+    def is_recorded_as(self, record: dict[str, Any]) -> bool:
+        """A local teacher is known by its content, so that it may be moved, and is new again once retrained."""
+        same = record["content"] == self.content() if self.content() else record["name"] == self.name
+        return same and record["options"] == self.options()
 
     def key(self) -> str:
         """What a loaded teacher's outputs depend on."""

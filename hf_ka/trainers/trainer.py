@@ -126,7 +126,9 @@ class KATrainer(TranslationTrainer):
         ids = {name: inputs[name] for name in ("input_ids", "attention_mask", "decoder_input_ids")}
         hidden = final_states(model, self.model, **ids)[counted]
         with self.accelerator.autocast():
-            total, terms = chunked_loss(hidden, output_head(self.model), labels[counted], guidance, self._teaching.weights)
+            total, terms = chunked_loss(
+                hidden, output_head(self.model), labels[counted], guidance, self._teaching.weights
+            )
         self._books.count(terms)
         # DDP averages gradients over processes, and the count is already over all of them.
         return total / num_items_in_batch * self.accelerator.num_processes
@@ -151,6 +153,7 @@ class KATrainer(TranslationTrainer):
             teaching.prepare(self.teacher, record["store"], self._monolingual)
             ratio = self.args.min_ratio if teaching.weights.gated else 0.0
             self.stage_facts = {**teaching.facts, "learning_rate": self.args.learning_rate}
+            self.stage_facts["too_long"] = teaching.corpus.too_long
             self._teaching = teaching
             self._books = Bookkeeping(self.accelerator, ratio, {**record, "facts": self.stage_facts}, resumed)
             self.add_callback(self._books)
@@ -158,7 +161,7 @@ class KATrainer(TranslationTrainer):
                 self.args.max_grad_norm = float("inf")  # clipping unscales, which a discarded update needs
             set_seed(self.args.seed)
             output = super().train(checkpoint, trial, **kwargs)
-            self.stage_facts |= {"discarded_updates": self._books.discarded, "too_long": teaching.corpus.too_long}
+            self.stage_facts["discarded_updates"] = self._books.discarded
         finally:
             teaching.close()
             if self._books is not None:

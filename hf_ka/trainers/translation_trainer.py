@@ -16,7 +16,7 @@ from hf_ka.losses.chunked import Guidance, chunked_loss
 from hf_ka.losses.weights import Weights
 from hf_ka.models.codec import IGNORE
 from hf_ka.models.decoding import generation_limit
-from hf_ka.models.loading import model_and_tokenizer, save_model
+from hf_ka.models.loading import model_and_tokenizer, no_bars, save_model
 from hf_ka.models.states import final_states, frozen, output_head
 from hf_ka.trainers import ranks
 from hf_ka.trainers.collator import Collator
@@ -31,7 +31,9 @@ class _KeepTokenIds(TrainerCallback):
     """`train` copies the tokenizer's special ids over the model's, which is wrong for separate vocabularies."""
 
     def __init__(self, model: Any) -> None:
-        self._ids = [{name: getattr(c, name, None) for name in _TOKEN_IDS} for c in (model.config, model.generation_config)]
+        self._ids = [
+            {name: getattr(c, name, None) for name in _TOKEN_IDS} for c in (model.config, model.generation_config)
+        ]
 
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
         model = getattr(model, "module", model)
@@ -93,10 +95,15 @@ class TranslationTrainer(Seq2SeqTrainer):
             data, start = one.features(), one.codec.generation_start()
         if not any(settings.get(name) for name in ("max_length", "max_new_tokens")):
             longest = max(len(row.get("labels", ())) for row in data)
-            settings = {**settings, "max_length": generation_limit(self.model, self.args.generation_max_length, longest)}
+            settings = {
+                **settings,
+                "max_length": generation_limit(self.model, self.args.generation_max_length, longest),
+            }
         return data, {**start, **settings}
 
-    def predict(self, test_dataset: Any, ignore_keys: Any = None, metric_key_prefix: str = "test", **settings: Any) -> Any:
+    def predict(
+        self, test_dataset: Any, ignore_keys: Any = None, metric_key_prefix: str = "test", **settings: Any
+    ) -> Any:
         data, settings = self._for_stock_loop(test_dataset, settings)
         return super().predict(data, ignore_keys, metric_key_prefix, **settings)
 
@@ -114,7 +121,9 @@ class TranslationTrainer(Seq2SeqTrainer):
             return self._report(self._evaluate_text(data, settings), metric_key_prefix)
         if several and (len(data) > 1 or is_tokenised(*data.values())):
             parts = {name: part if is_tokenised(part) else {name: part} for name, part in data.items()}
-            each = (self.evaluate(part, ignore_keys, f"{metric_key_prefix}_{n}", **settings) for n, part in parts.items())
+            each = (
+                self.evaluate(part, ignore_keys, f"{metric_key_prefix}_{n}", **settings) for n, part in parts.items()
+            )
             return {name: value for metrics in each for name, value in metrics.items()}
         data, settings = self._for_stock_loop(data, settings)
         return super().evaluate(data, ignore_keys, metric_key_prefix, **settings)
@@ -132,11 +141,13 @@ class TranslationTrainer(Seq2SeqTrainer):
         limit = length_limit(self.model, sets, settings.get("max_length") or self.args.generation_max_length)
         return {"loss": self._text_loss(texts), **self._scores(sets, limit, settings.get("num_beams"))}
 
-    def _scores(self, sets: Mapping[str, EvalSet], limit: int, num_beams: int | None = None) -> dict[str, float]:
+    def _scores(
+        self, sets: Mapping[str, EvalSet], limit: int, num_beams: int | None = None, each_pair: bool = False
+    ) -> dict[str, float]:
         beams = num_beams or self.args.generation_num_beams or 1
         self.last_evaluation = evaluate(self.model, sets, self.args.metric, beams, limit)
         scores, names = self.last_evaluation.scores, ("score", "bleu", "chrf")
-        each = scores["pairs"] if len(sets) > 1 else {}
+        each = scores["pairs"] if each_pair or len(sets) > 1 else {}
         return {name: scores[name] for name in names} | {f"{p}_{n}": each[p][n] for p in each for n in names}
 
     def _text_loss(self, texts: Mapping[str, Any]) -> float:
@@ -147,11 +158,19 @@ class TranslationTrainer(Seq2SeqTrainer):
                 batch = self._prepare_inputs(collate(rows))
                 labels, _ = batch.pop("labels"), batch.pop("rows")
                 hidden = final_states(self.model, self.model, **batch)[labels != IGNORE]
-                total += chunked_loss(hidden, output_head(self.model), labels[labels != IGNORE], Guidance(), Weights())[0]
+                total += chunked_loss(hidden, output_head(self.model), labels[labels != IGNORE], Guidance(), Weights())[
+                    0
+                ]
         return float(total) / int(corpus.labels.lengths.sum())
 
+    def _issue_warnings_after_load(self, result: Any) -> None:
+        # Tied and sinusoidal tables are never saved. The stock method would also re-tie, which can destroy a head.
+        if result.unexpected_keys or any("embed_" not in key and "lm_head" not in key for key in result.missing_keys):
+            super()._issue_warnings_after_load(result)
+
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        super().save_model(output_dir, _internal_call)
+        with no_bars():
+            super().save_model(output_dir, _internal_call)
         if self._pushes and not _internal_call:
             self.push_to_hub()
 

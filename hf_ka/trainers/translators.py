@@ -104,7 +104,7 @@ class FileTranslator(Translator):
         for part in parts:
             direction = part.codec.direction
             if _is_one_side(source):
-                lines = [line.strip() for line in read_lines(source)]
+                lines = [line.strip() for line in read_lines(source, lang=direction.target_lang or None)]
                 if len(lines) != len(part.rows):
                     raise TeacherError(
                         f"{source} has {len(lines)} lines for {len(part.rows)} usable training pairs. Give it with its "

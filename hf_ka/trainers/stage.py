@@ -1,0 +1,142 @@
+"""Train one candidate from the best student, resumably, and leave it at its best on dev."""
+
+import copy
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from transformers import PrinterCallback, ProgressCallback, set_seed
+from transformers.trainer_utils import IntervalStrategy, SaveStrategy
+
+from hf_ka.errors import HfKaError
+from hf_ka.trainers import ranks
+from hf_ka.trainers.arguments import KATrainingArguments
+from hf_ka.trainers.bookkeeping import Diverged
+from hf_ka.trainers.checkpoints import read_seal
+from hf_ka.trainers.early_stopping import EarlyStopping
+from hf_ka.trainers.inputs import Inputs
+from hf_ka.trainers.run_folder import RunFolder
+from hf_ka.trainers.scoring import Evaluation
+from hf_ka.trainers.teacher import Teacher
+from hf_ka.trainers.trainer import KATrainer
+
+
+@dataclass(frozen=True)
+class Candidate:
+    model: Any
+    dev: Evaluation | None  # None if the loss diverged before the first evaluation
+    facts: dict[str, Any]
+    steps: int
+    log: list[dict[str, Any]]
+    problem: str = ""
+
+
+class _StageTrainer(KATrainer):
+    inputs: Inputs
+    stopping: EarlyStopping
+    max_length: int
+
+    def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
+        values = self._scores(self.inputs.dev, self.max_length, each_pair=True)
+        self.stopping.latest = self.last_evaluation
+        return self._report(values, "eval")
+
+
+def _stage_arguments(args: KATrainingArguments, folder: Path, run: RunFolder, index: int) -> KATrainingArguments:
+    """The loop evaluates, saves and pushes by itself."""
+    own = copy.copy(args)
+    own.output_dir, own.seed = str(folder), args.seed + index
+    own.data_seed = None if args.data_seed is None else args.data_seed + index
+    own.run_name = f"{args.run_name or run.path.absolute().name}-stage-{index}"
+    own.eval_strategy, own.save_strategy, own.save_total_limit = IntervalStrategy.NO, SaveStrategy.STEPS, None
+    own.load_best_model_at_end = own.eval_on_start = own.save_only_model = own.push_to_hub = own.ignore_data_skip = (
+        False
+    )
+    own.metric_for_best_model = "score" if args.metric_for_best_model else None
+    own.greater_is_better = True
+    own.accepted_teachers = (args.accepted_teachers or 0) + run.history.accepted_teachers()
+    return own
+
+
+@contextmanager
+def _logged_apart(run: RunFolder, index: int, args: KATrainingArguments) -> Iterator[None]:
+    """Each stage is a run of its own to a logger, and its events outlive the stage's scratch folder."""
+    name = "TENSORBOARD_LOGGING_DIR"
+    before = os.environ.get(name)
+    os.environ[name] = str(Path(before or run.path / "logs") / f"stage-{index}")
+    try:
+        yield
+    finally:
+        del os.environ[name]
+        os.environ.update({name: before} if before else {})
+        if "wandb" in args.report_to and "wandb" in sys.modules:
+            sys.modules["wandb"].finish()
+
+
+def _with_adapters(model: Any, lora: Any) -> Any:
+    try:
+        from peft import LoraConfig, get_peft_model
+    except ImportError as error:
+        raise HfKaError("LoRA needs peft. Run: pip install peft") from error
+    if isinstance(lora, int):
+        lora = LoraConfig(task_type="SEQ_2_SEQ_LM", r=lora, lora_alpha=2 * lora, target_modules="all-linear")
+    lora = copy.deepcopy(lora)
+    lora.inference_mode, lora.base_model_name_or_path = False, None
+    return get_peft_model(model, lora)
+
+
+def train_candidate(
+    model: Any,
+    run: RunFolder,
+    inputs: Inputs,
+    args: KATrainingArguments,
+    merit: Callable[[dict[str, float]], Any],
+    *,
+    title: str,
+    teacher: Teacher | None = None,
+    monolingual: tuple[Any, list[str]] | None = None,
+    lora: Any = None,
+) -> Candidate:
+    """Trains `model` in place. `lora` is a rank or a peft config; the adapters are merged afterwards."""
+    index = run.next_index()
+    key = [run.history.best.weights, teacher and teacher.key(), ranks.world(), monolingual and monolingual[1]]
+    folder = run.workspace(index, key)
+    own = _stage_arguments(args, folder, run, index)
+    set_seed(own.seed)
+    model = _with_adapters(model, lora) if lora else model
+    stopping = EarlyStopping(folder, merit, args.patience, title)
+    with _logged_apart(run, index, args):
+        trainer = _StageTrainer(model, own, None, inputs.corpus, None, inputs.tokenizer, teacher=teacher)
+        trainer.inputs, trainer.stopping, trainer.max_length = inputs, stopping, run.history.decoding["max_length"]
+        trainer._monolingual = monolingual
+        for callback in list(trainer.callback_handler.callbacks):
+            if isinstance(callback, PrinterCallback | ProgressCallback) or "Notebook" in type(callback).__name__:
+                trainer.remove_callback(callback)
+        trainer.add_callback(stopping)
+        problem, point = "", ranks.on_first(stopping.resume_point)
+        try:
+            if point and point[2]:
+                record = read_seal(point[0]) or {}
+                log, steps = point[1]["log_history"], point[1]["global_step"]
+                facts = {**record["facts"], "discarded_updates": record["discarded"]}
+            else:
+                try:
+                    trainer.train(resume_from_checkpoint=point and str(point[0]))
+                except Diverged as error:
+                    problem = str(error)
+                log, steps, facts = trainer.state.log_history, trainer.state.global_step, trainer.stage_facts
+        finally:
+            stopping.close()
+    dev = None
+    if best := stopping.best(log):
+        trainer._load_from_checkpoint(str(best[0]))
+        dev = best[1]
+    ranks.everyone(None)  # all have read the checkpoint before it can be removed
+    model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False, keep_torch_compile=False)
+    trainer.accelerator.free_memory()
+    log = [entry for entry in log if "train_runtime" not in entry]
+    return Candidate((model.merge_and_unload() if lora else model).eval(), dev, facts, steps, log, problem)
