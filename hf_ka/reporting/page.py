@@ -7,7 +7,7 @@ from typing import Any
 from hf_ka.files import write_text
 from hf_ka.reporting.history import History, Stage
 from hf_ka.reporting.plots import score_plots, training_plots, vocabulary_plots
-from hf_ka.reporting.rendering import language_rows, metric_title, surgery_sentence, templates
+from hf_ka.reporting.rendering import language_rows, metric_title, signatures, surgery_sentence, templates
 from hf_ka.reporting.table import stage_rows
 from hf_ka.reporting.token_view import TokenView
 from hf_ka.version import __version__
@@ -32,7 +32,7 @@ def render_fragment(history: History, examples: Examples) -> str:
         "stage_rows": stage_rows(history),
         "score_plots": score_plots(history, metric),
         "training_plots": training_plots(history),
-        "signatures": _signatures(history),
+        "signatures": signatures(history),
         "vocabulary": vocabulary,
         "surgery": vocabulary and surgery_sentence(vocabulary),
         "language_rows": vocabulary and language_rows(vocabulary),
@@ -46,12 +46,6 @@ def render_fragment(history: History, examples: Examples) -> str:
 
 def _title(history: History) -> str:
     return "Knowledge accumulation" if history.kind == "accumulation" else "Vocabulary substitution"
-
-
-def _signatures(history: History) -> list[str]:
-    scores = [pair for stage in history.stages if stage.dev for pair in stage.dev["pairs"].values()]
-    names = ("bleu", "chrf")
-    return list(dict.fromkeys(f"{metric_title(n)}: {pair[f'{n}_signature']}" for n in names for pair in scores))
 
 
 def _before_and_after(stages: list[Stage], examples: Examples) -> list[dict[str, Any]]:

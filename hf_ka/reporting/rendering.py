@@ -6,6 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
+from hf_ka.reporting.history import History
+
 
 @cache
 def templates() -> Environment:
@@ -21,6 +23,12 @@ def templates() -> Environment:
 
 def metric_title(metric: str) -> str:
     return {"bleu": "BLEU", "chrf": "chrF"}.get(metric, metric)
+
+
+def signatures(history: History) -> list[str]:
+    scores = [pair for stage in history.stages if stage.dev for pair in stage.dev["pairs"].values()]
+    names = ("bleu", "chrf")
+    return list(dict.fromkeys(f"{metric_title(n)}: {pair[f'{n}_signature']}" for n in names for pair in scores))
 
 
 def language_rows(vocabulary: Mapping[str, Any]) -> list[list[str]]:
