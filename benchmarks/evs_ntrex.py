@@ -1,7 +1,7 @@
 """What substituting five languages into t5-small costs the old ones and saves the new ones.
 
 The surgery sees the first 1,500 NTREX lines and is measured on the last 497 and on news/test. With --tune it sees
-1,200 lines and is measured on the next 300 and on news/dev: make every design choice there.
+1,200 lines and is measured on the next 300, BLEU included: make every design choice there.
 """
 
 import argparse
@@ -71,8 +71,7 @@ def codec(model, tokenizer, target):
     return Codec(model.config, tokenizer, resolve_direction(model.config, tokenizer, "en", target))
 
 
-def bleu(model, tokenizer, data, split):
-    sources, references = (read(data / "news" / f"{split}.{lang}.gz") for lang in ("en", "de"))
+def bleu(model, tokenizer, sources, references):
     return sacrebleu.corpus_bleu(translate(model, codec(model, tokenizer, "de"), sources).texts, [references]).score
 
 
@@ -83,20 +82,21 @@ def headline(model, tokenizer, train, held_out, options):
     for name, languages in (("old", OLD), ("new", NEW)):
         stock, fewest, greedy = distance_from_minimum(new_tokenizer, pooled(held_out, languages))
         print(f"{name} languages, tokens a sentence: saved {stock:.2f}, minimum {fewest:.2f}, forward {greedy:.2f}")
-    split = "dev" if options.tune else "test"
+    split = "the tuning lines" if options.tune else "news/test"
+    test = [held_out[lang] if options.tune else read(options.data / f"news/test.{lang}.gz") for lang in ("en", "de")]
     cached = json.loads(options.cache.read_text()) if options.cache and options.cache.exists() else {}
     if split not in cached:
-        cached[split] = bleu(model, tokenizer, options.data, split)
+        cached[split] = bleu(model, tokenizer, *test)
         if options.cache:
             options.cache.write_text(json.dumps(cached))
-    before, after = cached[split], bleu(new_model, new_tokenizer, options.data, split)
+    before, after = cached[split], bleu(new_model, new_tokenizer, *test)
     sizes = [(len(t), len(m.shared.weight)) for m, t in ((model, tokenizer), (new_model, new_tokenizer))]
     checks = {
         f"pieces and rows {sizes[0]} -> {sizes[1]} (unchanged)": sizes[0] == sizes[1],
         f"old sentences that keep their ids {same:.1%} (at least 85%)": same >= 0.85,
         f"tokens a new sentence {length:.1f} (at most 56)": length <= 56,
         f"<unk> in new languages {unk:.3%} (at most 0.2%)": unk <= 0.002,
-        f"en-de BLEU on news/{split} {before:.2f} -> {after:.2f} (a drop of at most 0.3)": before - after <= 0.3,
+        f"en-de BLEU on {split} {before:.2f} -> {after:.2f} (a drop of at most 0.3)": before - after <= 0.3,
     }
     for text, met in checks.items():
         print("met   " if met else "MISSED", text)

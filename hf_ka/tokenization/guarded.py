@@ -10,36 +10,31 @@ from hf_ka.progress import progress
 from hf_ka.tokenization.counting import count_pieces
 from hf_ka.tokenization.guard import Guard
 from hf_ka.tokenization.respelling import min_cost
-from hf_ka.tokenization.segmenters import Pieces, Segmenter
+from hf_ka.tokenization.segmenters import Pieces
 from hf_ka.tokenization.selection import match
 from hf_ka.tokenization.texts import Text
 from hf_ka.tokenization.usage import old_rates, word_rates
 from hf_ka.tokenization.vocabulary import Plan, Table
 
 MARGIN = 2.0  # a newcomer must save this many tokens for each that its victim costs
-UNCHANGED = 5 / 6  # without max_swaps, trading stops where fewer old sentences would keep their ids
+UNCHANGED = 0.85  # without max_swaps, trading stops where fewer old sentences would keep their ids
 SHRINK = 0.2  # share of the offers that a round drops
 
 
 class _Side:
     """One segmenter's offers, as they are pruned."""
 
-    def __init__(
-        self,
-        segmenter: Segmenter,
-        base: Pieces,
-        offer: Pieces,
-        texts: Sequence[Text],
-        prefixes: Iterable[str],
-        unsampled: bool,
-    ) -> None:
-        self.segmenter, self.base, self.offer = segmenter, base, offer
+    def __init__(self, table: Table, name: str, base: Pieces, offer: Pieces, texts: Sequence[Text], unsampled: bool):
+        self.segmenter = segmenter = table.segmenters[name]
+        self.base, self.offer = base, offer
         self.new = [text for text in texts if text.is_new]
         old = [text for text in texts if not text.is_new]
         words = [word_rates(segmenter, text) for text in old]
-        self.rates = old_rates(segmenter, old, words, 1.0 if unsampled or not old else 0.02)
+        self.rates = old_rates(table, segmenter, old, words, 1.0 if unsampled or not old else 0.02)
         fresh = [piece for piece in offer.scores if len(piece) > 1 and piece not in base.scores]
-        self.guard = Guard(segmenter, fresh, words, [word for prefix in prefixes for word in segmenter.words(prefix)])
+        self.guard = Guard(
+            segmenter, fresh, words, [word for prefix in table.prefixes for word in segmenter.words(prefix)]
+        )
 
     def drop(self, pieces: Iterable[str]) -> None:
         """Withdraw these offers, and whatever BPE would merge from them."""
@@ -110,10 +105,8 @@ def plan_guarded(
     The offers are pruned in rounds, because what a piece saves depends on which others stay.
     """
     sides = {
-        name: _Side(
-            segmenter, base[name], offers[name], [t for t in texts if t.side == name], table.prefixes, name in unsampled
-        )
-        for name, segmenter in table.segmenters.items()
+        name: _Side(table, name, base[name], offers[name], [t for t in texts if t.side == name], name in unsampled)
+        for name in table.segmenters
     }
     rates = _mean((side.rates for side in sides.values()), len(sides))
     respelled = cache(lambda piece: rates[piece] * _extra(piece, table.ids))

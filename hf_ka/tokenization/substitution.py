@@ -66,6 +66,8 @@ def substitute_vocabulary(
     model, tokenizer = model_and_tokenizer(model, tokenizer)
     tables = read_tables(model, tokenizer)
     check_rows(model, tables)
+    for table, stack in zip(tables, (model.get_encoder(), model.get_decoder()), strict=False):
+        table.embeddings = stack.embed_tokens.weight.detach()
     old = old or {}
     given = [resolve_direction(model.config, tokenizer, *split_pair(pair)) for pair in old]
     known = [*given, *_declared(model, tokenizer)]

@@ -29,6 +29,11 @@ class Text:
     def in_new_pair(self) -> bool:
         return any(is_new for *_, is_new in self.columns)
 
+    @property
+    def weight(self) -> int:
+        """The old pairs that depend on this language: a change to the English of en-de and en-fr harms both."""
+        return max(sum(not is_new for *_, is_new in self.columns), 1)
+
     def stream(self) -> Iterator[list[str]]:
         for dataset, pair, position, _ in self.columns:
             with progress(desc=f"Reading {self.language} of {pair}", total=len(dataset), unit="pair") as bar:

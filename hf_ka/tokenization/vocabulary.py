@@ -21,6 +21,7 @@ class Table:
     segmenters: dict[str, Segmenter]  # by side: "source" and "target", or "both"
     pinned: set[str]  # never evicted
     prefixes: tuple[str, ...] = ()  # go before source sentences, and must be cut as before
+    embeddings: Any = None  # the model's input rows, by id
 
 
 @dataclass
