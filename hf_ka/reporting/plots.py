@@ -25,6 +25,8 @@ _STYLE: Any = {
     "text.usetex": False,
     "font.family": "sans-serif",
     "font.size": 9,
+    "legend.handlelength": 1.6,
+    "legend.handletextpad": 0.4,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": _GREY,
@@ -51,15 +53,15 @@ def _plot(title: str, draw: Callable[[Axes], None]) -> Plot:
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure(figsize=(4.4, 2.9), facecolor="white")
         axes = figure.add_subplot()
-        axes.yaxis.set_major_locator(MaxNLocator(5))
+        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         axes.grid(axis="y", color="#e6e8eb")
         axes.set_axisbelow(True)
         draw(axes)
         handles, labels = axes.get_legend_handles_labels()
         # Fixed margins: a layout engine would draw everything twice.
-        top = 0.96 - 0.068 * math.ceil(len(labels) / 3)
-        figure.subplots_adjust(left=0.125, right=0.98, bottom=0.16, top=max(top, 0.4))
-        figure.legend(handles, labels, loc="upper center", ncols=3, frameon=False, borderaxespad=0, columnspacing=1.2)
+        top = 0.96 - 0.068 * math.ceil(len(labels) / 4)
+        figure.subplots_adjust(left=0.14, right=0.98, bottom=0.16, top=max(top, 0.4))
+        figure.legend(handles, labels, loc="upper center", ncols=4, frameon=False, borderaxespad=0, columnspacing=0.9)
         figure.savefig(buffer := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return Plot(title, buffer.getvalue())
 
@@ -131,7 +133,7 @@ def _log_plot(title: str, stages: Sequence[Stage], series: Mapping[str, str], pe
                 axes.plot(*zip(*points, strict=True), color=colour, marker=".", markersize=2, label=label)
         for order, place in enumerate(place for place, stage in enumerate(stages) if not stage.kept):
             axes.axvspan(place - 0.48, place + 0.48, color=_RED, alpha=0.1, lw=0, label=None if order else "refused")
-        axes.set_ylim(bottom=min(0, axes.dataLim.ymin))
+        axes.set_ylim(bottom=min(0, axes.dataLim.ymin), top=axes.dataLim.ymax * 1.08)
         if percent:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         _stage_axis(axes, stages)

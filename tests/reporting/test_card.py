@@ -27,7 +27,8 @@ results = []
 for snippet in json.load(sys.stdin):
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         exec(snippet, names := {})
-    results.append([names["text"], names["inputs"]["input_ids"][0].tolist(), names["output"][0].tolist(), printed.getvalue()])
+    ids = [names["inputs"]["input_ids"][0].tolist(), names["output"][0].tolist()]
+    results.append([names["text"], *ids, printed.getvalue()])
 print(json.dumps(results))
 """
 
