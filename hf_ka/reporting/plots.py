@@ -100,7 +100,7 @@ def score_plots(history: History, metric: str) -> list[Plot]:
             axes.plot(refused, scores, "x", color=_RED, markersize=8, markeredgewidth=2, label="refused (dev)")
         for place, stage in enumerate(stages):
             if not stage.kept and not stage.dev:
-                spot = {"transform": axes.get_xaxis_transform(), "ha": "center", "va": "bottom"}
+                spot: Any = {"transform": axes.get_xaxis_transform(), "ha": "center", "va": "bottom"}
                 axes.text(place, 0.03, stage.status, rotation=90, color=_RED, **spot)
         _stage_axis(axes, stages)
 

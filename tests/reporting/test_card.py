@@ -14,6 +14,7 @@ from hf_ka.models.decoding import translate
 from hf_ka.models.directions import resolve_direction
 from hf_ka.models.loading import load_model, load_tokenizer
 from hf_ka.reporting.card import make_card
+from hf_ka.reporting.export import model_files
 from hf_ka.reporting.history import History
 from hf_ka.reporting.licenses import license_id, license_warnings
 from tests.reporting import samples
@@ -105,7 +106,11 @@ def test_names_stay_text(folder):
 def test_the_snippet_translates_as_we_do_with_stock_transformers_alone(tmp_path):
     snippets, codecs = [], []
     for family in FAMILIES:
-        folder = Path(save_tiny(tmp_path / family, family))
+        folder = Path(save_tiny(tmp_path / "saved" / family, family))
+        # The snippet gets only what a push would upload.
+        (tmp_path / family).mkdir()
+        for name, content in model_files(folder).items():
+            (tmp_path / family / name).write_bytes(content if isinstance(content, bytes) else content.read_bytes())
         model, tokenizer = load_model(folder), load_tokenizer(folder)
         # Not from English, which is the default of the tokenizers that have codes.
         pair = ("en", "de") if family.startswith("marian") else ("fr", "de")
