@@ -105,8 +105,7 @@ def headline(model, tokenizer, train, held_out, options):
 
 def trade(model, tokenizer, train, held_out, options):
     print("| Setting | Added | Old sentences unchanged | Tokens a new sentence | `<unk>` |\n|---|---|---|---|---|")
-    rivals = ("entropy", "frequency", "adapted", "oracle", "expansion", "unadapted")
-    for setting in [{"max_swaps": 2500}, {"max_swaps": 7000}, {"with_old": False}, *({"strategy": s} for s in rivals)]:
+    for setting in ({"max_swaps": 2500}, {"max_swaps": 7000}, {"with_old": False}, {"strategy": "entropy"}):
         _, new_tokenizer, report = surgery(model, tokenizer, train, **setting)
         same, length, unk = segmentation(tokenizer, new_tokenizer, held_out)
         print(f"| {setting} | {report.added:,} | {same:.1%} | {length:.1f} | {unk:.2%} |", flush=True)

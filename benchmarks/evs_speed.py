@@ -109,7 +109,7 @@ def whole_surgery(data):
         padding = made_up_pieces(UNION - 4000 - len(tokenizer), random.Random(0), tokenizer.get_vocab())
         state["model"]["vocab"] += [[piece, -16.0] for piece in padding]
         path.write_text(json.dumps(state), encoding="utf-8")
-        tokenizer = load_tokenizer(folder)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     lines = {lang: read(data / f"ntrex/news.{lang}.gz")[:1500] for lang in ("en", "de", "ru")}
     old, new = (
         {f"en-{t}": Dataset.from_dict({"translation": [{"en": lines["en"][i], t: lines[t][i]} for i in range(1500)]})}

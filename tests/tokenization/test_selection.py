@@ -4,9 +4,12 @@ import tracemalloc
 from collections import Counter
 
 import pytest
+import torch
 
 from hf_ka.tokenization.counting import count_pieces
 from hf_ka.tokenization.selection import entropy_scores, match, rank_by_counts
+from hf_ka.tokenization.texts import Text
+from hf_ka.tokenization.usage import old_rates, word_rates
 from hf_ka.tokenization.vocabulary import Table, read_tables
 from tests.tiny import sentences, tiny
 
@@ -76,3 +79,17 @@ def test_counting_memory_is_flat():
             tracemalloc.stop()
 
     assert peak(30) < 1.2 * peak(3)
+
+
+def test_an_unseen_piece_near_the_sampled_ones_is_thought_likelier():
+    model, tokenizer = tiny("t5")
+    (table,) = read_tables(model, tokenizer)
+    segmenter, text = table.segmenters["both"], Text("de", "both", False, sample=sentences("de")[:3])
+    seen = count_pieces(segmenter, [text.sample]).pieces
+    unseen = next(piece for piece in reversed(segmenter.pieces.scores) if piece not in seen)
+
+    def rate(near):
+        table.embeddings = torch.tensor([[float(p in seen or (near and p == unseen))] for p in table.ids])
+        return old_rates(table, segmenter, [text], [word_rates(segmenter, text)], 0.0)[unseen]
+
+    assert rate(near=True) > 1.05 * rate(near=False)
