@@ -22,7 +22,7 @@ from hf_ka.trainers.options import KAOptions
 from hf_ka.trainers.scoring import EvalSet, evaluate
 
 PAIRS, DEV, PIECES, SHAPE = 4000, 200, 1000, (96, 192, (2, 1))
-BASE_EPOCHS, EXTEND_EPOCHS, RATE = 15, 4, 3e-3
+BASE_EPOCHS, EXTEND_EPOCHS, RATE = 15, 3, 3e-3
 # As many sentence pairs as the base model and its extension see together.
 SCRATCH_EPOCHS = (2 * BASE_EPOCHS + 3 * EXTEND_EPOCHS) // 3
 STRATEGIES = ("guarded", "oracle", "entropy", "unadapted", "adapted", "frequency", "expansion")

@@ -14,3 +14,11 @@ def shared():
     if not (folder / "models").is_dir():
         pytest.skip("the corpora and models in ../shared are absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def zoo(tmp_path_factory):
+    """Folders of tiny models, trained when first asked for: student, good, foreign (a T5) and random."""
+    from tests.runs import Zoo
+
+    return Zoo(tmp_path_factory.mktemp("zoo"))

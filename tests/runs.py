@@ -1,9 +1,11 @@
 """Small runs on the toy grammar, for tests of the trainer and the stage loop."""
 
+from functools import cached_property
+
 import torch
 
 from hf_ka import KATrainer, KATrainingArguments
-from tests.tiny import pairs, tiny
+from tests.tiny import pairs, save_tiny, sentences, tiny
 
 
 def arguments(folder, **settings):
@@ -34,3 +36,42 @@ def train_tiny(folder, family="marian", *, steps, seed=0, data=None, **options):
     trainer.train()
     trainer.save_model()
     return str(folder)
+
+
+class Zoo:
+    def __init__(self, folder):
+        self.folder = folder
+
+    @cached_property
+    def student(self):
+        return train_tiny(self.folder / "student", steps=60, dropout=0.1)
+
+    @cached_property
+    def good(self):
+        return train_tiny(self.folder / "good", steps=200, seed=1)
+
+    @cached_property
+    def foreign(self):
+        return train_tiny(self.folder / "foreign", "t5", steps=250, size=90)
+
+    @cached_property
+    def random(self):
+        return save_tiny(self.folder / "random", seed=5)
+
+
+def corpora(test=True):
+    splits = {"train_dataset": pairs(0, 96), "eval_dataset": pairs(300, 330)}
+    return {**splits, "test_dataset": pairs(330, 360)} if test else splits
+
+
+QUICK = {"num_train_epochs": 2, "learning_rate": 3e-3}
+
+
+def write_corpora(folder, source="en", target="de"):
+    """Line-aligned files, and the flags that name them."""
+    flags = []
+    for split, rows in (("train", slice(0, 96)), ("dev", slice(300, 330)), ("test", slice(330, 360))):
+        for lang in (source, target):
+            (folder / f"{split}.{lang}").write_text("\n".join(sentences(lang)[rows]) + "\n", encoding="utf-8")
+        flags += [f"--{split}", str(folder / split)]
+    return [*flags, "--source-lang", source, "--target-lang", target]

@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> int:
         raise HfKaError(f"There is no file {source}. Check the path.")
     model, codec = load(options)
     lines = iter(
-        read_lines(sys.stdin.buffer if source == "-" else source, options.encoding, codec.direction.source_lang)
+        read_lines(sys.stdin.buffer if source == "-" else source, options.encoding, lang=codec.direction.source_lang)
     )
     if options.output:
         with atomic(options.output) as draft, open(draft, "w", encoding="utf-8", newline="\n") as file:

@@ -116,7 +116,7 @@ def chunked_loss(
     `hidden` is `(tokens, width)` and `labels` `(tokens,)`, without padding. Under autocast the matrix products
     run in its precision; the softmax and all sums stay in float32.
     """
-    kind = hidden.device.type
+    kind = hidden.device.type if torch.amp.is_autocast_available(hidden.device.type) else "cpu"
     precision = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else head.weight.dtype
     wanted = tuple(
         torch.is_grad_enabled() and t is not None and t.requires_grad for t in (hidden, *vars(head).values())

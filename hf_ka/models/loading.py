@@ -95,8 +95,10 @@ def no_bars() -> Iterator[None]:
 
 
 def _from_pretrained(auto: Any, what: str, name: str | Path, revision: str | None, **options: Any) -> Any:
-    folder = locate(name, revision)
-    local = Path(name).expanduser().is_dir()
+    path = Path(name).expanduser()
+    # A tokenizer may have a folder to itself.
+    folder = path if auto is AutoTokenizer and (path / "tokenizer_config.json").is_file() else locate(name, revision)
+    local = path.is_dir()
     try:
         with no_bars():
             return auto.from_pretrained(str(folder if local else name), revision=None if local else revision, **options)

@@ -9,6 +9,7 @@ from transformers import TrainerCallback
 from hf_ka.data.batching import Batches
 from hf_ka.errors import HfKaError
 from hf_ka.losses.chunked import TERMS
+from hf_ka.losses.weights import Weights
 from hf_ka.trainers import ranks
 from hf_ka.trainers.checkpoints import seal
 
@@ -28,10 +29,11 @@ class Bookkeeping(TrainerCallback):
     def count(self, terms: torch.Tensor) -> None:
         self._update += terms.sum(1)
 
-    def take_logs(self) -> dict[str, float]:
-        """Means over the tokens since the last log."""
+    def take_logs(self, weights: Weights) -> dict[str, float]:
+        """Means over the tokens since the last log. Unlike the Trainer's own `loss`, they survive a resume."""
         sums, self._unlogged = self._unlogged, dict.fromkeys(TERMS, 0.0)
         logs = {f"loss_{name}": sums[name] / max(sums["tokens"], 1) for name in ("ce", "ckd", "store")}
+        logs["loss"] = logs["loss_ce"] + weights.teacher * logs["loss_ckd"] + weights.store * logs["loss_store"]
         if sums["covered"]:
             logs |= {f"{name}_share": sums[name] / sums["covered"] for name in ("beneficial", "against")}
             logs |= {"coverage": sums["covered"] / sums["tokens"], "discarded_updates": self.discarded}

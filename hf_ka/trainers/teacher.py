@@ -4,6 +4,7 @@ import gc
 import hashlib
 import json
 import os
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field, fields
@@ -163,8 +164,9 @@ class Teacher:
         finally:
             if movable and translator.model is self.model:
                 self.model.to(home)
-            translator.model = None
-            gc.collect()
+            freed, translator.model = weakref.ref(translator.model), None
+            if freed() not in (None, self.model):  # only cycles are left to hold it
+                gc.collect()
             if device.type == "cuda":
                 torch.cuda.empty_cache()
 

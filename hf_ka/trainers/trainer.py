@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,8 @@ class KATrainer(TranslationTrainer):
         processing_class = processing_class or getattr(data_collator, "tokenizer", None)
         if isinstance(model, str | Path):
             model, processing_class = model_and_tokenizer(model, processing_class, args.trust_remote_code)
+        if isinstance(train_dataset, Path):
+            train_dataset = str(train_dataset)  # the Trainer insists on a length
         self._batch_size = args.per_device_train_batch_size
         args.per_device_train_batch_size = self._batch_size or 1
         if args.n_gpu > 1:
@@ -134,8 +137,8 @@ class KATrainer(TranslationTrainer):
         return total / num_items_in_batch * self.accelerator.num_processes
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        if "loss" in logs and self._books is not None:
-            logs |= self._books.take_logs()
+        if "loss" in logs and self._books is not None and self._teaching is not None:
+            logs |= self._books.take_logs(self._teaching.weights)
         super().log(logs, start_time)
 
     def train(self, resume_from_checkpoint: Any = None, trial: Any = None, **kwargs: Any) -> TrainOutput:
@@ -177,6 +180,8 @@ class KATrainer(TranslationTrainer):
         weights = loss_weights(args, self.teacher is not None, args.accepted_teachers)
         updates = len(self._batches(corpus)) / args.gradient_accumulation_steps
         passes = args.max_steps / updates if args.max_steps > 0 else args.num_train_epochs
+        if 0 < args.logging_steps < 1:  # the Trainer would see a changed setting in it on resuming
+            args.logging_steps = math.ceil(args.logging_steps * passes * updates)
         record = {
             "student": weights_digest(self.model) if weights.store else None,
             "teacher": self.teacher and [self.teacher.content() or self.teacher.name, self.teacher.options()],

@@ -1,0 +1,27 @@
+PYTHON ?= python3
+# One environment a target, so that the demo shows what a user's install has.
+# torch goes in first, at the version that the tests were run with: `make demo TORCH=torch` takes the newest.
+TORCH ?= torch==2.13.0
+
+.PHONY: demo test lint
+
+demo: .venv-demo/installed
+	.venv-demo/bin/hf-ka demo
+
+test: .venv-test/installed
+	.venv-test/bin/pytest -q -n 2 --dist loadfile
+
+lint: .venv-test/installed
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy
+	.venv-test/bin/lint-imports
+
+.venv-demo/installed: EXTRAS = demo
+.venv-test/installed: EXTRAS = test,lint
+.venv-%/installed: setup.cfg
+	@$(PYTHON) -c 'import sys; sys.exit("hf-ka needs Python 3.11 or later: set PYTHON=" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet '$(TORCH)'
+	$(@D)/bin/pip install --quiet --editable '.[$(EXTRAS)]'
+	touch $@
