@@ -24,7 +24,7 @@ from hf_ka.cli.main import main as command_line
 from hf_ka.reporting.history import History
 from tests.runs import Zoo, write_corpora
 
-SETTINGS = ["--num-train-epochs", "2", "--learning-rate", "3e-3", "--save-steps", "3", "--generation-max-length", "30", "--use-cpu"]
+SETTINGS = ["--num-train-epochs=2", "--learning-rate=3e-3", "--save-steps=3", "--generation-max-length=30", "--use-cpu"]
 
 
 def commands(folder: Path, zoo: Zoo) -> dict[str, list[str]]:

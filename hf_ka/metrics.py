@@ -51,7 +51,7 @@ def quality_name(quality: Quality) -> str:
     return str(getattr(quality, "name", None) or getattr(quality, "__name__", type(quality).__name__))
 
 
-def _custom(quality: Quality, hypotheses: list[str], references: list[str], sources: list[str]) -> float:
+def _custom(quality: Any, hypotheses: list[str], references: list[str], sources: list[str]) -> float:
     if not hasattr(quality, "compute"):
         return quality(hypotheses, references)
     features = quality.features[0] if isinstance(quality.features, list) else quality.features

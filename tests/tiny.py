@@ -16,8 +16,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 FAMILIES = ["marian", "marian-separate", "t5", "flan-t5", "m2m100", "nllb", "bart", "mbart50", "mbart"]
 WORDS = {
-    "en": ["the dog|the cat|a child|the woman|a farmer", "sees|finds|paints|likes", "the house|a tree|the boat|a flower",
-           "today|often|again|outside|"],
+    "en": ["the dog|the cat|a child|the woman|a farmer", "sees|finds|paints|likes",
+           "the house|a tree|the boat|a flower", "today|often|again|outside|"],
     "de": ["der Hund|die Katze|ein Kind|die Frau|ein Bauer", "sieht|findet|malt|mag",
            "das Haus|einen Baum|das Boot|eine Blüte", "heute|oft|wieder|draußen|"],
     "fr": ["le chien|le chat|un enfant|la femme|un fermier", "voit|trouve|peint|aime",

@@ -36,9 +36,8 @@ def run(options: argparse.Namespace) -> int:
         )
     else:
         search = "greedy" if options.num_beams == 1 else f"beam {options.num_beams}"
-        print(
-            f"BLEU {scores['bleu']:.2f}  {scores['bleu_signature']}\nchrF {scores['chrf']:.2f}  {scores['chrf_signature']}"
-        )
+        for title, name in (("BLEU", "bleu"), ("chrF", "chrf")):
+            print(f"{title} {scores[name]:.2f}  {scores[f'{name}_signature']}")
         print(f"{scores['sentences']} sentences, {direction.pair}, {search}; {scores['at_limit']} reach {limit} tokens")
     if options.output:
         write_text(

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from typing import Any
 
 from hf_ka.cli import training
 
@@ -36,7 +37,12 @@ def run(options: argparse.Namespace) -> int:
     for one in (one for one in found if one.coverage is not None and not options.json):
         teacher = next(teacher for teacher in teachers if teacher.name == one.teacher)
         source, target = split_pair(one.pairs[0])
-        settings = {"source_lang": source, "target_lang": target, "prefix": args.prefix, "alpha": args.alpha}
+        settings: dict[str, Any] = {
+            "source_lang": source,
+            "target_lang": target,
+            "prefix": args.prefix,
+            "alpha": args.alpha,
+        }
         for pair in {**(train or {}), **(dev or {})}[one.pairs[0]][: options.tokens or 0]["translation"]:
             print("", view_tokens(options.student, teacher, pair[source], pair[target], **settings), sep="\n")
     return training.PARTLY_FAILED if any(one.verdict == "failed" for one in found) else 0

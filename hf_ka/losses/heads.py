@@ -47,7 +47,7 @@ class Head:
         return len(self.weight)
 
     def log_probs(self, states: Tensor, contexts: Tensor | None, out: Tensor, buffers: Buffers) -> Tensor:
-        logits = buffers.take("scratch", *out.shape, out.device)
+        logits = buffers.take("scratch", len(out), out.shape[1], out.device)
         states = states.to(self.weight.dtype)
         if self.weight.dtype == logits.dtype:
             torch.mm(states, self.weight.T, out=logits)

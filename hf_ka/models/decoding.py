@@ -61,7 +61,7 @@ def _greedy(model: Any, sources: Tensor, mask: Tensor, limit: int, start: dict[s
     banned = [words[0] for words in settings.bad_words_ids or [] if words != [end]] + (settings.suppress_tokens or [])
     memory = model.get_encoder()(input_ids=sources, attention_mask=mask)[0]
     output = sources.new_full((len(sources), limit), end)
-    output[:, 0] = decoder_start(model.config) if first is None else first
+    output[:, 0] = (decoder_start(model.config) or 0) if first is None else first
     rows = torch.arange(len(sources), device=sources.device)
     done, cache = torch.zeros_like(rows, dtype=torch.bool), None
     for step in range(1, limit):

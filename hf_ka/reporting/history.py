@@ -16,7 +16,7 @@ FILENAME = "history.json"
 
 @dataclass
 class Stage:
-    """`dev` and `test` are the candidate's scores, kept or not; None if it was never trained or there is no such set."""
+    """`dev` and `test` are the candidate's scores, kept or not; None if it was not trained or the set is absent."""
 
     index: int
     kind: str  # initial, adapt, teacher, surgery or extend

@@ -76,7 +76,7 @@ def own_copy(args: TrainingArguments | None) -> KATrainingArguments:
         raise HfKaError(SHARDING)
     # Fields that `args` lacks fall back on the class's defaults.
     ours = KATrainingArguments.__new__(KATrainingArguments)
-    vars(ours).update(vars(args))
+    ours.__dict__.update(vars(args))
     return ours
 
 

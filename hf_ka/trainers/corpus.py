@@ -41,9 +41,13 @@ def by_pair(data: Any, options: KAOptions) -> dict[str, Dataset]:
     return {pair_name(*languages): load_parallel(data, *languages)}
 
 
+def marks_of(owner: Any) -> dict[str, Any]:
+    """The prefix and codes that the options, or a teacher, ask for."""
+    return {name: getattr(owner, name) for name in ("prefix", "source_code", "target_code")}
+
+
 def student_codec(config: Any, tokenizer: Any, pair: str, options: KAOptions) -> Codec:
-    marks = {"prefix": options.prefix, "source_code": options.source_code, "target_code": options.target_code}
-    return Codec(config, tokenizer, resolve_direction(config, tokenizer, *split_pair(pair), **marks))
+    return Codec(config, tokenizer, resolve_direction(config, tokenizer, *split_pair(pair), **marks_of(options)))
 
 
 def student_codecs(config: Any, tokenizer: Any, pairs: Sequence[str], options: KAOptions) -> dict[str, Codec]:
@@ -101,13 +105,15 @@ class Corpus:
 
     def sample(self, size: int, seed: int) -> "Corpus":
         """Up to `size` rows of each part."""
-        random, parts, taken = np.random.default_rng(seed), [], []
+        random, parts = np.random.default_rng(seed), []
+        taken: list[int] = []
         for part in self.parts:
             chosen = np.sort(random.choice(len(part.rows), min(size, len(part.rows)), replace=False))
             text = None if part.text is None else part.text.select(chosen, keep_in_memory=True)
             parts.append(Part(part.codec, range(len(taken), len(taken) + len(chosen)), text))
             taken += (chosen + part.rows.start).tolist()
-        return Corpus(parts, *(Ragged.of(side[row] for row in taken) for side in (self.sources, self.labels)))
+        sources, labels = (Ragged.of(side[row] for row in taken) for side in (self.sources, self.labels))
+        return Corpus(parts, sources, labels)
 
 
 class CorpusBuilder:

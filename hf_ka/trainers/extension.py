@@ -87,14 +87,15 @@ def extend(
 
 def _record_base(loop: Loop, base: Any, tokenizer: Any, splits: Splits, new_pairs: list[str]) -> None:
     """Score the old pairs before surgery. Its weights are not kept: model/ must never change its vocabulary."""
-    stage, examples = Stage(0, "initial", "reference"), {}
+    stage, translations = Stage(0, "initial", "reference"), []
     for name, texts in (("dev", splits.dev), ("test", splits.test)):
         codecs = student_codecs(base.config, tokenizer, [pair for pair in texts if pair not in new_pairs], loop.args)
         if sets := {pair: EvalSet.of(codec, texts[pair]) for pair, codec in codecs.items()}:
             evaluation = loop.score(base, sets)
             setattr(stage, name, evaluation.scores)
-            examples.setdefault("translations", example_translations(sets, evaluation) if name == "dev" else [])
-    loop.run.commit(stage, None, {"translations": [], "token_views": [], **examples})
+            if name == "dev":
+                translations = example_translations(sets, evaluation)
+    loop.run.commit(stage, None, {"translations": translations, "token_views": []})
 
 
 def _train(loop: Loop, held: Teacher | None, weight: float) -> None:

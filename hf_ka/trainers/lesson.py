@@ -108,7 +108,8 @@ def _digest(*values: Any) -> str:
 
 def _frozen_head(model: Any, device: torch.device) -> Head:
     head = output_head(model)
-    return Head(*(None if t is None else t.detach().to(device, copy=True) for t in (head.weight, head.bias)))
+    bias = None if head.bias is None else head.bias.detach().to(device, copy=True)
+    return Head(head.weight.detach().to(device, copy=True), bias)
 
 
 def own_lesson(model: Any, corpus: Corpus, device: torch.device) -> Lesson:
@@ -155,7 +156,8 @@ def teacher_lesson(translator: Seq2SeqTranslator, corpus: Corpus, student: Any, 
             teaches = not translator.denial(direction)
             for block, source_texts, target_texts in corpus.texts(part):
                 gold = [corpus.labels[row] for row in block]
-                sources = labels = [[] for _ in block]
+                sources: list[list[int]] = [[] for _ in block]
+                labels = sources
                 if teaches:
                     if source_rows is None:
                         sources = translator.codec(direction).encode_sources(source_texts)

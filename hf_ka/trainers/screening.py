@@ -89,8 +89,8 @@ class Screener:
         self._train = {}
         for part in self._sample.parts:
             blocks = list(self._sample.texts(part))
-            sides = ([text for block in blocks for text in block[side]] for side in (1, 2))
-            self._train[part.codec.direction.pair] = EvalSet(part.codec, *sides)
+            sources, references = [s for _, ss, _ in blocks for s in ss], [t for _, _, ts in blocks for t in ts]
+            self._train[part.codec.direction.pair] = EvalSet(part.codec, sources, references)
         self._own: dict[int, list[str]] = {}
 
     def _own_outputs(self, one: EvalSet) -> list[str]:

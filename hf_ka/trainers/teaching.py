@@ -96,7 +96,8 @@ class Teaching:
         translator.prepare(self.corpus)
         if isinstance(translator, Seq2SeqTranslator):
             lesson = teacher_lesson(translator, self.corpus, self._student, self._device)
-        transfer = self.facts["transfer"] = choose_transfer(self._args.transfer, translator, lesson and lesson.coverage)
+        coverage = lesson.coverage if lesson else None
+        transfer = self.facts["transfer"] = choose_transfer(self._args.transfer, translator, coverage)
         if transfer != "token" or monolingual:
             translations = Translations(translator, self._student, self.corpus, self._folder)
             if transfer != "token":
@@ -140,8 +141,8 @@ class Teaching:
         self._teacher, self._previous = self._teacher and stores[0], self._previous and stores[-1]
 
     def guidance(self, rows: np.ndarray) -> Guidance:
-        teacher, previous = (source and source.target(rows, self._device) for source in (self._teacher, self._previous))
-        return Guidance(teacher, previous, self._lesson and self._lesson.covered(rows, self._device))
+        teacher, previous = (s.target(rows, self._device) if s else None for s in (self._teacher, self._previous))
+        return Guidance(teacher, previous, self._lesson.covered(rows, self._device) if self._lesson else None)
 
     def close(self) -> None:
         self._teacher = self._previous = self._lesson = None

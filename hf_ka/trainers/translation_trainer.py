@@ -45,6 +45,12 @@ class _KeepTokenIds(TrainerCallback):
 
 
 class TranslationTrainer(Seq2SeqTrainer):
+    model: Any
+    model_init: Any
+    processing_class: Any
+    state: Any
+    control: Any
+
     def __init__(self, model: Any, args: Any, data_collator: Any, *more: Any, **kwargs: Any) -> None:
         # Kept out of `args`: the Trainer would pickle the token, create the repository now, and upload everything.
         self._hub_token, self._pushes = args.hub_token, args.push_to_hub
@@ -66,7 +72,7 @@ class TranslationTrainer(Seq2SeqTrainer):
 
     def train(self, *more: Any, **kwargs: Any) -> Any:
         # The model is made already, and the store was filled from that one.
-        model_init, self.model_init = self.model_init, None  # type: ignore[has-type]
+        model_init, self.model_init = self.model_init, None
         try:
             return super().train(*more, **kwargs)
         finally:
@@ -134,7 +140,7 @@ class TranslationTrainer(Seq2SeqTrainer):
     def _report(self, values: dict[str, float], prefix: str) -> dict[str, float]:
         metrics = {f"{prefix}_{name}": value for name, value in values.items()}
         self.log(metrics)
-        self.control: Any = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
 
     def _evaluate_text(self, data: Any, settings: dict[str, Any]) -> dict[str, float]:

@@ -14,7 +14,7 @@ from hf_ka.models.codec import Codec
 from hf_ka.models.decoding import generation_limit, translate
 from hf_ka.models.directions import Direction, UnknownPair, resolve_direction
 from hf_ka.models.prompting import complete
-from hf_ka.trainers.corpus import Corpus
+from hf_ka.trainers.corpus import Corpus, marks_of
 
 if TYPE_CHECKING:
     from hf_ka.trainers.teacher import Teacher
@@ -59,9 +59,8 @@ class Seq2SeqTranslator(Translator):
         if not direction.source_lang and teacher.prefix is not None:
             return Codec(config, self.tokenizer, Direction("", "", teacher.prefix))
         self._need_languages(direction)
-        marks = {"prefix": teacher.prefix, "source_code": teacher.source_code, "target_code": teacher.target_code}
         languages = direction.source_lang, direction.target_lang
-        own = resolve_direction(config, self.tokenizer, *languages, **marks, check=teacher.pairs is None)
+        own = resolve_direction(config, self.tokenizer, *languages, **marks_of(teacher), check=teacher.pairs is None)
         return Codec(config, self.tokenizer, own)
 
     def denial(self, direction: Direction) -> str | None:

@@ -31,7 +31,8 @@ assert not {{"torch", "transformers", "datasets"}} & set(sys.modules)
 
 def test_accumulate_evaluate_translate(tmp_path, zoo, capsys, monkeypatch):
     run = str(tmp_path / "run")
-    config = f"student: {zoo.student}\nalpha: 0.3\nk-a: 2\nadapt: false\nweight_decay: 1e-2\nteacher:\n  - model: {zoo.good}\n    name: good\n"
+    config = f"student: {zoo.student}\nalpha: 0.3\nk-a: 2\nadapt: false\nweight_decay: 1e-2\n"
+    config += f"teacher:\n  - model: {zoo.good}\n    name: good\n"
     (tmp_path / "run.yaml").write_bytes(config.replace("\n", "\r\n").encode("utf-16"))
     words = ["accumulate", "--config", str(tmp_path / "run.yaml"), "--alpha", "0.2", "--output_dir", run]
     assert main([*words, *write_corpora(tmp_path), *SHORT]) == 0
