@@ -7,7 +7,6 @@ from typing import Any
 from transformers import Seq2SeqTrainingArguments, TrainingArguments
 
 from hf_ka.errors import HfKaError
-from hf_ka.metrics import quality_name
 from hf_ka.models.states import default_learning_rate
 from hf_ka.trainers.options import KAOptions
 
@@ -50,9 +49,6 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
         if self.learning_rate is not None and not self.learning_rate >= 0:
             raise HfKaError(f"learning_rate must be at least 0, not {self.learning_rate}.")
         super().__post_init__()
-
-    def to_dict(self) -> dict[str, Any]:
-        return {**super().to_dict(), "metric": quality_name(self.metric)}  # loggers write this as JSON
 
     def decisive_settings(self) -> dict[str, Any]:
         ours = [option.name for option in fields(KAOptions) if option.name not in _INCIDENTAL]
