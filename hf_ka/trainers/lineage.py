@@ -7,7 +7,6 @@ from typing import Any
 
 from hf_ka.errors import HfKaError
 from hf_ka.languages import pair_name
-from hf_ka.metrics import quality_name
 from hf_ka.models.decoding import generation_limit
 from hf_ka.models.loading import hub_revision, license_of, optional_file
 from hf_ka.reporting.history import FILENAME, History, Stage
@@ -56,7 +55,7 @@ def single_stage_history(trainer: Any) -> History:
     return History(
         student=describe_student(model),
         directions={pair: asdict(codec.direction) for pair, codec in codecs.items()},
-        metric=quality_name(args.metric),
+        metric=args.metric,
         decoding={"num_beams": args.generation_num_beams or 1, "max_length": limit},
         stages=stages,
         lineage=inherited_history(model).as_lineage(),
