@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 from hf_ka.errors import HfKaError
+from hf_ka.reporting.history import History
 
 FORMAT_VERSION = 1
 
@@ -56,6 +58,16 @@ class EVSReport:
             raise HfKaError(f"This report has format {version}, and hf-ka reads {FORMAT_VERSION}. Upgrade hf-ka.")
         languages = [LanguageReport(**_known(LanguageReport, row)) for row in saved["languages"]]
         return cls(**{**_known(cls, saved), "languages": languages})
+
+    def write_html(self, path: Path) -> None:
+        from hf_ka.reporting.page import write_report
+
+        write_report(path, History("extension", vocabulary=self.to_dict()), {})
+
+    def _repr_html_(self) -> str:
+        from hf_ka.reporting.page import render_fragment
+
+        return render_fragment(History("extension", vocabulary=self.to_dict()), {})
 
     def __str__(self) -> str:
         rows = [("language", "side", "", "sentences", "<unk>", "tokens a sentence", "entropy, bits", "same ids")]

@@ -58,7 +58,7 @@ def substitute_vocabulary(
         new_vocab_size: The size of the vocabulary trained on the new languages, from which pieces are chosen.
         init: A new row starts as the mean of the old pieces that spell it ("spelling"), or at random ("gaussian").
         language_codes: For M2M100, NLLB and mBART, the code that a new language takes, as `{"kl": "zu"}`.
-        output_dir: An absent or empty folder in which to save the model, the tokenizer and `evs_report.json`.
+        output_dir: An absent or empty folder for the model, the tokenizer, `evs_report.json` and `report.html`.
         seed: The same seed and inputs give the same bytes.
     """
     check_request(old, new, strategy, max_swaps, new_vocab_size, init, output_dir)
@@ -107,6 +107,7 @@ def substitute_vocabulary(
         with atomic(Path(output_dir).expanduser().resolve()) as draft:
             save_model(new_model, new_tokenizer, draft)
             write_json(draft / REPORT_FILE, report.to_dict())
+            report.write_html(draft / "report.html")
     return new_model, new_tokenizer, report
 
 

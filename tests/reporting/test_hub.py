@@ -110,12 +110,14 @@ def test_the_command_line_pushes_after_each_kept_stage(hub, tmp_path, trained):
 
 def test_the_trainer_pushes_a_clean_export_and_can_push_again(hub, tmp_path, trained):
     args = arguments(tmp_path / "out", push_to_hub=True, hub_token=TOKEN, hub_model_id="me/one", save_steps=1, **QUICK)
+    args.metric = lambda hypotheses, references: 1.0
     trainer = KATrainer(save_tiny(tmp_path / "base"), args, teacher=Teacher(trained), **DATA)
     trainer.train()
     assert not hub.repos
     trainer.save_model()
     repo = hub.repos["me/one"]
     assert set(repo.files()) == PUBLISHED and history_in(repo).accepted_teachers() == 1
+    assert history_in(repo).metric == "<lambda>"
     assert trainer.push_to_hub() == f"{hub.url}/me/one" and len(repo.messages) == 1
     trainer.train()
     trainer.push_to_hub("Train on")

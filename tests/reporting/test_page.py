@@ -7,9 +7,10 @@ import matplotlib
 import pytest
 from matplotlib.figure import Figure
 
-from hf_ka.reporting.history import History
+from hf_ka import substitute_vocabulary
 from hf_ka.reporting.page import render_fragment, write_report
 from tests.reporting import samples
+from tests.tiny import pairs, save_tiny
 
 
 class Page(HTMLParser):
@@ -95,6 +96,10 @@ def test_the_fragment_leaves_the_notebook_alone():
     assert not [one for one in gc.get_objects() if type(one) is Figure]
 
 
-def test_a_surgery_alone_has_no_stages():
-    page = Page(render_fragment(History("extension", vocabulary=samples.VOCABULARY), {}))
-    assert "acme/base" in page.text and "Stages" not in page.text and len(page.plots) == 3
+def test_a_surgery_alone_leaves_a_page_and_displays_in_a_notebook(tmp_path):
+    base = save_tiny(tmp_path / "base")
+    *_, report = substitute_vocabulary(base, new={"en-ru": pairs(target="ru")}, output_dir=tmp_path / "out")
+    assert report._repr_html_() in (html := (tmp_path / "out" / "report.html").read_text("utf-8"))
+    page = Page(html)
+    assert f"Pieces added{report.added}" in page.text and base in page.text and "Stages" not in page.text
+    assert "ru" in page.plots["Share of <unk>"]
