@@ -4,6 +4,7 @@ With c the slope of the weighted CKD term and u the store's weight, the gradient
 `(p - gold) + c (p - q) + u (p - d)`. So one pass over chunks of tokens gives the loss and both gradients.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 
 from hf_ka.losses.heads import Buffers, Head, chunk_rows
-from hf_ka.losses.targets import Target
+from hf_ka.losses.targets import Comparison, Target
 from hf_ka.losses.weights import Weights
 
 # Sums over tokens, in this order, in the second result of `chunked_loss`.
@@ -25,6 +26,23 @@ class Guidance:
     teacher: Target | None = None
     previous: Target | None = None
     covered: Tensor | None = None
+    sentences: Tensor | None = None  # each token's sentence, for a detector that judges whole ones
+    negatives: Sequence[Target] = ()  # learned against in the teacher's place
+
+
+def _contrast(
+    teacher: Comparison, negatives: Sequence[Comparison], verdicts: Tensor, weights: Weights, terms: Tensor
+) -> list[tuple[Comparison, Tensor]]:
+    """Write Eq. 7 into `terms`, and return its slope with respect to each KL in it."""
+    terms[5] = verdicts > 0
+    terms[1] = weights.k_a * teacher.kl * terms[5]
+    slopes, share = [(teacher, weights.k_a * terms[5])], (verdicts < 0) / max(len(negatives), 1)
+    for negative in negatives or [teacher]:
+        loss, slope = weights.hinge(negative.kl)
+        terms[1] += loss * share
+        terms[6] += (slope < 0) * share
+        slopes.append((negative, slope * share))
+    return slopes if negatives else [(teacher, slopes[0][1] + slopes[1][1])]
 
 
 def _chunk(
@@ -41,11 +59,10 @@ def _chunk(
     pulls = []
     if guidance.teacher is not None:
         teacher = guidance.teacher.compare(at, log_p, p, gold, buffers, "teacher")
-        loss, slope = weights.contrast(teacher.kl, teacher.beneficial)
-        covered = terms[3] if guidance.covered is None else guidance.covered[at]
-        terms[1], terms[4] = loss * covered, covered
-        terms[5], terms[6] = teacher.beneficial * covered, (slope < 0) * covered
-        pulls.append((teacher, weights.teacher * slope * covered))
+        terms[4] = 1 if guidance.covered is None else guidance.covered[at]
+        verdicts = weights.detector.verdicts(teacher, terms[4], guidance.sentences)
+        noise = [one.compare(at, log_p, p, gold, buffers, "noise") for one in guidance.negatives]
+        pulls += [(one, weights.teacher * slope) for one, slope in _contrast(teacher, noise, verdicts, weights, terms)]
     if guidance.previous is not None:
         previous = guidance.previous.compare(at, log_p, p, gold, buffers, "previous")
         terms[2] = previous.kl
@@ -123,6 +140,8 @@ def chunked_loss(
     )
     dense = any(target is not None and target.dense for target in (guidance.teacher, guidance.previous))
     chunk = chunk or chunk_rows(head.columns, hidden.device, dense)
+    if guidance.sentences is not None or guidance.negatives:  # these look across tokens
+        chunk = max(len(hidden), 1)
     # Equal chunks, so that the last is no sliver.
     chunk = -(-len(hidden) // -(-len(hidden) // chunk)) if len(hidden) else 1
     with torch.autocast(kind, enabled=False):

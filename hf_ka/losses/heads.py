@@ -46,6 +46,10 @@ class Head:
     def columns(self) -> int:
         return len(self.weight)
 
+    @property
+    def width(self) -> int:
+        return self.weight.shape[1]
+
     def log_probs(self, states: Tensor, contexts: Tensor | None, out: Tensor, buffers: Buffers) -> Tensor:
         logits = buffers.take("scratch", len(out), out.shape[1], out.device)
         states = states.to(self.weight.dtype)
@@ -65,6 +69,27 @@ class Head:
         return Head(self.weight[taken].masked_fill(missing[:, None], 0), bias.masked_fill(missing, -1e4))
 
 
+@dataclass(frozen=True)
+class Logits:
+    """In place of a head, for a model that shows only its logits: they are its states."""
+
+    width: int
+    rows: Tensor | None = None
+
+    @property
+    def columns(self) -> int:
+        return self.width if self.rows is None else len(self.rows)
+
+    def log_probs(self, states: Tensor, contexts: Tensor | None, out: Tensor, buffers: Buffers) -> Tensor:
+        if self.rows is not None:
+            rows = self.rows.to(states.device)
+            states = states[:, rows.clamp(min=0)].masked_fill(rows < 0, -1e4)
+        return torch.log_softmax(states, 1, out=out)
+
+    def reordered(self, rows: Tensor) -> "Logits":
+        return Logits(self.width, rows)
+
+
 def sum_into_buckets(probs: Tensor, buckets: Tensor, out: Tensor) -> Tensor:
     return out.zero_().scatter_add_(1, buckets.expand(len(probs), -1), probs)
 
@@ -77,7 +102,7 @@ class BucketHead:
     what has been written count: `pieces[offsets[c]:offsets[c + 1]]`, in the buckets of what is left of them.
     """
 
-    head: Head
+    head: Reader
     buckets: Tensor
     columns: int
     offsets: Tensor

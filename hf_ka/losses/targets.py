@@ -16,13 +16,30 @@ from hf_ka.losses.heads import TINY, Buffers, Reader, sum_into_buckets
 _LEAST_REST = 1e-5
 
 
+class Outlook(NamedTuple):
+    """Whether each side's first choice is the gold token, and by how much the student's entropy is the higher."""
+
+    teacher_right: Tensor
+    student_right: Tensor
+    entropy_gap: Tensor
+
+
+def _entropy(probs: Tensor) -> Tensor:
+    return -torch.xlogy(probs, probs).sum(1)
+
+
+def outlook_of(q: Tensor, p: Tensor, gold: Tensor) -> Outlook:
+    return Outlook(q.argmax(1) == gold[:, 0], p.argmax(1) == gold[:, 0], _entropy(p) - _entropy(q))
+
+
 class Comparison(NamedTuple):
     """The gradient of the KL with respect to the student's logits is `p * scale`, less what `pull` subtracts."""
 
     kl: Tensor
-    beneficial: Tensor
+    lead: Tensor  # log q[gold] - log p[gold]
     scale: Tensor | float
     pull: Callable[[Tensor, Tensor], None]  # (gradient, each token's coefficient), in place
+    outlook: Callable[[], Outlook]  # costs passes over the vocabulary, and few detectors ask
 
 
 class Target(Protocol):
@@ -30,6 +47,17 @@ class Target(Protocol):
     def dense(self) -> bool: ...
 
     def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison: ...
+
+
+def compare_whole(log_q: Tensor, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers) -> Comparison:
+    """Overwrites `log_q`."""
+    gap = torch.sub(log_q, log_p, out=buffers.take("scratch", len(p), p.shape[1], p.device))
+    lead, q = gap.gather(1, gold).squeeze(1), log_q.exp_()
+
+    def pull(gradient: Tensor, coefficient: Tensor) -> None:
+        gradient.addcmul_(q, coefficient[:, None], value=-1)
+
+    return Comparison(gap.mul_(q).sum(1), lead, 1.0, pull, lambda: outlook_of(q, p, gold))
 
 
 @dataclass(frozen=True)
@@ -47,15 +75,7 @@ class Dense:
         return self.reader.log_probs(states, contexts, out, buffers)
 
     def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison:
-        log_q = self.log_probs(at, buffers, name)
-        beneficial = (log_q.gather(1, gold) >= log_p.gather(1, gold)).squeeze(1)
-        gap = torch.sub(log_q, log_p, out=buffers.take("scratch", len(p), p.shape[1], p.device))
-        q = log_q.exp_()
-
-        def pull(gradient: Tensor, coefficient: Tensor) -> None:
-            gradient.addcmul_(q, coefficient[:, None], value=-1)
-
-        return Comparison(gap.mul_(q).sum(1), beneficial, 1.0, pull)
+        return compare_whole(self.log_probs(at, buffers, name), log_p, p, gold, buffers)
 
 
 @dataclass(frozen=True)
@@ -90,7 +110,13 @@ class Compact:
         def pull(gradient: Tensor, coefficient: Tensor) -> None:
             gradient.scatter_add_(1, ids, coefficient[:, None] * (ratio[:, None] * top - q))
 
-        return Comparison(kl, self.gold_log_prob[at] >= log_top[:, 0], 1 - ratio, pull)
+        def outlook() -> Outlook:
+            # Like with like: each side's entropy over its own likeliest entries, and the rest as one outcome.
+            own = torch.cat([top[:, :1], p.scatter(1, gold, 0).topk(ids.shape[1] - 1).values], 1)
+            theirs, ours = (torch.cat([s, (1 - s.sum(1, keepdim=True)).clamp(min=0)], 1) for s in (q, own))
+            return Outlook(q.argmax(1) == 0, own.argmax(1) == 0, _entropy(ours) - _entropy(theirs))
+
+        return Comparison(kl, self.gold_log_prob[at] - log_top[:, 0], 1 - ratio, pull, outlook)
 
 
 def _top(values: Tensor, k: int, block: int = 32) -> tuple[Tensor, Tensor]:

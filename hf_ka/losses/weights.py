@@ -1,10 +1,11 @@
-"""The weights of Eq. 10, and what the gate makes of each token."""
+"""The weights of Eq. 10."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-import torch
 from torch import Tensor
+
+from hf_ka.losses.detectors import Detector
 
 DECAY = 0.999
 
@@ -29,12 +30,9 @@ class Weights:
     k_a: float = 1.0
     k_b: float = 1.0
     label_smoothing: float = 0.0
-    gated: bool = True  # without the gate every token counts as beneficial, which is plain distillation
+    detector: Detector = field(default_factory=Detector)
 
-    def contrast(self, kl: Tensor, beneficial: Tensor) -> tuple[Tensor, Tensor]:
-        """Each token's CKD loss (Eq. 7), and that loss's slope with respect to the KL."""
-        if not self.gated:
-            return self.k_a * kl, torch.full_like(kl, self.k_a)
-        hinge = (self.alpha - kl).clamp(min=0)
-        loss = torch.where(beneficial, self.k_a * kl, self.k_b * hinge)
-        return loss, torch.where(beneficial, self.k_a, -self.k_b * (hinge > 0).to(kl.dtype))
+    def hinge(self, kl: Tensor) -> tuple[Tensor, Tensor]:
+        """Eq. 7 on a token that is learned against, and that loss's slope with respect to the KL."""
+        gap = (self.alpha - kl).clamp(min=0)
+        return self.k_b * gap, -self.k_b * (gap > 0).to(kl.dtype)

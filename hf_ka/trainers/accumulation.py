@@ -21,12 +21,12 @@ from hf_ka.trainers.guard import Guard, pair_scores
 from hf_ka.trainers.inputs import Inputs, load_student, read_splits, teacher_list
 from hf_ka.trainers.lineage import describe_student, inherited_history
 from hf_ka.trainers.loop import Loop, Result, release_memory
-from hf_ka.trainers.options import METHODS
+from hf_ka.trainers.methods import METHODS
 from hf_ka.trainers.run_folder import RunFolder
 from hf_ka.trainers.screening import Screener, Screening, screen_all
 from hf_ka.trainers.stage import train_candidate
 from hf_ka.trainers.teacher import Teacher, blamed_on
-from hf_ka.trainers.teaching import choose_transfer, loss_weights
+from hf_ka.trainers.teaching import Extras, choose_transfer, loss_weights
 from hf_ka.trainers.token_view import token_view
 from hf_ka.trainers.translators import FileTranslator, Seq2SeqTranslator, Translator
 
@@ -211,7 +211,7 @@ class _Stages(Loop):
             guard.merit,
             title=f"Stage {stage.index}: {stage.label}",
             teacher=teacher,
-            monolingual=(self._unlabelled, list(leads)) if leads else None,
+            extras=Extras(self._unlabelled, list(leads)),
             lora=self._lora,
         )
         # Merging adapters rounds the weights, so the merged model is scored afresh.
@@ -223,7 +223,7 @@ class _Stages(Loop):
         else:
             stage.reason = f"{guard.praise(pair_scores(dev.scores))} {candidate.problem}".strip()
         stage.settings = {"method": args.method if teacher else "finetune", **candidate.facts}
-        if teacher and METHODS[args.method].gated:
+        if teacher and METHODS[args.method].detector != "trivial":
             stage.settings |= {name: getattr(args, name) for name in ("alpha", "k_a", "k_b", "min_ratio")}
         stage.steps, stage.log, stage.seconds = candidate.steps, candidate.log, round(time.monotonic() - started, 1)
         self.record(stage, candidate.model, dev, views)

@@ -17,7 +17,10 @@ _DECISIVE = (
     *("adam_beta1", "adam_beta2", "adam_epsilon", "label_smoothing_factor", "neftune_noise_alpha", "seed", "data_seed"),
     *("eval_steps", "generation_num_beams", "generation_max_length"),
 )
-_INCIDENTAL = ("source_lang", "target_lang", "store", "metric", "order_teachers", "trust_remote_code")
+_INCIDENTAL = (
+    *("source_lang", "target_lang", "store", "store_dir", "metric", "order_teachers", "control"),
+    "trust_remote_code",
+)
 
 
 @dataclass

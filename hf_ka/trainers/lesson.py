@@ -11,9 +11,11 @@ from torch import Tensor
 
 from hf_ka.data.ragged import Ragged, RaggedWriter
 from hf_ka.errors import TeacherError
-from hf_ka.losses.heads import BucketHead, Head, Reader
+from hf_ka.losses.heads import BucketHead, Head, Logits, Reader
 from hf_ka.losses.targets import Bucketed, Dense, Target
+from hf_ka.losses.variants import Inverse
 from hf_ka.models.codec import IGNORE, decoder_start, max_positions
+from hf_ka.models.modules import WrappedModule
 from hf_ka.models.states import final_states, frozen, output_head
 from hf_ka.progress import progress
 from hf_ka.tokenization.alignment import UNCOVERED, align
@@ -32,6 +34,7 @@ class Lesson:
 
     name: str
     model: Any
+    shape: tuple[int, int]  # the rows of its output layer, and the width of its states
     reader: Reader | None
     corpus: Corpus
     sources: Ragged
@@ -60,13 +63,13 @@ class Lesson:
         """The model's final state for each of the student's tokens in `rows`; zeros where it has none."""
         lengths, usable = self.corpus.labels.lengths[rows], self.usable[rows]
         read, config = rows[usable], self.model.config
-        states = torch.zeros(int(lengths.sum()), output_head(self.model).weight.shape[1], device=device)
+        states = torch.zeros(int(lengths.sum()), self.shape[1], device=device)
         if len(read):
             batch = pad_batch(self.sources, self.labels, read, decoder_start(config), config.pad_token_id)
             real = batch.pop("labels") != IGNORE
             with frozen(self.model):
                 inputs = {name: value.to(self.model.device) for name, value in batch.items()}
-                hidden = final_states(self.model, self.model, **inputs).to(device)
+                hidden = _states(self.model, inputs).to(device)
             if self.positions is None:
                 picked = hidden[real]
             else:
@@ -86,14 +89,17 @@ class Lesson:
         contexts = None if self.contexts is None else torch.from_numpy(self.contexts.flat(rows)).to(states.device)
         return Dense(self.reader, states, contexts)
 
-    def for_student(self, target: Target) -> Target:
+    def for_student(self, target: Target, inverse: bool) -> Target:
+        if inverse:
+            assert isinstance(target, Dense)
+            target = Inverse(target)
         return target if self.buckets is None else Bucketed(target, self.buckets, len(self.anchors))
 
-    def target(self, rows: np.ndarray, device: torch.device) -> Target:
+    def target(self, rows: np.ndarray, device: torch.device, inverse: bool = False) -> Target:
         states = self.states(rows, device)
         if ranks.world() == 1:  # one process of several must not stop alone; all will see the loss go NaN
             self.check(states)
-        return self.for_student(self.dense(rows, states))
+        return self.for_student(self.dense(rows, states), inverse)
 
     def digest(self) -> str:
         """A hash of the ids that go in and of what is read off; the weights are hashed apart."""
@@ -106,7 +112,13 @@ def _digest(*values: Any) -> str:
     return hashlib.sha256(b"|".join(parts)).hexdigest()[:32]
 
 
-def _frozen_head(model: Any, device: torch.device) -> Head:
+def _states(model: Any, inputs: dict[str, Tensor]) -> Tensor:
+    return model(**inputs).clamp(min=-1e4) if isinstance(model, WrappedModule) else final_states(model, model, **inputs)
+
+
+def _frozen_head(model: Any, device: torch.device) -> Head | Logits:
+    if isinstance(model, WrappedModule):
+        return Logits(model.columns)
     head = output_head(model)
     bias = None if head.bias is None else head.bias.detach().to(device, copy=True)
     return Head(head.weight.detach().to(device, copy=True), bias)
@@ -114,8 +126,8 @@ def _frozen_head(model: Any, device: torch.device) -> Head:
 
 def own_lesson(model: Any, corpus: Corpus, device: torch.device) -> Lesson:
     """The student's own reading, for the store term."""
-    usable = np.ones(len(corpus), dtype=bool)
-    return Lesson("The student", model, _frozen_head(model, device), corpus, corpus.sources, corpus.labels, usable)
+    usable, head = np.ones(len(corpus), dtype=bool), _frozen_head(model, device)
+    return Lesson("The student", model, (head.columns, head.width), head, corpus, corpus.sources, corpus.labels, usable)
 
 
 def _segments_alike(translator: Seq2SeqTranslator, corpus: Corpus, rows: np.ndarray) -> bool:
@@ -179,7 +191,7 @@ def teacher_lesson(translator: Seq2SeqTranslator, corpus: Corpus, student: Any, 
                     writer.extend(column)
                 bar.update(len(block))
     read_sources, read_labels, positions, contexts = (writer.finish() for writer in writers)
-    lesson = Lesson(name, translator.model, head, corpus, read_sources, read_labels, usable)
+    lesson = Lesson(name, translator.model, (head.columns, head.width), head, corpus, read_sources, read_labels, usable)
     lesson.shuffle, lesson.too_long = translator.teacher.shuffle, int((offered & ~usable).sum())
     tokens = max(int(corpus.labels.lengths[offered].sum()), 1)
     if buckets is None:

@@ -2,22 +2,10 @@
 
 import math
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import Any
 
 from hf_ka.errors import HfKaError
-
-
-class Method(NamedTuple):
-    teacher: bool  # learns from the teacher at all
-    gated: bool  # only where the teacher is better, and discards updates below the ratio r
-    store: bool  # holds on to the earlier student
-
-
-METHODS = {
-    "ckd": Method(teacher=True, gated=True, store=True),
-    "kd": Method(teacher=True, gated=False, store=False),
-    "finetune": Method(teacher=False, gated=False, store=False),
-}
+from hf_ka.trainers.methods import AUTO, DETECTORS, DIVERGENCES, METHODS, NEGATIVES, SOURCES
 
 
 def _option(default: Any, text: str, **limits: Any) -> Any:
@@ -27,8 +15,9 @@ def _option(default: Any, text: str, **limits: Any) -> Any:
 # argparse must not see the limits, and HfArgumentParser hands it every key of a field's metadata.
 _AT_LEAST = {
     **dict.fromkeys(("alpha", "k_a", "k_b", "min_ratio", "teacher_weight", "store_weight"), 0),
-    **dict.fromkeys(("delta", "tolerance", "accepted_teachers"), 0),
+    **dict.fromkeys(("delta", "tolerance", "accepted_teachers", "splices"), 0),
     **dict.fromkeys(("max_tokens", "max_train_length", "sampling_temperature", "patience", "lora_rank"), 1),
+    "noise_samples": 1,
     "screen_size": 8,
 }
 
@@ -41,7 +30,11 @@ class KAOptions:
     source_code: str | None = _option(None, "The student's source language code, where several would fit.")
     target_code: str | None = _option(None, "The student's target language code, such as zho_Hant.")
 
-    method: str = _option("ckd", "ckd, plain distillation (kd), or no teacher (finetune).", choices=list(METHODS))
+    method: str = _option(
+        "ckd",
+        "The paper's method (ckd), its baselines, no teacher (finetune), or a recipe chosen for each teacher (auto).",
+        choices=[*METHODS, AUTO],
+    )
     alpha: float = _option(0.1, "Margin of the hinge on tokens where the teacher is worse.")
     k_a: float = _option(1.0, "Weight of CKD on beneficial tokens.")
     k_b: float = _option(1.0, "Weight of the hinge on the others.")
@@ -52,7 +45,9 @@ class KAOptions:
         "decaying", "How the teacher's weight follows the stages.", choices=["decaying", "printed", "constant"]
     )
     teacher_weight: float | None = _option(None, "A fixed weight w for the teacher, in place of the schedule.")
-    store_weight: float | None = _option(None, "Weight of the store term. Default: 1 - w for ckd, else 0.")
+    store_weight: float | None = _option(
+        None, "Weight of the store term, or of EWC's penalty. Default: 1 - w where the method has one."
+    )
     accepted_teachers: int | None = _option(None, "Teachers accepted so far. Default: from the student's history.")
     transfer: str = _option(
         "auto",
@@ -60,12 +55,21 @@ class KAOptions:
         "auto: token, unless the teacher gives no logits or aligns badly.",
         choices=["auto", "token", "sequence", "both"],
     )
+    splices: float = _option(0.0, "New sources per training pair, spliced from the old, for the teacher to translate.")
     store: str = _option(
         "auto",
         "Recompute teacher and earlier student each step (live), or keep their hidden states (exact) or top "
         "probabilities (compact) on disk. auto: compact for more than one epoch.",
         choices=["auto", "live", "exact", "compact"],
     )
+    store_dir: str | None = _option(None, "Keep stores and translations here, for other runs to reuse.")
+
+    detector: str | None = _option(None, "The gate. Default: the method's.", choices=list(DETECTORS))
+    divergence: str = _option("kl", "Between teacher and student.", choices=list(DIVERGENCES))
+    negatives: str = _option("teacher", "What is learned against where the teacher is worse.", choices=list(NEGATIVES))
+    noise_samples: int = _option(1, "Random negatives a token.")
+    learn_from: str | None = _option(None, "The models of the CKD term. Default: the method's.", choices=list(SOURCES))
+    store_from: str = _option("student", "The models of the store term.", choices=list(SOURCES))
 
     max_tokens: int | None = _option(None, "Padded tokens a batch. Default: 256 to 4096, by the corpus's size.")
     max_train_length: int = _option(512, "Training pairs with a side of more tokens are dropped and counted.")
@@ -74,6 +78,7 @@ class KAOptions:
 
     adapt: bool = _option(True, "Begin with plain fine-tuning.")
     guard: bool = _option(True, "Keep a stage only if dev rises, and skip flagged teachers.")
+    control: bool = _option(False, "Also train each teacher's stage without it, for as many steps, and compare.")
     metric: str = _option("bleu", "The dev score that decides.", choices=["bleu", "chrf"])
     delta: float = _option(0.0, "A stage is kept only if dev rises by more than this.")
     tolerance: float = _option(0.5, "With several pairs: the most that any one may fall in a kept stage.")
@@ -85,12 +90,19 @@ class KAOptions:
     def check_options(self) -> None:
         for option in fields(KAOptions):
             name, value, choices = option.name, getattr(self, option.name), option.metadata.get("choices")
-            if choices and value not in choices and not (name == "metric" and not isinstance(value, str)):
+            if (
+                choices
+                and value not in (*choices, option.default)
+                and not (name == "metric" and not isinstance(value, str))
+            ):
                 raise HfKaError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
             least = _AT_LEAST.get(name)
             if least is not None and value is not None and not (math.isfinite(value) and value >= least):
                 raise HfKaError(f"{name} must be at least {least}, not {value}.")
-        if self.store_weight is None and METHODS[self.method].store and (self.teacher_weight or 0) > 1:
+        if self.divergence != "kl" and self.store == "compact":
+            raise HfKaError("Inverse KL needs the teacher's whole distribution. Set store to exact or live.")
+        holds = self.method in METHODS and METHODS[self.method].hold
+        if self.store_weight is None and holds and (self.teacher_weight or 0) > 1:
             raise HfKaError("teacher_weight above 1 would make the store's weight negative. Set store_weight too.")
         if (self.source_lang is None) != (self.target_lang is None):
             raise HfKaError("Give both source_lang and target_lang.")

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,12 @@ from hf_ka.models.loading import weights_digest
 from hf_ka.progress import progress
 from hf_ka.trainers import ranks
 from hf_ka.trainers.corpus import Corpus, CorpusBuilder, Part
+from hf_ka.trainers.splicing import splice
 from hf_ka.trainers.translators import Translator
 
 logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
+_BLOCK = 2000
 
 
 def _cached(folder: Path, key: Any, work: Callable[[list[str]], list[str]], texts: list[str]) -> list[str]:
@@ -98,17 +100,27 @@ class Translations:
                     self.counts.update({"better": int(better.sum()), "not better": int((~better).sum())})
                     bar.update(len(sources))
 
-    def add_monolingual(self, texts: Sequence[str] | Dataset, pairs: Sequence[str]) -> None:
-        for part in (part for part in self._parts if part.codec.direction.pair in pairs):
+    def add_unlabelled(self, texts: Dataset | None, splices: float, pairs: Sequence[str] | None) -> None:
+        """The user's monolingual `texts`, and `splices` made-up sources per training pair. `pairs=None` is all."""
+        for part in self._parts:
+            if pairs is not None and part.codec.direction.pair not in pairs:
+                continue
             _, sources, references = next(self._corpus.texts(part))
             usual = sum(map(len, references)) / max(sum(map(len, sources)), 1)
-            for start in progress(range(0, len(texts), 1000), desc="Translating unlabelled text", unit="block"):
-                block = texts[start : start + 1000]
-                sources = block["text"] if isinstance(block, dict) else list(block)
-                for source, output in zip(sources, self._theirs(part, sources), strict=True):
-                    self.counts[(why := flaw(source, output, usual)) or "unlabelled"] += 1
-                    if why is None:
-                        self._pairs[part.rows.start].append((source, output))
+            total = len(texts or ()) + round(splices * len(part.rows))
+            with progress(desc="Translating unlabelled text", total=total, unit="sentence") as bar:
+                for kind, sources in self._unlabelled(part, texts, splices):
+                    for source, output in zip(sources, self._theirs(part, sources), strict=True):
+                        self.counts[(why := flaw(source, output, usual)) or kind] += 1
+                        if why is None:
+                            self._pairs[part.rows.start].append((source, output))
+                    bar.update(len(sources))
+
+    def _unlabelled(self, part: Part, texts: Dataset | None, splices: float) -> Iterator[tuple[str, list[str]]]:
+        for block in texts.iter(_BLOCK) if texts else ():
+            yield "unlabelled", block["text"]
+        for rows, sources, _ in self._corpus.texts(part) if splices else ():
+            yield "spliced", splice(sources, round(splices * len(sources)), seed=rows.start)
 
     def extended_corpus(self, limit: int) -> Corpus:
         builder = CorpusBuilder(self._student.config, limit).add_corpus(self._corpus)

@@ -22,6 +22,7 @@ from hf_ka.trainers.inputs import Inputs
 from hf_ka.trainers.run_folder import RunFolder
 from hf_ka.trainers.scoring import Evaluation
 from hf_ka.trainers.teacher import Teacher
+from hf_ka.trainers.teaching import Extras
 from hf_ka.trainers.trainer import KATrainer
 
 
@@ -57,7 +58,7 @@ def _stage_arguments(args: KATrainingArguments, folder: Path, run: RunFolder, in
         False
     )
     own.metric_for_best_model = "score" if args.metric_for_best_model else None
-    own.greater_is_better = True
+    own.greater_is_better, own.control = True, False
     own.accepted_teachers = (args.accepted_teachers or 0) + run.history.accepted_teachers()
     return own
 
@@ -98,13 +99,14 @@ def train_candidate(
     *,
     title: str,
     teacher: Teacher | None = None,
-    monolingual: tuple[Any, list[str]] | None = None,
+    extras: Extras | None = None,
+    part: str = "",
     lora: Any = None,
 ) -> Candidate:
     """Trains `model` in place. `lora` is a rank or a peft config; the adapters are merged afterwards."""
     index = run.next_index()
-    key = [run.history.best.weights, teacher and teacher.key(), ranks.world(), monolingual and monolingual[1]]
-    folder = run.workspace(index, key)
+    key = [run.history.best.weights, teacher and teacher.key(), ranks.world()]
+    folder = run.workspace(index, key) / part
     own = _stage_arguments(args, folder, run, index)
     set_seed(own.seed)
     model = _with_adapters(model, lora) if lora else model
@@ -112,7 +114,7 @@ def train_candidate(
     with _logged_apart(run, index, args):
         trainer = _StageTrainer(model, own, None, inputs.corpus, None, inputs.tokenizer, teacher=teacher)
         trainer.inputs, trainer.stopping, trainer.max_length = inputs, stopping, run.history.decoding["max_length"]
-        trainer._monolingual = monolingual
+        trainer._extras = extras or Extras()
         for callback in list(trainer.callback_handler.callbacks):
             if isinstance(callback, PrinterCallback | ProgressCallback) or "Notebook" in type(callback).__name__:
                 trainer.remove_callback(callback)

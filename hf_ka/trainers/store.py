@@ -3,7 +3,6 @@
 import hashlib
 import json
 import mmap
-import shutil
 import zlib
 from itertools import pairwise
 from pathlib import Path
@@ -13,7 +12,6 @@ import torch
 
 from hf_ka.data.batching import cut_by_budget
 from hf_ka.data.ragged import spans
-from hf_ka.errors import HfKaError
 from hf_ka.files import atomic
 from hf_ka.losses.heads import Buffers, chunk_rows
 from hf_ka.losses.targets import Compact, Target
@@ -46,7 +44,7 @@ class Store:
     def __init__(self, lesson: Lesson, kind: str, parent: Path) -> None:
         assert lesson.reader is not None
         self.lesson, self.kind = lesson, kind
-        self._record = record_type(kind, lesson.reader.columns, lesson.model.get_output_embeddings().weight.shape[1])
+        self._record = record_type(kind, lesson.reader.columns, lesson.shape[1])
         identity = [FORMAT_VERSION, kind, weights_digest(lesson.model), lesson.digest()]
         self.folder = parent / f"v{FORMAT_VERSION}-{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]}"
         self._lengths = lesson.corpus.labels.lengths
@@ -93,7 +91,7 @@ class Store:
             records["states"] = states.cpu().numpy()
             return records
         dense, gold = self.lesson.dense(rows, states), self.lesson.gold(rows, device)
-        chunk = chunk_rows(self.lesson.model.get_output_embeddings().weight.shape[0], device, dense=True)
+        chunk = chunk_rows(self.lesson.shape[0], device, dense=True)
         for at in (slice(start, start + chunk) for start in range(0, len(states), chunk)):
             top = Compact.of(dense.log_probs(at, buffers, "log q"), gold[at, None], self._record["ids"].shape[0])
             self.lesson.check(top.rest)
@@ -135,26 +133,20 @@ class Store:
                 self._maps[shard].madvise(mmap.MADV_DONTNEED)
         return records
 
-    def target(self, rows: np.ndarray, device: torch.device) -> Target:
+    def target(self, rows: np.ndarray, device: torch.device, inverse: bool = False) -> Target:
         records = self._read(rows)
 
         def column(name: str, dtype: type = np.float32) -> torch.Tensor:
             return torch.from_numpy(records[name].astype(dtype)).to(device, non_blocking=True)
 
         if self.kind == "exact":
-            return self.lesson.for_student(self.lesson.dense(rows, column("states")))
+            return self.lesson.for_student(self.lesson.dense(rows, column("states")), inverse)
         top = Compact(column("gold"), column("ids", np.int64), column("log_probs"), column("rest"))
-        return self.lesson.for_student(top)
+        return self.lesson.for_student(top, inverse)
+
+    def covered(self, rows: np.ndarray, device: torch.device) -> torch.Tensor:
+        return self.lesson.covered(rows, device)
 
     def close(self) -> None:
         while self._maps:
             self._maps.popitem()[1].close()
-
-
-def check_space(folder: Path, needed: int) -> None:
-    free = shutil.disk_usage(folder).free
-    if needed > free:
-        raise HfKaError(
-            f"The distribution store needs {needed / 1e9:.2f} GB in {folder}, and {free / 1e9:.2f} GB are free. "
-            "Make room, or set store to live, which needs no disk."
-        )

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from transformers import PretrainedConfig
 
 from hf_ka.data import corpus_digest
 from hf_ka.errors import HfKaError, TeacherError, first_line
@@ -25,6 +26,7 @@ from hf_ka.models.loading import (
     model_and_tokenizer,
     weights_digest,
 )
+from hf_ka.models.modules import WrappedModule
 from hf_ka.trainers.translators import FileTranslator, PromptedTranslator, Seq2SeqTranslator, Translator
 
 _ADDRESS = ("revision", "prefix", "source_code", "target_code", "pairs", "prompt", "shuffle")
@@ -35,7 +37,8 @@ class Teacher:
     """A frozen teacher.
 
     Args:
-        model: A Hub id, a folder or a model: an encoder-decoder, or a decoder-only language model.
+        model: A Hub id, a folder or a model: an encoder-decoder, a decoder-only language model, or any torch module
+            for which `module(input_ids, attention_mask, decoder_input_ids)` returns logits.
         tokenizer: Needed only for a model that was not loaded from a folder or the Hub.
         revision: A branch, tag or commit on the Hub.
         prefix: Text before each source. Default: the family's rule.
@@ -137,7 +140,9 @@ class Teacher:
 
     def _load(self) -> tuple[Any, Any]:
         if not isinstance(self.model, str):
-            return model_and_tokenizer(self.model, self.tokenizer, self.trust_remote_code)
+            model, tokenizer = model_and_tokenizer(self.model, self.tokenizer, self.trust_remote_code)
+            is_stock = isinstance(getattr(model, "config", None), PretrainedConfig)
+            return model if is_stock else WrappedModule(model, tokenizer), tokenizer
         # Resolved once, so that a branch that moves cannot change the teacher within a run.
         self._commit = self._commit or hub_revision(self.model, self.revision)
         model = load_model(self.model, self._commit, self.trust_remote_code, allow_causal=True).requires_grad_(False)
@@ -154,7 +159,7 @@ class Teacher:
             model, tokenizer = self._load()
         except HfKaError as error:
             raise TeacherError(f"The teacher {self.name} cannot be loaded. {error}") from error
-        home = next(model.parameters()).device
+        home = model.device
         movable = not getattr(model, "hf_device_map", None)
         kind = Seq2SeqTranslator if model.config.is_encoder_decoder else PromptedTranslator
         translator = kind(self, model.to(device) if movable else model, tokenizer)
@@ -162,7 +167,7 @@ class Teacher:
         try:
             yield translator
         finally:
-            if movable and translator.model is self.model:
+            if movable and not isinstance(self.model, str):
                 self.model.to(home)
             freed, translator.model = weakref.ref(translator.model), None
             if freed() not in (None, self.model):  # only cycles are left to hold it

@@ -2,8 +2,9 @@
 
 import copy
 import logging
-import re
-from contextlib import ExitStack, nullcontext
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,30 +12,49 @@ import numpy as np
 import torch
 
 from hf_ka.errors import HfKaError, TeacherError
-from hf_ka.files import remove
 from hf_ka.losses.chunked import Guidance
+from hf_ka.losses.detectors import Detector
+from hf_ka.losses.targets import Target
+from hf_ka.losses.variants import Mixture, Noise
 from hf_ka.losses.weights import SCHEDULES, Weights
 from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.trainers.corpus import Corpus
 from hf_ka.trainers.lesson import Lesson, own_lesson, teacher_lesson
-from hf_ka.trainers.options import METHODS
+from hf_ka.trainers.methods import DETECTORS, METHODS, SOURCES, Method
+from hf_ka.trainers.penalties import FisherPenalty
 from hf_ka.trainers.sequences import Translations
-from hf_ka.trainers.store import COMPACT_BYTES, Store, check_space
+from hf_ka.trainers.shelf import Shelf
+from hf_ka.trainers.store import COMPACT_BYTES, Store
 from hf_ka.trainers.teacher import Teacher, blamed_on
 from hf_ka.trainers.translators import Seq2SeqTranslator, Translator
 
 logger = logging.getLogger(__name__)
 LOW_COVERAGE = 0.5
 _LARGEST_AUTO_STORE = 500e9
-_SCRATCH = re.compile(r"v\d+-[0-9a-f]{32}(\.json)?")
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a stage may draw on beside its teacher and its corpus."""
+
+    unlabelled: Any = None
+    leads: Sequence[str] | None = None  # the pairs in which the teacher may translate without references; None is all
+    teachers: Sequence[Teacher] = ()  # those before this one, oldest first
+    students: Sequence[Teacher] = ()  # those before the one that the stage starts from
+
+
+def method_of(args: KATrainingArguments, has_teacher: bool) -> Method:
+    method = METHODS[args.method if has_teacher else "finetune"]
+    return method._replace(detector=args.detector or method.detector, learn_from=args.learn_from or method.learn_from)
 
 
 def loss_weights(args: KATrainingArguments, has_teacher: bool, accepted: int) -> Weights:
-    method = METHODS[args.method if has_teacher else "finetune"]
+    method = method_of(args, has_teacher)
     w = SCHEDULES[args.lambda_schedule](accepted) if args.teacher_weight is None else args.teacher_weight
-    store = (1 - w) * method.store if args.store_weight is None else args.store_weight
-    return Weights(w * method.teacher, store, args.alpha, args.k_a, args.k_b, args.label_smoothing_factor, method.gated)
+    store = (1 - w) * bool(method.hold) if args.store_weight is None else args.store_weight
+    detector = Detector(*DETECTORS[method.detector])
+    return Weights(w * method.teacher, store, args.alpha, args.k_a, args.k_b, args.label_smoothing_factor, detector)
 
 
 def choose_transfer(wanted: str, translator: Translator, coverage: float | None) -> str:
@@ -49,6 +69,8 @@ def choose_store(args: KATrainingArguments, corpus: Corpus, passes: float) -> st
     """From the run alone, never the machine, so that the same command gives the same weights anywhere."""
     if args.store != "auto":
         return args.store
+    if args.divergence != "kl":
+        return "live"
     size = 2 * COMPACT_BYTES * int(corpus.labels.lengths.sum())
     return "compact" if passes > 1 and size <= _LARGEST_AUTO_STORE else "live"
 
@@ -56,39 +78,62 @@ def choose_store(args: KATrainingArguments, corpus: Corpus, passes: float) -> st
 class Teaching:
     """`prepare` does the slow work; `close` frees the teacher and the files' mappings."""
 
-    def __init__(self, student: Any, corpus: Corpus, args: KATrainingArguments, weights: Weights) -> None:
-        self.corpus, self.weights = corpus, weights
-        self.facts: dict[str, Any] = {"teacher_weight": weights.teacher, "store_weight": weights.store}
-        self._student, self._args, self._device = student, args, args.device
-        self._folder = Path(args.output_dir) / "store"
-        self._teacher: Lesson | Store | None = None
-        self._previous: Lesson | Store | None = None
-        self._lesson: Lesson | None = None
+    def __init__(self, student: Any, corpus: Corpus, args: KATrainingArguments, teacher: Teacher | None) -> None:
+        self.corpus, self.method = corpus, method_of(args, teacher is not None)
+        self.weights = loss_weights(args, teacher is not None, args.accepted_teachers or 0)
+        self.facts: dict[str, Any] = {"teacher_weight": self.weights.teacher, "store_weight": self.weights.store}
+        self.penalty: FisherPenalty | None = None
+        self._student, self._teacher, self._args, self._device = student, teacher, args, args.device
+        self._shelf = Shelf(Path(args.store_dir or Path(args.output_dir) / "store").expanduser(), bool(args.store_dir))
+        self._taught: list[Lesson | Store] = []
+        self._previous: list[Lesson | Store] = []
         self._held = ExitStack()
 
-    def prepare(self, teacher: Teacher | None, kind: str, monolingual: tuple[Any, list[str]] | None = None) -> None:
+    def prepare(self, kind: str, extras: Extras) -> None:
+        """Each model is read in turn. Unless the store is live, it leaves memory before the next one comes."""
+        taught = self._models(self.method.learn_from, extras) if self.weights.teacher else []
+        by_store = self.weights.store and self.method.hold != "fisher"
+        previous = self._models(self._args.store_from, extras) if by_store else []
+        wanted, sources = dict.fromkeys([*taught, *previous]), {}
         # T5 overflows in fp16, so only bf16 speeds up the frozen models.
-        precision = torch.autocast(self._device.type, torch.bfloat16, enabled=self._args.bf16)
-        with ExitStack() as loaded, precision, blamed_on(teacher) if teacher else nullcontext():
-            if teacher is not None:
-                with ranks.together():
-                    translator = loaded.enter_context(teacher.loaded(self._device))
-                self._teacher = self._lesson = self._read_with(translator, monolingual)
-            if self.weights.store:
-                self._previous = own_lesson(self._student, self.corpus, self._device)
-            lessons = [source for source in (self._teacher, self._previous) if isinstance(source, Lesson)]
-            if not lessons:
-                return
-            self.facts["store"] = kind
-            if kind == "live":
-                for lesson in lessons:
-                    if lesson.model is self._student:
-                        lesson.model = copy.deepcopy(self._student).requires_grad_(False)
-                self._held.push(loaded.pop_all())
-            else:
-                self._fill(lessons, kind)
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._args.bf16):
+            # The stage's own teacher comes first, as its translations may add to the corpus.
+            for model in dict.fromkeys([*[self._teacher] * bool(self._teacher), *wanted]):
+                with ExitStack() as loaded:
+                    lesson = self._lesson(model, kind, extras, loaded)
+                    if lesson is None or model not in wanted:
+                        continue
+                    self.facts["store"] = kind
+                    if kind == "live":
+                        sources[model] = lesson
+                        self._held.push(loaded.pop_all())
+                    else:
+                        sources[model] = self._shelf.stock(lesson, kind, self._device, len(wanted) - len(sources) - 1)
+        self._taught, self._previous = ([sources[m] for m in side if m in sources] for side in (taught, previous))
+        if self.weights.store and not by_store:
+            self.penalty = FisherPenalty(self._student, self.corpus, self._args.seed)
 
-    def _read_with(self, translator: Translator, monolingual: tuple[Any, list[str]] | None) -> Lesson | None:
+    def _models(self, name: str, extras: Extras) -> list[Teacher | None]:
+        """None is the student as the stage begins. Where a first stage has no earlier teacher, its own stands in."""
+        teachers = [*extras.teachers, self._teacher] if self._teacher else []
+        students: list[Teacher | None] = [*extras.students, None]
+        return [*teachers[SOURCES[name].teachers], *students[SOURCES[name].students]] or [self._teacher]
+
+    def _lesson(self, model: Teacher | None, kind: str, extras: Extras, loaded: ExitStack) -> Lesson | None:
+        if model is None:
+            student = copy.deepcopy(self._student).requires_grad_(False) if kind == "live" else self._student
+            return own_lesson(student, self.corpus, self._device)
+        loaded.enter_context(blamed_on(model))
+        with ranks.together():
+            translator = loaded.enter_context(model.loaded(self._device))
+        if model is self._teacher:
+            return self._read_with(translator, extras)
+        if isinstance(translator, Seq2SeqTranslator):
+            return teacher_lesson(translator, self.corpus, self._student, self._device)
+        logger.warning("%s gives no logits, so it is left out of this stage.", model.name)
+        return None
+
+    def _read_with(self, translator: Translator, extras: Extras) -> Lesson | None:
         teacher, lesson = translator.teacher, None
         denials = [translator.denial(part.codec.direction) for part in self.corpus.parts]
         if all(denials):
@@ -98,19 +143,20 @@ class Teaching:
             lesson = teacher_lesson(translator, self.corpus, self._student, self._device)
         coverage = lesson.coverage if lesson else None
         transfer = self.facts["transfer"] = choose_transfer(self._args.transfer, translator, coverage)
-        if transfer != "token" or monolingual:
-            translations = Translations(translator, self._student, self.corpus, self._folder)
+        unlabelled = (extras.unlabelled or self._args.splices) and (extras.leads is None or extras.leads)
+        if transfer != "token" or unlabelled:
+            translations = Translations(translator, self._student, self.corpus, self._shelf.folder)
             if transfer != "token":
                 translations.add_better()
-            if monolingual:
-                translations.add_monolingual(*monolingual)
+            if unlabelled:
+                translations.add_unlabelled(extras.unlabelled, self._args.splices, extras.leads)
             self.corpus = translations.extended_corpus(self._args.max_train_length)
             self.facts["translations"] = dict(translations.counts)
             if isinstance(translator, Seq2SeqTranslator) and transfer != "sequence":
                 lesson = teacher_lesson(translator, self.corpus, self._student, self._device)
         if lesson is not None:
             self._note_coverage(lesson, transfer)
-        return lesson if transfer != "sequence" and self.weights.teacher else None
+        return lesson if transfer != "sequence" else None
 
     def _note_coverage(self, lesson: Lesson, transfer: str) -> None:
         vocabulary = "same" if lesson.buckets is None else "foreign"
@@ -123,35 +169,29 @@ class Teaching:
             instead = "Its translations are used." if transfer != "token" else "Try transfer=sequence."
             logger.warning("%s covers only %.0f%% of tokens. %s", lesson.name, 100 * lesson.coverage, instead)
 
-    def _fill(self, lessons: list[Lesson], kind: str) -> None:
-        stores = [Store(lesson, kind, self._folder) for lesson in lessons]
-
-        def plan() -> list[list[int]]:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            for stale in set(self._folder.iterdir()) - {store.folder for store in stores}:
-                if stale.is_dir() and _SCRATCH.fullmatch(stale.name):
-                    remove(stale)
-            missing = [store.missing() for store in stores]
-            check_space(self._folder, sum(map(Store.bytes_for, stores, missing)))
-            return missing
-
-        for store, shards in zip(stores, ranks.on_first(plan), strict=True):
-            store.fill(shards, self._device)
-            self._held.callback(store.close)
-        self._teacher, self._previous = self._teacher and stores[0], self._previous and stores[-1]
+    def _target(
+        self, sources: Sequence[Lesson | Store], rows: np.ndarray, inverse: bool = False
+    ) -> tuple[Target | None, torch.Tensor | None]:
+        """What the sources say together, and the tokens that any of them covers."""
+        if not sources:
+            return None, None
+        targets = [source.target(rows, self._device, inverse) for source in sources]
+        covered = torch.stack([source.covered(rows, self._device) for source in sources])
+        return Mixture(targets, covered, best=not self.method.averages), covered.any(0)
 
     def guidance(self, rows: np.ndarray) -> Guidance:
-        teacher, previous = (s.target(rows, self._device) if s else None for s in (self._teacher, self._previous))
-        return Guidance(teacher, previous, self._lesson.covered(rows, self._device) if self._lesson else None)
+        args, sentences = self._args, None
+        teacher, covered = self._target(self._taught, rows, args.divergence == "inverse-kl")
+        if self.weights.detector.measure == "sentence":
+            sentences = torch.from_numpy(np.repeat(np.arange(len(rows)), self.corpus.labels.lengths[rows]))
+            sentences = sentences.to(self._device)
+        negatives = [] if args.negatives == "teacher" else [Noise(args.negatives)] * args.noise_samples
+        return Guidance(teacher, self._target(self._previous, rows)[0], covered, sentences, negatives)
 
     def close(self) -> None:
-        self._teacher = self._previous = self._lesson = None
+        self._taught, self._previous, self.penalty = [], [], None
+        self._shelf.close()
         self._held.close()
 
     def remove_files(self) -> None:
-        """Stores and cached translations serve one stage; nothing else in the folder is ours."""
-        for path in self._folder.iterdir() if self._folder.is_dir() else ():
-            if _SCRATCH.fullmatch(path.name):
-                remove(path)
-        if self._folder.is_dir() and not any(self._folder.iterdir()):
-            self._folder.rmdir()
+        self._shelf.clear()

@@ -42,7 +42,7 @@ def token_view(
         return list(zip(names, best.values.exp().tolist(), strict=True))
 
     kl = (found.teacher.exp() * (found.teacher - found.student)).sum(1)
-    slopes = weights.contrast(kl, found.beneficial)[1].tolist()
+    slopes = weights.hinge(kl)[1].masked_fill(found.beneficial, weights.k_a).tolist()
     q, p = (found.at_gold(side).exp().tolist() for side in (found.teacher, found.student))
     rows = []
     for i, label in enumerate(corpus.labels[0]):

@@ -14,7 +14,7 @@ from transformers.trainer_utils import TrainOutput
 
 from hf_ka.data.batching import Batches
 from hf_ka.errors import HfKaError
-from hf_ka.losses.chunked import chunked_loss
+from hf_ka.losses.chunked import TERMS, chunked_loss
 from hf_ka.models.codec import IGNORE
 from hf_ka.models.loading import freeze_positions, model_and_tokenizer, weights_digest
 from hf_ka.models.states import final_states, output_head
@@ -24,10 +24,11 @@ from hf_ka.trainers.bookkeeping import Bookkeeping
 from hf_ka.trainers.checkpoints import find_checkpoint
 from hf_ka.trainers.collator import Collator
 from hf_ka.trainers.corpus import Corpus, build_corpus
+from hf_ka.trainers.inputs import teacher_list
 from hf_ka.trainers.lineage import inherited_history
-from hf_ka.trainers.options import METHODS
-from hf_ka.trainers.teacher import Teacher
-from hf_ka.trainers.teaching import Teaching, choose_store, loss_weights
+from hf_ka.trainers.methods import AUTO, METHODS, SOURCES
+from hf_ka.trainers.penalties import BiasCorrection
+from hf_ka.trainers.teaching import Extras, Teaching, choose_store, method_of
 from hf_ka.trainers.translation_trainer import TranslationTrainer
 
 logger = logging.getLogger(__name__)
@@ -36,9 +37,9 @@ logger = logging.getLogger(__name__)
 class KATrainer(TranslationTrainer):
     """A `Seq2SeqTrainer` that learns from `teacher` where it is better, and holds on to what `model` knew.
 
-    `teacher` is a Hub id, a folder, a model or a `Teacher`; without one this is plain fine-tuning. The datasets are
-    text (anything `load_parallel` reads, or a mapping of such by pair) or already tokenised. `model` must be the
-    student as the stage begins, also when resuming: the store is made from it.
+    `teacher` is a Hub id, a folder, a model or a `Teacher`, or for `method="ensemble"` a list of them. Without one
+    this is plain fine-tuning. The datasets are text (anything `load_parallel` reads, or a mapping of such by pair) or
+    already tokenised. `model` must be the student as the stage begins, also when resuming: the store is made from it.
     """
 
     def __init__(
@@ -56,6 +57,11 @@ class KATrainer(TranslationTrainer):
         args = own_copy(args)
         if kwargs.get("compute_loss_func"):
             raise HfKaError("KATrainer has its own loss, so it cannot take compute_loss_func.")
+        if args.method == AUTO or args.control:
+            raise HfKaError("method=auto and control train several times and compare on dev. Use `accumulate`.")
+        teachers = teacher_list(teacher, args) if METHODS[args.method].teacher else []
+        if len(teachers) > 1 and SOURCES[method_of(args, True).learn_from] == SOURCES["teacher"]:
+            raise HfKaError("KATrainer learns from one teacher. For several, use `accumulate`, or method=ensemble.")
         processing_class = processing_class or getattr(data_collator, "tokenizer", None)
         if isinstance(model, str | Path):
             model, processing_class = model_and_tokenizer(model, processing_class, args.trust_remote_code)
@@ -71,12 +77,10 @@ class KATrainer(TranslationTrainer):
             raise HfKaError(SHARDING)
         _make_trainable(self.model)
         args.learning_rate = learning_rate(args, self.model)
-        wants_teacher = teacher is not None and METHODS[args.method].teacher
-        self.teacher = Teacher.of(teacher, args.trust_remote_code) if wants_teacher else None
+        self.teacher, self._extras = teachers[-1] if teachers else None, Extras(teachers=teachers[:-1])
         self.loss_is_scaled_for_ga = True
         stock = data_collator is None or type(data_collator) is DataCollatorForSeq2Seq
         self._custom_collator = None if stock else data_collator
-        self._monolingual: tuple[Any, list[str]] | None = None
         self._teaching: Teaching | None = None
         self._books: Bookkeeping | None = None
 
@@ -132,6 +136,9 @@ class KATrainer(TranslationTrainer):
             total, terms = chunked_loss(
                 hidden, output_head(self.model), labels[counted], guidance, self._teaching.weights
             )
+        if self._teaching.penalty is not None:  # EWC has it in place of the store's KL
+            terms[TERMS.index("store")] = (penalty := self._teaching.penalty()).detach()
+            total = total + self._teaching.weights.store * penalty * len(hidden)
         self._books.count(terms)
         # DDP averages gradients over processes, and the count is already over all of them.
         return total / num_items_in_batch * self.accelerator.num_processes
@@ -150,16 +157,17 @@ class KATrainer(TranslationTrainer):
             found = ranks.on_first(lambda: find_checkpoint(resume_from_checkpoint, Path(self.args.output_dir)))
             checkpoint, resumed = str(found[0]), found[1]
         teaching, record = self._begin(resumed)
+        callbacks: list[Any] = [BiasCorrection(self.model)] if teaching.method.corrects_bias else []
         try:
             if checkpoint and self._is_finished(Path(checkpoint)):
                 return self._restore(checkpoint)
-            teaching.prepare(self.teacher, record["store"], self._monolingual)
-            ratio = self.args.min_ratio if teaching.weights.gated else 0.0
+            teaching.prepare(record["store"], self._extras)
+            ratio = self.args.min_ratio if teaching.weights.detector.gates else 0.0
             self.stage_facts = {**teaching.facts, "learning_rate": self.args.learning_rate}
             self.stage_facts["too_long"] = teaching.corpus.too_long
             self._teaching = teaching
             self._books = Bookkeeping(self.accelerator, ratio, {**record, "facts": self.stage_facts}, resumed)
-            self.add_callback(self._books)
+            self.callback_handler.callbacks += (callbacks := [*callbacks, self._books])
             if self.accelerator.scaler is not None and not self.args.max_grad_norm > 0:
                 self.args.max_grad_norm = float("inf")  # clipping unscales, which a discarded update needs
             set_seed(self.args.seed)
@@ -167,8 +175,7 @@ class KATrainer(TranslationTrainer):
             self.stage_facts["discarded_updates"] = self._books.discarded
         finally:
             teaching.close()
-            if self._books is not None:
-                self.remove_callback(self._books)
+            self.callback_handler.callbacks = [c for c in self.callback_handler.callbacks if c not in callbacks]
             self._teaching = self._books = self.callback_handler.train_dataloader = None
         ranks.on_first(teaching.remove_files)
         return output
@@ -177,13 +184,13 @@ class KATrainer(TranslationTrainer):
         args, corpus = self.args, self._corpus()
         if args.accepted_teachers is None:
             args.accepted_teachers = inherited_history(self.model).accepted_teachers() if self.teacher else 0
-        weights = loss_weights(args, self.teacher is not None, args.accepted_teachers)
+        teaching = Teaching(self.model, corpus, args, self.teacher)
         updates = len(self._batches(corpus)) / args.gradient_accumulation_steps
         passes = args.max_steps / updates if args.max_steps > 0 else args.num_train_epochs
         if 0 < args.logging_steps < 1:  # the Trainer would see a changed setting in it on resuming
             args.logging_steps = math.ceil(args.logging_steps * passes * updates)
         record = {
-            "student": weights_digest(self.model) if weights.store else None,
+            "student": weights_digest(self.model) if teaching.weights.store else None,
             "teacher": self.teacher and [self.teacher.content() or self.teacher.name, self.teacher.options()],
             "training data": corpus.sources.digest() + corpus.labels.digest(),
         }
@@ -194,7 +201,7 @@ class KATrainer(TranslationTrainer):
             )
         kind = resumed["store"] if "store" in resumed and args.store == "auto" else choose_store(args, corpus, passes)
         self.stage_facts = resumed.get("facts", {})
-        return Teaching(self.model, corpus, args, weights), {**record, "store": kind}
+        return teaching, {**record, "store": kind}
 
     def _is_finished(self, checkpoint: Path) -> bool:
         """The stock Trainer would take one more step."""
