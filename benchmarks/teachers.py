@@ -2,77 +2,97 @@
 
     python -m benchmarks.teachers --data DATA --models MODELS --work WORK [ROW ...]
 
-Each run is one stage with the default settings but those named, and is scored at its last step.
+Each run is one stage of `accumulate` with the default settings but those named. The student has converged on its data,
+so it is not adapted, and the guard is off, so that controls are trained too.
 """
 
-import shutil
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from transformers import TrainerCallback
-
 from benchmarks import small
 from benchmarks.twin import twin_teacher
-from hf_ka import KATrainer, KATrainingArguments, Teacher
+from hf_ka import KATrainingArguments, Teacher, accumulate, load_parallel
 from hf_ka.files import remove
+from hf_ka.metrics import paired_bootstrap
+from hf_ka.models.loading import model_and_tokenizer
+from hf_ka.trainers.corpus import student_codec
+from hf_ka.trainers.options import KAOptions
+from hf_ka.trainers.scoring import EvalSet, evaluate
 
 T5 = "google-t5/t5-small"
+# What `auto` does with a good teacher, for the student to do with itself.
+IMITATING = {"method": "kd", "teacher_weight": 4.0}
+MONOLINGUAL = {"monolingual": True, "max_tokens": 1024}
 # Name: the teacher, and the settings that differ from the defaults.
-ROWS: dict[str, tuple[str | None, dict[str, Any]]] = {
-    "no-teacher": (None, {}),
-    "shuffled": ("shuffled", {"min_ratio": 0.0}),
-    "same": ("same", {}),
-    "same-exact": ("same", {"store": "exact"}),
-    "twin": ("twin", {}),
-    "t5": ("t5", {}),
+CONTROLS: dict[str, tuple[str, dict[str, Any]]] = {
+    "ce": ("same", {"method": "finetune"}),
+    "ce-store": ("same", {"method": "finetune", "store_weight": 0.5}),
+    "shuffled": ("shuffled", {"method": "kd"}),
+    "self-spliced": ("self", {**IMITATING, "splices": 2, "max_tokens": 1024, "num_train_epochs": 7 / 3}),
+    "self-monolingual": ("self", {**IMITATING, **MONOLINGUAL, "num_train_epochs": 2}),
+}
+ROWS = CONTROLS | {
+    "ckd": ("same", {}),
+    "ckd-exact": ("same", {"store": "exact"}),
+    "kd": ("same", {"method": "kd"}),
+    "auto": ("same", {"method": "auto"}),
+    "auto-monolingual": ("same", {"method": "auto", **MONOLINGUAL, "num_train_epochs": 1.5}),
+    "twin-ckd": ("twin", {}),
+    "twin-kd": ("twin", {"method": "kd"}),
+    "t5-ckd": ("t5", {}),
+    "t5-kd": ("t5", {"method": "kd"}),
 }
 
 
-class KeepStore(TrainerCallback):
-    """A store is named by its content, so seeds can share it; t5-small takes minutes to fill one."""
-
-    def __init__(self, cache: Path) -> None:
-        self.cache = cache
-
-    def on_train_begin(self, args: Any, *_: Any, **__: Any) -> None:
-        if (store := Path(args.output_dir) / "store").is_dir():
-            shutil.copytree(store, self.cache, dirs_exist_ok=True)
-
-
-def teacher_of(kind: str | None, options: Any) -> Teacher | None:
+def teacher_of(kind: str, options: Any) -> Teacher:
     if kind == "twin":
         return Teacher(twin_teacher(options.data, options.work / "twin"))
-    return kind and Teacher(T5 if kind == "t5" else options.models / "captions-teacher", shuffle=kind == "shuffled")
+    folder = options.models / ("captions-student" if kind == "self" else "captions-teacher")
+    return Teacher(T5 if kind == "t5" else folder, shuffle=kind == "shuffled")
 
 
-def scores(trainer: KATrainer, captions: Path) -> dict[str, float]:
-    return {split: trainer.evaluate(captions / split)["eval_bleu"] for split in ("dev", "test")}
+def scored(name: Any, split: str, options: Any) -> tuple[float, list[str]]:
+    model, tokenizer = model_and_tokenizer(name)
+    codec = student_codec(model.config, tokenizer, "en-de", KAOptions())
+    one = EvalSet.of(codec, load_parallel(options.data / "captions" / split, "en", "de"))
+    found = evaluate(model, {"en-de": one}, "bleu", 1, 128)
+    return found.scores["bleu"], found.hypotheses["en-de"]
 
 
-def alone(model: Any, options: Any) -> dict[str, float]:
-    args = KATrainingArguments(str(options.work / "scratch"), source_lang="en", target_lang="de", disable_tqdm=True)
-    return scores(KATrainer(str(model), args), options.data / "captions")
+def alone(name: Any, options: Any) -> dict[str, float]:
+    return {split: scored(name, split, options)[0] for split in ("dev", "test")}
 
 
 def run(name: str, seed: int, options: Any) -> dict[str, Any]:
-    kind, settings = ROWS[name]
-    folder, cache = options.work / f"{name}-{seed}", options.work / f"store-{kind}"
-    if kind == "t5" and cache.is_dir():
-        shutil.copytree(cache, folder / "store", dirs_exist_ok=True)
-    languages = {"source_lang": "en", "target_lang": "de"}
-    args = KATrainingArguments(str(folder), seed=seed, save_strategy="no", disable_tqdm=True, **languages, **settings)
-    trainer = KATrainer(
+    (kind, settings), captions, folder = ROWS[name], options.data / "captions", options.work / f"{name}-{seed}"
+    fixed = {"source_lang": "en", "target_lang": "de", "adapt": False, "guard": False, "disable_tqdm": True}
+    if seed > 1 or kind == "t5" or "monolingual" in settings:  # the first seed pays the whole cost, and is timed
+        fixed["store_dir"] = str(options.work / f"stores-{name.removesuffix('-ckd').removesuffix('-kd')}")
+    if kind == "t5":
+        fixed["screen_size"] = 8
+    own = {key: value for key, value in settings.items() if key != "monolingual"}
+    result = accumulate(
         str(options.models / "captions-student"),
-        args,
-        train_dataset=options.data / "captions/student-train",
-        teacher=teacher_of(kind, options),
-        callbacks=[KeepStore(cache)] if kind == "t5" else None,
+        [teacher_of(kind, options)],
+        args=KATrainingArguments(str(folder), seed=seed, **fixed, **own),
+        train_dataset=captions / "student-train",
+        eval_dataset=captions / "dev",
+        monolingual=captions / "monolingual.en.gz" if "monolingual" in settings else None,
     )
-    trainer.train()
+    stage, (test, outputs) = result.history.stages[1], scored(folder, "test", options)
     remove(folder)
-    return {**scores(trainer, options.data / "captions"), "steps": trainer.state.global_step, **trainer.stage_facts}
+    facts = {"steps": stage.steps, "seconds": stage.seconds, **stage.settings}
+    return {"dev": stage.dev["bleu"], "test": test, "outputs": outputs, **facts}
+
+
+def against(runs: list[dict[str, Any]], controls: list[dict[str, Any]], references: list[str]) -> str:
+    """The mean difference on test, and the bootstrap's p for each seed against the control's same seed."""
+    found = [
+        paired_bootstrap(c["outputs"], r["outputs"], references, "de") for r, c in zip(runs, controls, strict=True)
+    ]
+    return f"{fmean(one['difference'] for one in found):+.2f} ({', '.join(format(one['p'], '.3f') for one in found)})"
 
 
 def main() -> None:
@@ -82,21 +102,27 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", metavar="ROW", default=list(ROWS), help=f"of {', '.join(ROWS)}")
     options = parser.parse_args()
 
-    def measured(name: str, measure: Any) -> dict[str, Any]:
+    def measured(name: str, measure: Any) -> Any:
         return small.remembered(options.work / f"{name}.json", measure)
 
-    table = [["Run", "Steps", "Coverage", "Dev BLEU", "Test BLEU", "Test gain"]]
-    start = measured("student", partial(alone, options.models / "captions-student", options))
-    table.append(["captions-student", "", "", f"{start['dev']:.2f}", f"{start['test']:.2f}", ""])
-    for name in options.rows:
-        runs = [measured(f"{name}-{seed}", partial(run, name, seed, options)) for seed in options.seeds]
-        dev, test = ([one[split] for one in runs] for split in ("dev", "test"))
-        coverage = f"{runs[0]['coverage']:.1%}" if "coverage" in runs[0] else ""
-        gain = f"{fmean(test) - start['test']:+.2f}"
-        table.append([name, runs[0]["steps"], coverage, small.mean_and_spread(dev), small.mean_and_spread(test), gain])
-    for name in sorted({"same", "twin"} & set(options.rows)):
-        own = measured(f"{name}-alone", partial(alone, teacher_of(name, options).model, options))
-        table.append([f"the teacher `{name}` itself", "", "", f"{own['dev']:.2f}", f"{own['test']:.2f}", ""])
+    runs = {
+        n: [measured(f"{n}-{seed}", partial(run, n, seed, options)) for seed in options.seeds] for n in options.rows
+    }
+    student = options.models / "captions-student"
+    start = [{"outputs": measured("student", partial(scored, student, "test", options))[1]}] * len(options.seeds)
+    references = [pair["de"] for pair in load_parallel(options.data / "captions/test", "en", "de")["translation"]]
+    table = [["Run", "Steps", "Seconds", "Coverage", "Dev BLEU", "Test BLEU", "Test AQG (p)", "Over best control (p)"]]
+    for name, seeds in runs.items():
+        # Only rows that see the monolingual text meet the control that sees it.
+        rivals = [c for c in CONTROLS if c in runs and ("monolingual" in name or "monolingual" not in c)]
+        best = max(rivals, key=lambda c: fmean(one["test"] for one in runs[c]), default=None)
+        over = f"{against(seeds, runs[best], references)}, {best}" if best and name not in CONTROLS else ""
+        scores = (small.mean_and_spread([one[split] for one in seeds]) for split in ("dev", "test"))
+        facts = seeds[0]["steps"], f"{seeds[0]['seconds']:.0f}", f"{seeds[0].get('coverage', 0):.0%}"
+        table.append([name, *facts, *scores, against(seeds, start, references), over])
+    for kind in sorted({ROWS[name][0] for name in runs} & {"same", "twin"} | {"self"}):
+        own = measured(f"{kind}-alone", partial(alone, teacher_of(kind, options).model, options))
+        table.append([f"the model `{kind}` alone", "", "", "", f"{own['dev']:.2f}", f"{own['test']:.2f}", "", ""])
     print(small.markdown(table))
 
 

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.significance import PairedTest
 
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.languages import language_of
@@ -41,6 +42,20 @@ def bleu_for(target_lang: str) -> BLEU:
 def sentence_chrf(hypotheses: Sequence[str], references: Sequence[str]) -> list[float]:
     chrf = CHRF()
     return [chrf.sentence_score(h, [r]).score for h, r in zip(hypotheses, references, strict=True)]
+
+
+def paired_bootstrap(
+    before: list[str], after: list[str], references: list[str], target_lang: str, quality: Quality = "bleu"
+) -> dict[str, Any]:
+    """The difference in BLEU, or in chrF if that is Q, and its p-value from 1,000 resamplings of the sentences."""
+    name = "chrf" if quality == "chrf" else "bleu"
+    metric = CHRF() if name == "chrf" else bleu_for(target_lang)
+    signatures, scores = PairedTest([("before", before), ("after", after)], {name: metric}, [references], "bs")()
+    ((title, signature),) = signatures.items()
+    old, new = cast(list[Any], scores[title])
+    # sacreBLEU counts resamplings that exceed the difference, so two equal systems would get its lowest p.
+    p = 1.0 if new.score == old.score else float(new.p_value)
+    return {"metric": name, "difference": new.score - old.score, "p": p, "signature": str(signature)}
 
 
 def quality_name(quality: Quality) -> str:

@@ -12,7 +12,7 @@ from hf_ka.reporting.export import is_on_hub
 from hf_ka.reporting.history import History
 from hf_ka.reporting.licenses import license_id, license_warnings, licensed_base, runs
 from hf_ka.reporting.rendering import language_rows, metric_title, signatures, surgery_sentence
-from hf_ka.reporting.table import printable, stage_rows
+from hf_ka.reporting.table import comparison_lines, printable, stage_rows
 from hf_ka.reporting.usage import Usage
 from hf_ka.version import __version__
 
@@ -63,6 +63,7 @@ def make_card(folder: Path, history: History, repo_id: str, revision: str | None
         signatures=[_code(signature, in_table=False) for signature in signatures(history)],
         teachers=teachers and _table([["Run", "Stage", "Teacher", "Revision", "Licence", "Outcome"], *teacher_rows]),
         surgeries=[_surgery(report) for report in surgeries],
+        comparisons=[_text(line) for line in comparison_lines(history)],
         untrained=bool(history.stages) and history.best.kind == "surgery",
         version=__version__,
     )

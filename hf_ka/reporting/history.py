@@ -31,6 +31,9 @@ class Stage:
     steps: int = 0
     seconds: float = 0.0
     log: list[dict[str, float]] = field(default_factory=list)
+    control: dict[str, Any] | None = None  # dev, test and steps of the same training without the teacher
+    # Paired bootstraps on test, by pair, against the previous student, the adapted one and the control.
+    comparisons: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
 
     @property
     def kept(self) -> bool:
@@ -58,6 +61,11 @@ class History:
     def best(self) -> Stage:
         """The stage whose weights the student has."""
         return [stage for stage in self.stages if stage.kept][-1]
+
+    @property
+    def adapted(self) -> Stage:
+        """The student before its first teacher, from which AQG counts."""
+        return [stage for stage in self.stages if stage.kept and stage.kind != "teacher"][-1]
 
     @property
     def failed(self) -> list[Stage]:

@@ -8,7 +8,7 @@ from hf_ka.files import write_text
 from hf_ka.reporting.history import History, Stage
 from hf_ka.reporting.plots import score_plots, training_plots, vocabulary_plots
 from hf_ka.reporting.rendering import language_rows, metric_title, signatures, surgery_sentence, templates
-from hf_ka.reporting.table import stage_rows
+from hf_ka.reporting.table import comparison_lines, stage_rows
 from hf_ka.reporting.token_view import TokenView
 from hf_ka.version import __version__
 
@@ -30,6 +30,7 @@ def render_fragment(history: History, examples: Examples) -> str:
         "best": history.best if any(stage.kept for stage in history.stages) else None,
         "summary": history.summary(),
         "stage_rows": stage_rows(history),
+        "comparisons": comparison_lines(history),
         "score_plots": score_plots(history, metric),
         "training_plots": training_plots(history),
         "signatures": signatures(history),

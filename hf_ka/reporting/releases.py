@@ -36,7 +36,7 @@ def find_releases(folder: str | Path) -> list[Release]:
     if not (folder / FILENAME).is_file():
         if not is_model:
             raise HfKaError(f"{folder} holds neither {FILENAME} nor config.json. Name a run's or a model's folder.")
-        history = _surgery_history(folder / EVS_FILE) if (folder / EVS_FILE).is_file() else History()
+        history = surgery_history(folder / EVS_FILE) if (folder / EVS_FILE).is_file() else History()
         return [Release(folder, history)]
     history = History.load(folder / FILENAME)
     if not any(stage.kept for stage in history.stages):
@@ -56,7 +56,7 @@ def _of_run(run: Path, history: History) -> list[Release]:
     return releases
 
 
-def _surgery_history(path: Path) -> History:
+def surgery_history(path: Path) -> History:
     """The surgery as a stage, so that the base model's licence and lineage pass through it."""
     try:
         report = json.loads(path.read_text("utf-8-sig"))

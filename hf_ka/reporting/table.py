@@ -40,11 +40,33 @@ def stage_rows(history: "History") -> list[list[str]]:
     return rows
 
 
+_RIVALS = {"previous": "the student before it", "adapted": "the student before any teacher", "control": "its control"}
+
+
+def comparison_lines(history: "History") -> list[str]:
+    """Each stage against its control on dev, and each difference on test with the paired bootstrap's p."""
+    lines = []
+    for stage in history.stages:
+        if stage.control and stage.dev:
+            theirs, steps = stage.control["dev"]["score"], stage.control["steps"]
+            lines.append(
+                f"Stage {stage.index}, dev {history.metric}: {stage.dev['score'] - theirs:+.2f} against its control, "
+                f"which scores {theirs:.2f} after {steps} steps without the teacher"
+            )
+        for pair, first in stage.comparisons.get("previous", {}).items():
+            found = ((by_pair[pair], _RIVALS[name]) for name, by_pair in stage.comparisons.items())
+            parts = (f"{one['difference']:+.2f} against {rival} (p = {one['p']:.3f})" for one, rival in found)
+            where = f" {pair}" * (len(history.directions) > 1)
+            lines.append(f"Stage {stage.index}, test{where} {first['metric']}: {'; '.join(parts)}")
+    return lines
+
+
 def closing_table(history: "History") -> str:
     rows = stage_rows(history)
     numbers = [place for place, title in enumerate(rows[0]) if title.startswith(("dev ", "test "))]
     lines = [format_table(rows, numbers), ""]
     lines += [printable(f"Stage {s.index} {s.status}: {s.reason}") for s in history.stages if s.reason]
+    lines += map(printable, comparison_lines(history))
     for split, gains in history.summary().items():
         parts = f"adaptation {gains['adaptation']:+.2f}, then AQG {gains['aqg']:+.2f}, AQD {gains['aqd']:.2f}"
         lines.append(f"{split} {history.metric}: {parts}")

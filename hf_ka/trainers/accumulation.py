@@ -1,34 +1,27 @@
 """The stage loop: score the student, adapt it, then let each teacher try to improve it."""
 
-import copy
 import logging
-import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import torch
 
 from hf_ka.data import load_monolingual
-from hf_ka.errors import HfKaError, TeacherError
+from hf_ka.errors import HfKaError
 from hf_ka.languages import split_pair
 from hf_ka.models.loading import is_hub_id, weights_digest
 from hf_ka.reporting.history import History, Stage
-from hf_ka.reporting.token_view import TokenView
 from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import KATrainingArguments, own_copy
-from hf_ka.trainers.guard import Guard, pair_scores
 from hf_ka.trainers.inputs import Inputs, load_student, read_splits, teacher_list
 from hf_ka.trainers.lineage import describe_student, inherited_history
-from hf_ka.trainers.loop import Loop, Result, release_memory
-from hf_ka.trainers.methods import METHODS
+from hf_ka.trainers.loop import Result, release_memory
 from hf_ka.trainers.run_folder import RunFolder
-from hf_ka.trainers.screening import Screener, Screening, screen_all
-from hf_ka.trainers.stage import train_candidate
+from hf_ka.trainers.screening import screen_all
 from hf_ka.trainers.teacher import Teacher, blamed_on
-from hf_ka.trainers.teaching import Extras, choose_transfer, loss_weights
-from hf_ka.trainers.token_view import token_view
-from hf_ka.trainers.translators import FileTranslator, Seq2SeqTranslator, Translator
+from hf_ka.trainers.teacher_stage import Stages
+from hf_ka.trainers.teaching import choose_transfer
+from hf_ka.trainers.translators import Seq2SeqTranslator
 
 logger = logging.getLogger(__name__)
 
@@ -72,13 +65,13 @@ def accumulate(
             for teacher in pending:
                 _check(teacher, inputs, args)
         run.begin(_frame(model, inputs, run.history, args))
-        stages = _Stages(run, inputs, args, unlabelled, lora)
+        stages = Stages(run, inputs, args, teachers, unlabelled, lora)
         if not run.history.stages:
             stages.record(Stage(0, "initial", "kept"), model, stages.score(model.to(args.device), inputs.dev))
         del model
         if args.adapt and not any(stage.kind == "adapt" for stage in run.history.stages):
-            stages.train(Stage(run.next_index(), "adapt", "kept"), stages.best_student(), list(inputs.corpus.pairs))
-        for teacher in stages.ordered(pending):
+            stages.adapt()
+        for teacher in _ordered(pending, stages):
             release_memory()
             stages.learn_from(teacher)
         return stages.result()
@@ -129,101 +122,10 @@ def _check(teacher: Teacher, inputs: Inputs, args: KATrainingArguments) -> None:
             logger.warning("The teacher %s will be skipped. %s", teacher.name, denials[0])
 
 
-class _Stages(Loop):
-    def __init__(self, run: RunFolder, inputs: Inputs, args: KATrainingArguments, unlabelled: Any, lora: Any) -> None:
-        super().__init__(run, inputs, args)
-        self._unlabelled, self._lora = unlabelled, lora
-
-    def ordered(self, teachers: list[Teacher]) -> list[Teacher]:
-        """By promise, against the student as it was before any of them, so that resuming keeps the order."""
-        if not self.args.order_teachers or len(teachers) < 2:
-            return teachers
-        start = [stage for stage in self.run.history.stages if stage.kept and stage.kind != "teacher"][-1]
-        student = self.student_after(start)
-        found = ranks.on_first(lambda: screen_all(student, self.inputs, teachers, self.args))
-        return [teachers[i] for i in sorted(range(len(teachers)), key=lambda i: found[i].promise, reverse=True)]
-
-    def learn_from(self, teacher: Teacher) -> None:
-        stage, student = Stage(self.run.next_index(), "teacher", "kept"), self.best_student()
-        try:
-            stage.teacher = teacher.describe()
-            screening, views, leads = ranks.on_first(lambda: self._examine(teacher, student))
-            stage.screening = screening.to_dict()
-            if not screening.pairs or (self.args.guard and not screening.usable):
-                stage.status, stage.reason = "skipped", f"{screening.verdict.capitalize()}. {screening.reason}"
-                return self.record(stage, views=views)
-            if len(screening.pairs) < len(self.inputs.corpus.pairs):
-                teacher = copy.copy(teacher)
-                teacher.pairs = screening.pairs
-            self.train(stage, student, screening.pairs, teacher, leads, views)
-        except TeacherError as error:
-            self.record(Stage(stage.index, "teacher", "failed", str(error), stage.teacher))
-
-    def _examine(self, teacher: Teacher, student: Any) -> tuple[Screening, list[TokenView], list[str]]:
-        """Its screening, a view of some dev sentences, and the pairs in which it may translate unlabelled text."""
-        views: list[TokenView] = []
-        with blamed_on(teacher), teacher.loaded(student.device) as translator:
-            screening = Screener(student, self.inputs.corpus, self.inputs.dev, self.args).screen(translator)
-            if isinstance(translator, Seq2SeqTranslator) and screening.pairs:
-                one, weights = self.inputs.dev[screening.pairs[0]], loss_weights(self.args, True, 0)
-                for source, target in list(zip(one.sources, one.references, strict=True))[:2]:
-                    with suppress(HfKaError):  # a sentence too long for the student
-                        views.append(token_view(student, one.codec, translator, source, target, weights))
-            return screening, views, self._leads(translator, screening)
-
-    def _leads(self, translator: Translator, screening: Screening) -> list[str]:
-        """Without references nothing can gate a translation, so the teacher must win on the whole dev set."""
-        if self._unlabelled is None or not screening.usable or isinstance(translator, FileTranslator):
-            return []
-        ours, leads = pair_scores(self.run.history.best.dev or {}), []
-        for pair in screening.pairs:
-            one = self.inputs.dev[pair]
-            if (
-                one.scores(translator.translate(one.codec.direction, one.sources), self.args.metric)["score"]
-                > ours[pair]
-            ):
-                leads.append(pair)
-            else:
-                logger.info(
-                    "%s does not beat the student in %s, so it translates no unlabelled text.", screening.teacher, pair
-                )
-        return leads
-
-    def train(
-        self,
-        stage: Stage,
-        model: Any,
-        pairs: list[str],
-        teacher: Teacher | None = None,
-        leads: Sequence[str] = (),
-        views: Sequence[TokenView] = (),
-    ) -> None:
-        args, started = self.args, time.monotonic()
-        if teacher is None:
-            args = own_copy(args)
-            args.store_weight = None  # the store would hold back a student that has yet to meet the data
-        guard = Guard(pair_scores(self.run.history.best.dev or {}), pairs, args.delta, args.tolerance)
-        candidate = train_candidate(
-            model,
-            self.run,
-            self.inputs,
-            args,
-            guard.merit,
-            title=f"Stage {stage.index}: {stage.label}",
-            teacher=teacher,
-            extras=Extras(self._unlabelled, list(leads)),
-            lora=self._lora,
-        )
-        # Merging adapters rounds the weights, so the merged model is scored afresh.
-        dev = self.score(candidate.model, self.inputs.dev) if self._lora and candidate.dev else candidate.dev
-        if dev is None:
-            stage.status, stage.reason = "refused", candidate.problem
-        elif args.guard and (objection := guard.objection(pair_scores(dev.scores))):
-            stage.status, stage.reason = "refused", f"{objection} {candidate.problem}".strip()
-        else:
-            stage.reason = f"{guard.praise(pair_scores(dev.scores))} {candidate.problem}".strip()
-        stage.settings = {"method": args.method if teacher else "finetune", **candidate.facts}
-        if teacher and METHODS[args.method].detector != "trivial":
-            stage.settings |= {name: getattr(args, name) for name in ("alpha", "k_a", "k_b", "min_ratio")}
-        stage.steps, stage.log, stage.seconds = candidate.steps, candidate.log, round(time.monotonic() - started, 1)
-        self.record(stage, candidate.model, dev, views)
+def _ordered(teachers: list[Teacher], stages: Stages) -> list[Teacher]:
+    """By promise, against the student as it was before any of them, so that resuming keeps the order."""
+    if not stages.args.order_teachers or len(teachers) < 2:
+        return teachers
+    student = stages.student_after(stages.run.history.adapted)
+    found = ranks.on_first(lambda: screen_all(student, stages.inputs, teachers, stages.args))
+    return [teachers[i] for i in sorted(range(len(teachers)), key=lambda i: found[i].promise, reverse=True)]

@@ -7,6 +7,7 @@ from typing import Any
 from transformers import Seq2SeqTrainingArguments, TrainingArguments
 
 from hf_ka.errors import HfKaError
+from hf_ka.metrics import quality_name
 from hf_ka.models.states import default_learning_rate
 from hf_ka.trainers.options import KAOptions
 
@@ -53,9 +54,25 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
             raise HfKaError(f"learning_rate must be at least 0, not {self.learning_rate}.")
         super().__post_init__()
 
+    def to_dict(self) -> dict[str, Any]:
+        return {**super().to_dict(), "metric": _name(self.metric)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Checkpoints pickle the arguments, and a user's metric may not allow that."""
+        return {**vars(self), "metric": _name(self.metric)}
+
+    def __copy__(self) -> "KATrainingArguments":
+        other = type(self).__new__(type(self))
+        other.__dict__.update(vars(self))
+        return other
+
     def decisive_settings(self) -> dict[str, Any]:
         ours = [option.name for option in fields(KAOptions) if option.name not in _INCIDENTAL]
         return {name: getattr(value := getattr(self, name), "value", value) for name in (*ours, *_DECISIVE)}
+
+
+def _name(metric: Any) -> str:
+    return metric if isinstance(metric, str) else quality_name(metric)
 
 
 SHARDING = (
@@ -77,6 +94,13 @@ def own_copy(args: TrainingArguments | None) -> KATrainingArguments:
     ours = KATrainingArguments.__new__(KATrainingArguments)
     ours.__dict__.update(vars(args))
     return ours
+
+
+def changed(args: KATrainingArguments, **settings: Any) -> KATrainingArguments:
+    """A copy with other values. `dataclasses.replace` would set up the devices again."""
+    other = copy.copy(args)
+    other.__dict__.update(settings)
+    return other
 
 
 def learning_rate(args: KATrainingArguments, model: Any) -> float:

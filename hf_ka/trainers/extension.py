@@ -10,14 +10,14 @@ from hf_ka.models.loading import is_hub_id, weights_digest
 from hf_ka.reporting.history import Stage
 from hf_ka.tokenization import substitute_vocabulary
 from hf_ka.trainers import ranks
-from hf_ka.trainers.arguments import KATrainingArguments, own_copy
+from hf_ka.trainers.arguments import KATrainingArguments, changed, own_copy
 from hf_ka.trainers.corpus import by_pair, student_codecs
 from hf_ka.trainers.inputs import Inputs, Splits, load_student, read_splits
 from hf_ka.trainers.lineage import describe_student, inherited_history
 from hf_ka.trainers.loop import Loop, Result, example_translations
 from hf_ka.trainers.run_folder import RunFolder
 from hf_ka.trainers.scoring import EvalSet
-from hf_ka.trainers.stage import train_candidate
+from hf_ka.trainers.stage import train_candidate, workspace
 from hf_ka.trainers.teacher import Teacher
 
 
@@ -100,14 +100,16 @@ def _record_base(loop: Loop, base: Any, tokenizer: Any, splits: Splits, new_pair
 
 def _train(loop: Loop, held: Teacher | None, weight: float) -> None:
     # The vocabularies differ, so the store term is plain distillation from the old model as a foreign teacher.
-    args, started = own_copy(loop.args), time.monotonic()
-    args.method, args.teacher_weight, args.store_weight, args.transfer = "kd", weight, 0.0, "token"
+    plain = {"detector": None, "learn_from": None, "divergence": "kl", "store_weight": 0.0, "splices": 0.0}
+    args = changed(loop.args, method="kd", teacher_weight=weight, transfer="token", **plain)
+    started = time.monotonic()
     candidate = train_candidate(
         loop.best_student(),
         loop.run,
         loop.inputs,
         args,
         lambda scores: fmean(scores.values()),
+        workspace(loop.run, held),
         title="Training on old and new pairs",
         teacher=held,
     )

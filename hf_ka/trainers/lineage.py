@@ -2,14 +2,15 @@
 
 import logging
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from hf_ka.errors import HfKaError
 from hf_ka.languages import pair_name
+from hf_ka.metrics import quality_name
 from hf_ka.models.decoding import generation_limit
 from hf_ka.models.loading import hub_revision, license_of, optional_file
 from hf_ka.reporting.history import FILENAME, History, Stage
+from hf_ka.reporting.releases import EVS_FILE, surgery_history
 from hf_ka.trainers.corpus import student_codecs
 
 logger = logging.getLogger(__name__)
@@ -32,8 +33,10 @@ def inherited_history(model: Any) -> History:
     """The history beside the weights that `model` was loaded from; empty if there is none."""
     name = getattr(model, "name_or_path", "")
     try:
-        path = name and optional_file(name, FILENAME, getattr(model.config, "_commit_hash", None))
-        return History.load(Path(path)) if path else History()
+        commit = getattr(model.config, "_commit_hash", None)
+        if path := name and optional_file(name, FILENAME, commit):
+            return History.load(path)
+        return surgery_history(path) if (path := name and optional_file(name, EVS_FILE, commit)) else History()
     except HfKaError as error:
         logger.warning("The student's history is ignored: %s", error)
         return History()
@@ -55,7 +58,7 @@ def single_stage_history(trainer: Any) -> History:
     return History(
         student=describe_student(model),
         directions={pair: asdict(codec.direction) for pair, codec in codecs.items()},
-        metric=args.metric,
+        metric=quality_name(args.metric),
         decoding={"num_beams": args.generation_num_beams or 1, "max_length": limit},
         stages=stages,
         lineage=inherited_history(model).as_lineage(),

@@ -19,6 +19,7 @@ from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.trainers.inputs import Inputs
 from hf_ka.trainers.run_folder import RunFolder
 from hf_ka.trainers.scoring import EvalSet, Evaluation, evaluate
+from hf_ka.trainers.stage import Candidate
 
 logger = logging.getLogger(__name__)
 _EXAMPLES = 8
@@ -55,6 +56,7 @@ class Loop:
     inputs: Inputs
     args: KATrainingArguments
     upload_error: str | None = field(default=None, init=False)
+    _test_outputs: dict[int, dict[str, list[str]]] = field(default_factory=dict, init=False)
 
     def best_student(self) -> Any:
         """Read from disk for every stage, so that a refused one cannot leave a trace."""
@@ -67,12 +69,22 @@ class Loop:
         decoding = self.run.history.decoding
         return evaluate(model, sets, self.args.metric, decoding["num_beams"], decoding["max_length"])
 
-    def record(self, stage: Stage, model: Any = None, dev: Evaluation | None = None, views: Any = ()) -> None:
+    def record(
+        self,
+        stage: Stage,
+        model: Any = None,
+        dev: Evaluation | None = None,
+        views: Any = (),
+        control: Candidate | None = None,
+    ) -> None:
         """Commit a stage whose outcome is settled. The test set is decoded only now, so nothing can depend on it."""
         examples: dict[str, Any] = {"translations": [], "token_views": [view.to_dict() for view in views]}
+        if control is not None and control.dev is not None:
+            stage.control = {"dev": control.dev.scores, "test": None, "steps": control.steps}
         if dev is not None:
             stage.dev = dev.scores
-            stage.test = self.score(model, self.inputs.test).scores if self.inputs.test else None
+            if self.inputs.test:
+                self._test(stage, model, control and control.model)
             examples["translations"] = example_translations(self.inputs.dev, dev)
         stage.weights = weights_digest(model) if stage.kept else None
         self.run.commit(stage, (lambda folder: self._export(model, folder)) if stage.kept else None, examples)
@@ -81,6 +93,28 @@ class Loop:
         self.write_report()
         if stage.kept and stage.kind != "initial":
             self.push()
+
+    def _test(self, stage: Stage, model: Any, control: Any) -> None:
+        history, test, others = self.run.history, self.score(model, self.inputs.test), {}
+        stage.test, self._test_outputs[stage.index] = test.scores, test.hypotheses
+        if stage.kind in ("adapt", "teacher"):
+            others["previous"] = self._outputs_after(history.best)
+            if stage.kept and history.adapted is not history.best:
+                others["adapted"] = self._outputs_after(history.adapted)
+        if stage.control is not None:
+            found = self.score(control, self.inputs.test)
+            stage.control["test"], others["control"] = found.scores, found.hypotheses
+        for name, outputs in others.items():
+            stage.comparisons[name] = {
+                pair: one.compare(outputs[pair], test.hypotheses[pair], self.args.metric)
+                for pair, one in self.inputs.test.items()
+            }
+
+    def _outputs_after(self, stage: Stage) -> dict[str, list[str]]:
+        """A resumed run decodes them again, so that no test sentence is stored."""
+        if stage.index not in self._test_outputs:
+            self._test_outputs[stage.index] = self.score(self.student_after(stage), self.inputs.test).hypotheses
+        return self._test_outputs[stage.index]
 
     def _export(self, model: Any, folder: Path) -> None:
         for one in self.inputs.dev.values():

@@ -10,7 +10,7 @@ from typing import Any
 from datasets import Dataset
 
 from hf_ka.data import iter_pairs
-from hf_ka.metrics import Quality, corpus_scores
+from hf_ka.metrics import Quality, corpus_scores, paired_bootstrap
 from hf_ka.models.codec import Codec, max_positions
 from hf_ka.models.decoding import generation_limit, translate
 from hf_ka.trainers import ranks
@@ -35,6 +35,9 @@ class EvalSet:
 
     def scores(self, hypotheses: list[str], quality: Quality) -> dict[str, Any]:
         return corpus_scores(hypotheses, self.references, self.sources, self.codec.direction.target_lang, quality)
+
+    def compare(self, before: list[str], after: list[str], quality: Quality) -> dict[str, Any]:
+        return paired_bootstrap(before, after, self.references, self.codec.direction.target_lang, quality)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Train one candidate from the best student, resumably, and leave it at its best on dev."""
 
 import copy
+import hashlib
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -26,7 +27,7 @@ from hf_ka.trainers.teaching import Extras
 from hf_ka.trainers.trainer import KATrainer
 
 
-@dataclass(frozen=True)
+@dataclass
 class Candidate:
     model: Any
     dev: Evaluation | None  # None if the loss diverged before the first evaluation
@@ -52,7 +53,6 @@ def _stage_arguments(args: KATrainingArguments, folder: Path, run: RunFolder, in
     own = copy.copy(args)
     own.output_dir, own.seed = str(folder), args.seed + index
     own.data_seed = None if args.data_seed is None else args.data_seed + index
-    own.run_name = f"{args.run_name or run.path.absolute().name}-stage-{index}"
     own.eval_strategy, own.save_strategy, own.save_total_limit = IntervalStrategy.NO, SaveStrategy.STEPS, None
     own.load_best_model_at_end = own.eval_on_start = own.save_only_model = own.push_to_hub = own.ignore_data_skip = (
         False
@@ -64,11 +64,11 @@ def _stage_arguments(args: KATrainingArguments, folder: Path, run: RunFolder, in
 
 
 @contextmanager
-def _logged_apart(run: RunFolder, index: int, args: KATrainingArguments) -> Iterator[None]:
+def _logged_apart(run: RunFolder, stage: str, args: KATrainingArguments) -> Iterator[None]:
     """Each stage is a run of its own to a logger, and its events outlive the stage's scratch folder."""
     name = "TENSORBOARD_LOGGING_DIR"
     before = os.environ.get(name)
-    os.environ[name] = str(Path(before or run.path / "logs") / f"stage-{index}")
+    os.environ[name] = str(Path(before or run.path / "logs") / stage)
     try:
         yield
     finally:
@@ -90,12 +90,24 @@ def _with_adapters(model: Any, lora: Any) -> Any:
     return get_peft_model(model, lora)
 
 
+def workspace(run: RunFolder, teacher: Teacher | None = None, extras: Extras | None = None) -> Path:
+    """The next stage's scratch folder, emptied if what it holds was trained from something else."""
+    key: list[Any] = [run.history.best.weights, teacher and teacher.key(), ranks.world()]
+    if extras is not None:
+        text = hashlib.sha256()
+        for block in extras.unlabelled.iter(10_000) if extras.unlabelled else ():
+            text.update("\n".join(block["text"]).encode())
+        key += [text.hexdigest(), [earlier.name for earlier in extras.teachers]]
+    return run.workspace(run.next_index(), key)
+
+
 def train_candidate(
     model: Any,
     run: RunFolder,
     inputs: Inputs,
     args: KATrainingArguments,
     merit: Callable[[dict[str, float]], Any],
+    folder: Path,
     *,
     title: str,
     teacher: Teacher | None = None,
@@ -103,15 +115,18 @@ def train_candidate(
     part: str = "",
     lora: Any = None,
 ) -> Candidate:
-    """Trains `model` in place. `lora` is a rank or a peft config; the adapters are merged afterwards."""
-    index = run.next_index()
-    key = [run.history.best.weights, teacher and teacher.key(), ranks.world()]
-    folder = run.workspace(index, key) / part
+    """Trains `model` in place. `lora` is a rank or a peft config; the adapters are merged afterwards.
+
+    `part` names a further training within the stage, such as its control.
+    """
+    index, folder = run.next_index(), folder / part
+    name = f"stage-{index}-{part}".rstrip("-")
     own = _stage_arguments(args, folder, run, index)
+    own.run_name = f"{args.run_name or run.path.absolute().name}-{name}"
     set_seed(own.seed)
     model = _with_adapters(model, lora) if lora else model
     stopping = EarlyStopping(folder, merit, args.patience, title)
-    with _logged_apart(run, index, args):
+    with _logged_apart(run, name, args):
         trainer = _StageTrainer(model, own, None, inputs.corpus, None, inputs.tokenizer, teacher=teacher)
         trainer.inputs, trainer.stopping, trainer.max_length = inputs, stopping, run.history.decoding["max_length"]
         trainer._extras = extras or Extras()

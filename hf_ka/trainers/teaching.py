@@ -94,7 +94,8 @@ class Teaching:
         taught = self._models(self.method.learn_from, extras) if self.weights.teacher else []
         by_store = self.weights.store and self.method.hold != "fisher"
         previous = self._models(self._args.store_from, extras) if by_store else []
-        wanted, sources = dict.fromkeys([*taught, *previous]), {}
+        wanted = dict.fromkeys([*taught, *previous])
+        sources: dict[Teacher | None, Lesson | Store] = {}
         # T5 overflows in fp16, so only bf16 speeds up the frozen models.
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self._args.bf16):
             # The stage's own teacher comes first, as its translations may add to the corpus.

@@ -14,7 +14,6 @@ from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, TrainerCallback
 from hf_ka.data.batching import Batches
 from hf_ka.losses.chunked import Guidance, chunked_loss
 from hf_ka.losses.weights import Weights
-from hf_ka.metrics import quality_name
 from hf_ka.models.codec import IGNORE
 from hf_ka.models.decoding import generation_limit
 from hf_ka.models.loading import model_and_tokenizer, no_bars, save_model
@@ -55,8 +54,6 @@ class TranslationTrainer(Seq2SeqTrainer):
         # Kept out of `args`: the Trainer would pickle the token, create the repository now, and upload everything.
         self._hub_token, self._pushes = args.hub_token, args.push_to_hub
         args.hub_token, args.push_to_hub = None, False
-        # Checkpoints pickle `args`, and a user's function may not allow that.
-        self._quality, args.metric = args.metric, quality_name(args.metric)
         use_cache = getattr(getattr(model, "config", None), "use_cache", True)
         super().__init__(model, args, data_collator, *more, **kwargs)
         self.model.config.use_cache = use_cache
@@ -154,7 +151,7 @@ class TranslationTrainer(Seq2SeqTrainer):
         self, sets: Mapping[str, EvalSet], limit: int, num_beams: int | None = None, each_pair: bool = False
     ) -> dict[str, float]:
         beams = num_beams or self.args.generation_num_beams or 1
-        self.last_evaluation = evaluate(self.model, sets, self._quality, beams, limit)
+        self.last_evaluation = evaluate(self.model, sets, self.args.metric, beams, limit)
         scores, names = self.last_evaluation.scores, ("score", "bleu", "chrf")
         each = scores["pairs"] if each_pair or len(sets) > 1 else {}
         return {name: scores[name] for name in names} | {f"{p}_{n}": each[p][n] for p in each for n in names}

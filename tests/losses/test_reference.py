@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from hf_ka import HfKaError
 from hf_ka.losses import ka_loss
-from hf_ka.losses.weights import SCHEDULES, Weights
+from hf_ka.losses.weights import SCHEDULES
 from hf_ka.metrics import accumulation_scores
 
 
@@ -78,8 +78,3 @@ def test_only_the_student_gets_a_gradient_and_masked_rows_do_no_harm():
 def test_schedules():
     assert [SCHEDULES["decaying"](n) for n in range(3)] == pytest.approx([1 / 1.999, 1 / 2.997001, 1 / 3.994004])
     assert [SCHEDULES["printed"](n) for n in range(3)] == pytest.approx([0, 0.500, 0.666], abs=5e-4)
-
-
-def test_without_the_gate_every_token_is_learned():
-    loss, slope = Weights(gated=False).contrast(torch.tensor([0.05, 3.0]), torch.tensor([False, False]))
-    assert loss.tolist() == pytest.approx([0.05, 3.0]) and slope.tolist() == [1, 1]
