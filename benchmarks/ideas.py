@@ -14,6 +14,7 @@ from torch.nn import functional
 from transformers import TrainerCallback
 
 from benchmarks import small
+from benchmarks.bars import bars
 from hf_ka import KATrainer, KATrainingArguments
 from hf_ka.losses.heads import Buffers
 
@@ -94,3 +95,5 @@ if __name__ == "__main__":
         found = small.remembered(given.work / f"idea-{row}.json", partial(run, row, given))
         table.append([row, f"{found['last']:.2f}", f"{found['averaged']:.2f}"])
     print(small.markdown(table))
+    gains = ([name, *(f"{float(score) - float(table[1][1]):.2f}" for score in scores)] for name, *scores in table[1:])
+    bars([["Idea", "Last step", "Averaged"], *gains], given.work / "ideas.png", f"Dev BLEU over {table[1][0]}")

@@ -12,6 +12,7 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks import small
+from benchmarks.bars import bars
 from benchmarks.twin import twin_teacher
 from hf_ka import KATrainingArguments, Teacher, accumulate, load_parallel
 from hf_ka.files import remove
@@ -124,6 +125,12 @@ def main() -> None:
         own = measured(f"{kind}-alone", partial(alone, teacher_of(kind, options).model, options))
         table.append([f"the model `{kind}` alone", "", "", "", f"{own['dev']:.2f}", f"{own['test']:.2f}", "", ""])
     print(small.markdown(table))
+    before = measured("student", partial(scored, student, "test", options))[0]
+    gains = (
+        [f"{n} (control)" if n in CONTROLS else n, small.mean_and_spread([one["test"] - before for one in seeds])]
+        for n, seeds in runs.items()
+    )
+    bars([["Run", "Test gain over the student"], *gains], options.work / "teachers.png")
 
 
 if __name__ == "__main__":
