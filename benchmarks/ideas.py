@@ -56,6 +56,7 @@ class Snapshots(TrainerCallback):
 
 
 HEAVY = {"method": "kd", "teacher_weight": 4.0}
+BOLD = {**HEAVY, "splices": 2, "learning_rate": 2e-3, "warmup_steps": 0.05}
 ROWS: dict[str, tuple[Callable[..., KATrainer], dict[str, Any]]] = {
     "ckd": (KATrainer, {}),
     "gate-by-store": (GatedByStore, {"detector": "trivial"}),
@@ -64,7 +65,8 @@ ROWS: dict[str, tuple[Callable[..., KATrainer], dict[str, Any]]] = {
     "temperature-2": (Tempered, {**HEAVY, "store": "exact"}),
     "spliced-text-only": (KATrainer, {**HEAVY, "splices": 2, "transfer": "sequence"}),
     "spliced": (KATrainer, {**HEAVY, "splices": 2}),
-    "spliced-rate-doubled": (KATrainer, {**HEAVY, "splices": 2, "learning_rate": 2e-3, "warmup_steps": 0.05}),
+    "spliced-rate-doubled": (KATrainer, BOLD),
+    "spliced-rate-doubled-no-dropout": (KATrainer, {**BOLD, "max_dropout": 0.0}),
 }
 
 

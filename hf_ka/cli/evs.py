@@ -29,7 +29,7 @@ def add_surgery_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_surgery_arguments(parser)
-    parser.add_argument("--output-dir", help="a new folder for the model, its tokenizer and evs_report.json")
+    parser.add_argument("--output-dir", help="a new folder for the model, its tokenizer and the report")
     parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same model")
     add_reading_arguments(parser)
 

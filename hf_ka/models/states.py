@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import Dropout
 
 from hf_ka.errors import HfKaError
 from hf_ka.losses.heads import Head
@@ -48,6 +49,22 @@ def frozen(model: torch.nn.Module) -> Iterator[None]:
             yield
     finally:
         model.train(was_training)
+
+
+@contextmanager
+def dropout_capped(model: torch.nn.Module, most: float | None) -> Iterator[None]:
+    """For a while; the config is left as it is. T5 keeps its rates in Dropout modules, and BART's kin in floats."""
+    names = [
+        (m, n) for m in model.modules() for n in ("dropout", "activation_dropout", *["p"] * isinstance(m, Dropout))
+    ]
+    rates = [(module, name, rate) for module, name in names if isinstance(rate := getattr(module, name, None), float)]
+    for module, name, rate in rates:
+        setattr(module, name, rate if most is None else min(rate, most))
+    try:
+        yield
+    finally:
+        for module, name, rate in rates:
+            setattr(module, name, rate)
 
 
 def default_learning_rate(config: Any) -> float:

@@ -15,7 +15,7 @@ def _option(default: Any, text: str, **limits: Any) -> Any:
 # argparse must not see the limits, and HfArgumentParser hands it every key of a field's metadata.
 _AT_LEAST = {
     **dict.fromkeys(("alpha", "k_a", "k_b", "min_ratio", "teacher_weight", "store_weight"), 0),
-    **dict.fromkeys(("delta", "tolerance", "accepted_teachers", "splices"), 0),
+    **dict.fromkeys(("delta", "tolerance", "accepted_teachers", "splices", "max_dropout"), 0),
     **dict.fromkeys(("max_tokens", "max_train_length", "sampling_temperature", "patience", "lora_rank"), 1),
     "noise_samples": 1,
     "screen_size": 8,
@@ -74,6 +74,7 @@ class KAOptions:
     max_tokens: int | None = _option(None, "Padded tokens a batch. Default: 256 to 4096, by the corpus's size.")
     max_train_length: int = _option(512, "Training pairs with a side of more tokens are dropped and counted.")
     sampling_temperature: float = _option(5.0, "Evens out language pairs of unequal size; 1 leaves them as they are.")
+    max_dropout: float | None = _option(None, "Cap the student's dropout rates while it trains.")
     lora_rank: int | None = _option(None, "Train each stage through LoRA adapters of this rank, then merge them.")
 
     adapt: bool = _option(True, "Begin with plain fine-tuning.")

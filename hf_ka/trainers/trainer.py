@@ -17,7 +17,7 @@ from hf_ka.errors import HfKaError
 from hf_ka.losses.chunked import TERMS, chunked_loss
 from hf_ka.models.codec import IGNORE
 from hf_ka.models.loading import freeze_positions, model_and_tokenizer, weights_digest
-from hf_ka.models.states import final_states, output_head
+from hf_ka.models.states import dropout_capped, final_states, output_head
 from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import SHARDING, learning_rate, own_copy
 from hf_ka.trainers.bookkeeping import Bookkeeping
@@ -171,7 +171,8 @@ class KATrainer(TranslationTrainer):
             if self.accelerator.scaler is not None and not self.args.max_grad_norm > 0:
                 self.args.max_grad_norm = float("inf")  # clipping unscales, which a discarded update needs
             set_seed(self.args.seed)
-            output = super().train(checkpoint, trial, **kwargs)
+            with dropout_capped(self.model, self.args.max_dropout):
+                output = super().train(checkpoint, trial, **kwargs)
             self.stage_facts["discarded_updates"] = self._books.discarded
         finally:
             teaching.close()
