@@ -126,10 +126,11 @@ def ablations(lab: Lab) -> Table:
 
 
 def schedule(lab: Lab) -> Table:
-    """The lambda schedule and r, on dev."""
+    """The lambda schedule, r and EWC's weight, on dev."""
     rows: dict[str, dict[str, Any]] = {"the defaults": {}}
     rows |= {f"lambda_schedule={name}": {"lambda_schedule": name} for name in ("printed", "constant")}
     rows |= {f"min_ratio={r}": {"min_ratio": r} for r in (0.0, 0.5)}
+    rows |= {"ewc": {"method": "ewc"}, "ewc, store_weight=300": {"method": "ewc", "store_weight": 300.0}}
     found = {name: lab.runs(SEQUENCE, **settings) for name, settings in rows.items()}
     cells = ([name, figure(runs, "aqg", "dev"), figure(runs, "aqd", "dev")] for name, runs in found.items())
     return [["Setting", "Dev AQG", "Dev AQD"], *cells]

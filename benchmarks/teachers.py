@@ -24,22 +24,22 @@ from hf_ka.trainers.scoring import EvalSet, evaluate
 
 T5 = "google-t5/t5-small"
 # What `auto` does with a good teacher, for the student to do with itself.
-IMITATING = {"method": "kd", "teacher_weight": 4.0}
+IMITATING = {"method": "kd", "teacher_weight": 4.0, "max_dropout": 0.0, "learning_rate": 2e-3, "warmup_steps": 0.05}
 MONOLINGUAL = {"monolingual": True, "max_tokens": 1024}
 # Name: the teacher, and the settings that differ from the defaults.
 CONTROLS: dict[str, tuple[str, dict[str, Any]]] = {
     "ce": ("same", {"method": "finetune"}),
     "ce-store": ("same", {"method": "finetune", "store_weight": 0.5}),
     "shuffled": ("shuffled", {"method": "kd"}),
-    "self-spliced": ("self", {**IMITATING, "splices": 2, "max_tokens": 1024, "num_train_epochs": 7 / 3}),
-    "self-monolingual": ("self", {**IMITATING, **MONOLINGUAL, "num_train_epochs": 2}),
+    "self-spliced": ("self", {**IMITATING, "splices": 2, "max_tokens": 1024, "num_train_epochs": 2.07}),
+    "self-monolingual": ("self", {**IMITATING, **MONOLINGUAL, "num_train_epochs": 1.68}),
 }
 ROWS = CONTROLS | {
     "ckd": ("same", {}),
     "ckd-exact": ("same", {"store": "exact"}),
     "kd": ("same", {"method": "kd"}),
     "auto": ("same", {"method": "auto"}),
-    "auto-monolingual": ("same", {"method": "auto", **MONOLINGUAL, "num_train_epochs": 1.5}),
+    "auto-monolingual": ("same", {"method": "auto", **MONOLINGUAL, "num_train_epochs": 1.2}),
     "twin-ckd": ("twin", {}),
     "twin-kd": ("twin", {"method": "kd"}),
     "t5-ckd": ("t5", {}),

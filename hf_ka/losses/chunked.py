@@ -15,8 +15,10 @@ from hf_ka.losses.heads import Buffers, Head, chunk_rows
 from hf_ka.losses.targets import Comparison, Target
 from hf_ka.losses.weights import Weights
 
-# Sums over tokens, in this order, in the second result of `chunked_loss`.
-TERMS = ("ce", "ckd", "store", "tokens", "covered", "beneficial", "against")
+# Sums over tokens, in this order, in the second result of `chunked_loss`. `beneficial` and `behind` are the paper's
+# B+ and B-; `against` is the part of B- where the hinge is active.
+TERMS = ("ce", "ckd", "store", "tokens", "covered", "beneficial", "against", "behind")
+_CE, _CKD, _STORE, _TOKENS, _COVERED, _BENEFICIAL, _AGAINST, _BEHIND = range(len(TERMS))
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,13 @@ def _contrast(
     teacher: Comparison, negatives: Sequence[Comparison], verdicts: Tensor, weights: Weights, terms: Tensor
 ) -> list[tuple[Comparison, Tensor]]:
     """Write Eq. 7 into `terms`, and return its slope with respect to each KL in it."""
-    terms[5] = verdicts > 0
-    terms[1] = weights.k_a * teacher.kl * terms[5]
-    slopes, share = [(teacher, weights.k_a * terms[5])], (verdicts < 0) / max(len(negatives), 1)
+    terms[_BENEFICIAL], terms[_BEHIND] = verdicts > 0, verdicts < 0
+    terms[_CKD] = weights.k_a * teacher.kl * terms[_BENEFICIAL]
+    slopes, share = [(teacher, weights.k_a * terms[_BENEFICIAL])], terms[_BEHIND] / max(len(negatives), 1)
     for negative in negatives or [teacher]:
         loss, slope = weights.hinge(negative.kl)
-        terms[1] += loss * share
-        terms[6] += (slope < 0) * share
+        terms[_CKD] += loss * share
+        terms[_AGAINST] += (slope < 0) * share
         slopes.append((negative, slope * share))
     return slopes if negatives else [(teacher, slopes[0][1] + slopes[1][1])]
 
@@ -51,21 +53,21 @@ def _chunk(
     """Write the chunk's terms into `terms`, and turn `log_p` into the gradient with respect to its logits."""
     smoothing = weights.label_smoothing
     p = torch.exp(log_p, out=buffers.take("p", len(log_p), log_p.shape[1], log_p.device))
-    terms[0] = -(1 - smoothing) * log_p.gather(1, gold).squeeze(1)
+    terms[_CE] = -(1 - smoothing) * log_p.gather(1, gold).squeeze(1)
     if smoothing:
-        terms[0] -= smoothing * log_p.mean(1)
-    terms[3] = 1
-    scale = torch.ones_like(terms[0])
+        terms[_CE] -= smoothing * log_p.mean(1)
+    terms[_TOKENS] = 1
+    scale = torch.ones_like(terms[_CE])
     pulls = []
     if guidance.teacher is not None:
         teacher = guidance.teacher.compare(at, log_p, p, gold, buffers, "teacher")
-        terms[4] = 1 if guidance.covered is None else guidance.covered[at]
-        verdicts = weights.detector.verdicts(teacher, terms[4], guidance.sentences)
+        terms[_COVERED] = 1 if guidance.covered is None else guidance.covered[at]
+        verdicts = weights.detector.verdicts(teacher, terms[_COVERED], guidance.sentences)
         noise = [one.compare(at, log_p, p, gold, buffers, "noise") for one in guidance.negatives]
         pulls += [(one, weights.teacher * slope) for one, slope in _contrast(teacher, noise, verdicts, weights, terms)]
     if guidance.previous is not None:
         previous = guidance.previous.compare(at, log_p, p, gold, buffers, "previous")
-        terms[2] = previous.kl
+        terms[_STORE] = previous.kl
         pulls.append((previous, torch.full_like(scale, weights.store)))
     for comparison, coefficient in pulls:
         scale += coefficient * comparison.scale
@@ -114,7 +116,7 @@ class _Loss(torch.autograd.Function):
                 d_weight += gradient.T @ states
         ctx.gradients = d_hidden, d_weight, d_bias
         ctx.mark_non_differentiable(terms)
-        return (terms[0] + weights.teacher * terms[1] + weights.store * terms[2]).sum(), terms
+        return (terms[_CE] + weights.teacher * terms[_CKD] + weights.store * terms[_STORE]).sum(), terms
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:

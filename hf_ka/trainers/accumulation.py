@@ -18,8 +18,8 @@ from hf_ka.trainers.lineage import describe_student, inherited_history
 from hf_ka.trainers.loop import Result, release_memory
 from hf_ka.trainers.run_folder import RunFolder
 from hf_ka.trainers.screening import screen_all
+from hf_ka.trainers.stages import Stages
 from hf_ka.trainers.teacher import Teacher, blamed_on
-from hf_ka.trainers.teacher_stage import Stages
 from hf_ka.trainers.teaching import choose_transfer
 from hf_ka.trainers.translators import Seq2SeqTranslator
 
@@ -71,7 +71,9 @@ def accumulate(
         del model
         if args.adapt and not any(stage.kind == "adapt" for stage in run.history.stages):
             stages.adapt()
-        for teacher in _ordered(pending, stages):
+        # Retries come last, so that one cannot displace a stage that was interrupted.
+        failed = [stage.teacher for stage in run.history.failed if stage.teacher]
+        for teacher in sorted(_ordered(pending, stages), key=lambda one: any(map(one.is_recorded_as, failed))):
             release_memory()
             stages.learn_from(teacher)
         return stages.result()
@@ -98,6 +100,10 @@ def _read_monolingual(source: Any, inputs: Inputs) -> Any:
     rows = [row for row, text in enumerate(texts["text"]) if text not in held_out]
     if len(rows) < len(texts):
         logger.warning("Left out %d monolingual sentences that are also in dev.", len(texts) - len(rows))
+    # Only counted: leaving them out would make the training depend on the test set.
+    tested = {text for one in inputs.test.values() for text in one.sources}
+    if seen := len(tested.intersection(texts["text"])):
+        logger.warning("%d test sources are in the monolingual text, which may flatter the test scores.", seen)
     return texts.select(rows, keep_in_memory=True)
 
 

@@ -38,6 +38,9 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
     logging_nan_inf_filter: bool = field(default=False, metadata={"help": "Hide non-finite losses from the log."})
     disable_tqdm: bool = field(default=False, metadata={"help": "Show no training progress bar."})
 
+    # Set on a trainer's own copy when its batch size of 1 only stands in for None, which the Trainer cannot take.
+    _by_tokens = False
+
     def __post_init__(self) -> None:
         self.check_options()
         if self.fsdp or self.deepspeed:
@@ -68,7 +71,11 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
 
     def decisive_settings(self) -> dict[str, Any]:
         ours = [option.name for option in fields(KAOptions) if option.name not in _INCIDENTAL]
-        return {name: getattr(value := getattr(self, name), "value", value) for name in (*ours, *_DECISIVE)}
+        settings = {
+            name: getattr(value := getattr(self, name), "value", value) for name in (*ours, *_DECISIVE, "optim")
+        }
+        # Whether the default optimiser is fused depends on the machine, and both read the same state.
+        return settings | {"optim": settings["optim"].removesuffix("_fused")}
 
 
 def _name(metric: Any) -> str:
@@ -87,7 +94,8 @@ def own_copy(args: TrainingArguments | None) -> KATrainingArguments:
         return KATrainingArguments()
     if isinstance(args, KATrainingArguments):
         args.check_options()
-        return copy.copy(args)
+        stand_in = args._by_tokens and args.per_device_train_batch_size == 1
+        return changed(args, per_device_train_batch_size=None) if stand_in else copy.copy(args)
     if args.fsdp or args.deepspeed:
         raise HfKaError(SHARDING)
     # Fields that `args` lacks fall back on the class's defaults.

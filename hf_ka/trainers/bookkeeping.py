@@ -22,7 +22,7 @@ class Bookkeeping(TrainerCallback):
     def __init__(self, accelerator: Any, min_ratio: float, record: dict[str, Any], resumed: dict[str, Any]) -> None:
         self._accelerator, self._min_ratio, self._record = accelerator, min_ratio, record
         self._update = torch.zeros(len(TERMS), device=accelerator.device)
-        self._unlogged: dict[str, float] = resumed.get("unlogged") or dict.fromkeys(TERMS, 0.0)
+        self._unlogged: dict[str, float] = dict.fromkeys(TERMS, 0.0) | resumed.get("unlogged", {})
         self.discarded: int = resumed.get("discarded", 0)
         self.batches: Batches | None = None
 
@@ -51,7 +51,7 @@ class Bookkeeping(TrainerCallback):
         if not total.isfinite().all():
             raise Diverged(f"The loss is not finite at step {state.global_step + 1}. Lower the learning rate.")
         self._unlogged = {name: self._unlogged[name] + sums[name] for name in TERMS}
-        if sums["beneficial"] < self._min_ratio * (sums["covered"] - sums["beneficial"]):
+        if sums["beneficial"] < self._min_ratio * sums["behind"]:
             self.discarded += 1
             # Optimisers pass over parameters without a gradient; a zero would still apply momentum and decay.
             model.zero_grad(set_to_none=True)

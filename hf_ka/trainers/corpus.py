@@ -154,6 +154,7 @@ class CorpusBuilder:
                 rows = part.rows[first : first + _BLOCK]
                 self._write([corpus.sources[row] for row in rows], [corpus.labels[row] for row in rows])
             self._close(part.codec, part.text)
+        self._too_long += corpus.too_long
         return self
 
     def add_tokenised(self, codec: Codec, data: Any) -> "CorpusBuilder":

@@ -11,13 +11,13 @@ from hf_ka.reporting.history import Stage
 from hf_ka.tokenization import substitute_vocabulary
 from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import KATrainingArguments, changed, own_copy
+from hf_ka.trainers.candidate import train_candidate, workspace
 from hf_ka.trainers.corpus import by_pair, student_codecs
 from hf_ka.trainers.inputs import Inputs, Splits, load_student, read_splits
 from hf_ka.trainers.lineage import describe_student, inherited_history
 from hf_ka.trainers.loop import Loop, Result, example_translations
 from hf_ka.trainers.run_folder import RunFolder
 from hf_ka.trainers.scoring import EvalSet
-from hf_ka.trainers.stage import train_candidate, workspace
 from hf_ka.trainers.teacher import Teacher
 
 

@@ -20,7 +20,6 @@ from hf_ka.models.states import final_states, frozen, output_head
 from hf_ka.progress import progress
 from hf_ka.tokenization.alignment import UNCOVERED, align
 from hf_ka.tokenization.buckets import Buckets, Vocabulary, matching_rows
-from hf_ka.trainers import ranks
 from hf_ka.trainers.collator import pad_batch
 from hf_ka.trainers.corpus import Corpus, Part
 from hf_ka.trainers.translators import Seq2SeqTranslator
@@ -97,8 +96,7 @@ class Lesson:
 
     def target(self, rows: np.ndarray, device: torch.device, inverse: bool = False) -> Target:
         states = self.states(rows, device)
-        if ranks.world() == 1:  # one process of several must not stop alone; all will see the loss go NaN
-            self.check(states)
+        self.check(states)
         return self.for_student(self.dense(rows, states), inverse)
 
     def digest(self) -> str:

@@ -16,10 +16,10 @@ from hf_ka.reporting.examples import read_examples
 from hf_ka.reporting.history import History, Stage
 from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import KATrainingArguments
+from hf_ka.trainers.candidate import Candidate
 from hf_ka.trainers.inputs import Inputs
 from hf_ka.trainers.run_folder import RunFolder
 from hf_ka.trainers.scoring import EvalSet, Evaluation, evaluate
-from hf_ka.trainers.stage import Candidate
 
 logger = logging.getLogger(__name__)
 _EXAMPLES = 8

@@ -102,7 +102,7 @@ class KAOptions:
                 raise HfKaError(f"{name} must be at least {least}, not {value}.")
         if self.divergence != "kl" and self.store == "compact":
             raise HfKaError("Inverse KL needs the teacher's whole distribution. Set store to exact or live.")
-        holds = self.method in METHODS and METHODS[self.method].hold
+        holds = self.method == AUTO or METHODS[self.method].hold
         if self.store_weight is None and holds and (self.teacher_weight or 0) > 1:
             raise HfKaError("teacher_weight above 1 would make the store's weight negative. Set store_weight too.")
         if (self.source_lang is None) != (self.target_lang is None):

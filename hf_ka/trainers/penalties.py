@@ -1,5 +1,6 @@
 """What the baselines do to the weights themselves: EWC's penalty, and CL-NMT's correction of the output layer."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from hf_ka.progress import progress
 from hf_ka.trainers.collator import Collator
 from hf_ka.trainers.corpus import Corpus
 
+logger = logging.getLogger(__name__)
 FISHER_SENTENCES = 256
 
 
@@ -40,6 +42,14 @@ class FisherPenalty:
                 for total, gradient in zip(self.fisher, gradients, strict=True):
                     total.addcmul_(gradient, gradient, value=1 / tokens)
 
+    @torch.no_grad()
+    def add_gradient(self, weight: float) -> None:
+        """Outside autograd: DDP would trip over a gradient for a layer that layerdrop has skipped."""
+        for fisher, now, start in zip(self.fisher, self._live, self._start, strict=True):
+            pull = (now - start).mul_(fisher).mul_(weight)
+            now.grad = pull if now.grad is None else now.grad.add_(pull)
+
+    @torch.no_grad()
     def __call__(self) -> Tensor:
         parts = zip(self.fisher, self._live, self._start, strict=True)
         return torch.stack([(fisher * (now - start).square()).sum() for fisher, now, start in parts]).sum() / 2
@@ -53,6 +63,8 @@ class BiasCorrection(TrainerCallback):
 
     def __init__(self, model: Any) -> None:
         self._weight = output_head(model).weight
+        if not self._weight.requires_grad:
+            logger.warning("The output layer is frozen, so cl-nmt has no bias to correct.")
         self._norms = self._weight.detach().norm(dim=1, keepdim=True)
 
     @torch.no_grad()

@@ -71,7 +71,7 @@ def _repetition(text: str) -> float:
     return 1 - len(set(grams)) / len(grams) if grams else 0.0
 
 
-class Translations:
+class TeacherPairs:
     """Collects a teacher's usable translations; `counts` says what became of each."""
 
     def __init__(self, translator: Translator, student: Any, corpus: Corpus, folder: Path) -> None:

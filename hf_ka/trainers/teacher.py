@@ -1,5 +1,6 @@
 """`Teacher`: where a teacher comes from and how to address it. Its weights are in memory only while it is used."""
 
+import copy
 import gc
 import hashlib
 import json
@@ -133,6 +134,12 @@ class Teacher:
         """A local teacher is known by its content, so that it may be moved, and is new again once retrained."""
         same = record["content"] == self.content() if self.content() else record["name"] == self.name
         return same and record["options"] == self.options()
+
+    def as_recorded(self, record: dict[str, Any]) -> "Teacher":
+        """This teacher at the commit that an earlier stage used."""
+        pinned = copy.copy(self)
+        pinned._commit = record["revision"]
+        return pinned
 
     def key(self) -> str:
         """What a loaded teacher's outputs depend on."""

@@ -3,7 +3,7 @@
 import copy
 import logging
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,9 +21,9 @@ from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.trainers.corpus import Corpus
 from hf_ka.trainers.lesson import Lesson, own_lesson, teacher_lesson
-from hf_ka.trainers.methods import DETECTORS, METHODS, SOURCES, Method
+from hf_ka.trainers.methods import AUTO, DETECTORS, METHODS, SOURCES, Method
 from hf_ka.trainers.penalties import FisherPenalty
-from hf_ka.trainers.sequences import Translations
+from hf_ka.trainers.sequences import TeacherPairs
 from hf_ka.trainers.shelf import Shelf
 from hf_ka.trainers.store import COMPACT_BYTES, Store
 from hf_ka.trainers.teacher import Teacher, blamed_on
@@ -39,13 +39,13 @@ class Extras:
     """What a stage may draw on beside its teacher and its corpus."""
 
     unlabelled: Any = None
-    leads: Sequence[str] | None = None  # the pairs in which the teacher may translate without references; None is all
+    trusted: Sequence[str] | None = None  # the pairs in which the teacher may translate without references; None is all
     teachers: Sequence[Teacher] = ()  # those before this one, oldest first
     students: Sequence[Teacher] = ()  # those before the one that the stage starts from
 
 
 def method_of(args: KATrainingArguments, has_teacher: bool) -> Method:
-    method = METHODS[args.method if has_teacher else "finetune"]
+    method = METHODS["finetune" if not has_teacher else "ckd" if args.method == AUTO else args.method]
     return method._replace(detector=args.detector or method.detector, learn_from=args.learn_from or method.learn_from)
 
 
@@ -69,10 +69,12 @@ def choose_store(args: KATrainingArguments, corpus: Corpus, passes: float) -> st
     """From the run alone, never the machine, so that the same command gives the same weights anywhere."""
     if args.store != "auto":
         return args.store
+    # Live, all of a stage's teachers would be in memory at once.
+    several = (method_of(args, True).learn_from, args.store_from) != ("teacher", "student")
     if args.divergence != "kl":
-        return "live"
+        return "exact" if several else "live"
     size = 2 * COMPACT_BYTES * int(corpus.labels.lengths.sum())
-    return "compact" if passes > 1 and size <= _LARGEST_AUTO_STORE else "live"
+    return "compact" if several or (passes > 1 and size <= _LARGEST_AUTO_STORE) else "live"
 
 
 class Teaching:
@@ -85,8 +87,8 @@ class Teaching:
         self.penalty: FisherPenalty | None = None
         self._student, self._teacher, self._args, self._device = student, teacher, args, args.device
         self._shelf = Shelf(Path(args.store_dir or Path(args.output_dir) / "store").expanduser(), bool(args.store_dir))
-        self._taught: list[Lesson | Store] = []
-        self._previous: list[Lesson | Store] = []
+        self._taught: dict[Teacher | None, Lesson | Store] = {}
+        self._previous: dict[Teacher | None, Lesson | Store] = {}
         self._held = ExitStack()
 
     def prepare(self, kind: str, extras: Extras) -> None:
@@ -103,6 +105,7 @@ class Teaching:
                 with ExitStack() as loaded:
                     lesson = self._lesson(model, kind, extras, loaded)
                     if lesson is None or model not in wanted:
+                        del lesson  # it holds the model
                         continue
                     self.facts["store"] = kind
                     if kind == "live":
@@ -110,7 +113,7 @@ class Teaching:
                         self._held.push(loaded.pop_all())
                     else:
                         sources[model] = self._shelf.stock(lesson, kind, self._device, len(wanted) - len(sources) - 1)
-        self._taught, self._previous = ([sources[m] for m in side if m in sources] for side in (taught, previous))
+        self._taught, self._previous = ({m: sources[m] for m in side if m in sources} for side in (taught, previous))
         if self.weights.store and not by_store:
             self.penalty = FisherPenalty(self._student, self.corpus, self._args.seed)
 
@@ -144,13 +147,13 @@ class Teaching:
             lesson = teacher_lesson(translator, self.corpus, self._student, self._device)
         coverage = lesson.coverage if lesson else None
         transfer = self.facts["transfer"] = choose_transfer(self._args.transfer, translator, coverage)
-        unlabelled = (extras.unlabelled or self._args.splices) and (extras.leads is None or extras.leads)
+        unlabelled = (extras.unlabelled or self._args.splices) and (extras.trusted is None or extras.trusted)
         if transfer != "token" or unlabelled:
-            translations = Translations(translator, self._student, self.corpus, self._shelf.folder)
+            translations = TeacherPairs(translator, self._student, self.corpus, self._shelf.folder)
             if transfer != "token":
                 translations.add_better()
             if unlabelled:
-                translations.add_unlabelled(extras.unlabelled, self._args.splices, extras.leads)
+                translations.add_unlabelled(extras.unlabelled, self._args.splices, extras.trusted)
             self.corpus = translations.extended_corpus(self._args.max_train_length)
             self.facts["translations"] = dict(translations.counts)
             if isinstance(translator, Seq2SeqTranslator) and transfer != "sequence":
@@ -171,13 +174,18 @@ class Teaching:
             logger.warning("%s covers only %.0f%% of tokens. %s", lesson.name, 100 * lesson.coverage, instead)
 
     def _target(
-        self, sources: Sequence[Lesson | Store], rows: np.ndarray, inverse: bool = False
+        self, sources: dict[Teacher | None, Lesson | Store], rows: np.ndarray, inverse: bool = False
     ) -> tuple[Target | None, torch.Tensor | None]:
         """What the sources say together, and the tokens that any of them covers."""
         if not sources:
             return None, None
-        targets = [source.target(rows, self._device, inverse) for source in sources]
-        covered = torch.stack([source.covered(rows, self._device) for source in sources])
+        targets = []
+        # A live model can fail at any step, in one process of several.
+        with ranks.together() if self.facts["store"] == "live" else nullcontext():
+            for model, source in sources.items():
+                with blamed_on(model) if model else nullcontext():
+                    targets.append(source.target(rows, self._device, inverse))
+        covered = torch.stack([source.covered(rows, self._device) for source in sources.values()])
         return Mixture(targets, covered, best=not self.method.averages), covered.any(0)
 
     def guidance(self, rows: np.ndarray) -> Guidance:
@@ -190,7 +198,7 @@ class Teaching:
         return Guidance(teacher, self._target(self._previous, rows)[0], covered, sentences, negatives)
 
     def close(self) -> None:
-        self._taught, self._previous, self.penalty = [], [], None
+        self._taught, self._previous, self.penalty = {}, {}, None
         self._shelf.close()
         self._held.close()
 

@@ -59,6 +59,8 @@ class KATrainer(TranslationTrainer):
             raise HfKaError("KATrainer has its own loss, so it cannot take compute_loss_func.")
         if args.method == AUTO or args.control:
             raise HfKaError("method=auto and control train several times and compare on dev. Use `accumulate`.")
+        if args.lora_rank:
+            raise HfKaError("lora_rank is for `accumulate`. Give KATrainer a model from peft's get_peft_model.")
         teachers = teacher_list(teacher, args) if METHODS[args.method].teacher else []
         if len(teachers) > 1 and SOURCES[method_of(args, True).learn_from] == SOURCES["teacher"]:
             raise HfKaError("KATrainer learns from one teacher. For several, use `accumulate`, or method=ensemble.")
@@ -68,7 +70,7 @@ class KATrainer(TranslationTrainer):
         if isinstance(train_dataset, Path):
             train_dataset = str(train_dataset)  # the Trainer insists on a length
         self._batch_size = args.per_device_train_batch_size
-        args.per_device_train_batch_size = self._batch_size or 1
+        args.per_device_train_batch_size, args._by_tokens = self._batch_size or 1, not self._batch_size
         if args.n_gpu > 1:
             logger.warning("Training on one GPU. To use all, start the script with torchrun or accelerate launch.")
             args._n_gpu = 1
@@ -77,7 +79,7 @@ class KATrainer(TranslationTrainer):
             raise HfKaError(SHARDING)
         _make_trainable(self.model)
         args.learning_rate = learning_rate(args, self.model)
-        self.teacher, self._extras = teachers[-1] if teachers else None, Extras(teachers=teachers[:-1])
+        self.teacher, self.extras = teachers[-1] if teachers else None, Extras(teachers=teachers[:-1])
         self.loss_is_scaled_for_ga = True
         stock = data_collator is None or type(data_collator) is DataCollatorForSeq2Seq
         self._custom_collator = None if stock else data_collator
@@ -136,12 +138,18 @@ class KATrainer(TranslationTrainer):
             total, terms = chunked_loss(
                 hidden, output_head(self.model), labels[counted], guidance, self._teaching.weights
             )
-        if self._teaching.penalty is not None:  # EWC has it in place of the store's KL
-            terms[TERMS.index("store")] = (penalty := self._teaching.penalty()).detach()
-            total = total + self._teaching.weights.store * penalty * len(hidden)
+        if self._teaching.penalty is not None:  # EWC's, in the store's place; `training_step` adds its gradient
+            terms[TERMS.index("store")] = self._teaching.penalty()
         self._books.count(terms)
         # DDP averages gradients over processes, and the count is already over all of them.
         return total / num_items_in_batch * self.accelerator.num_processes
+
+    def training_step(self, *more: Any, **kwargs: Any) -> torch.Tensor:
+        loss = super().training_step(*more, **kwargs)
+        if self._teaching is not None and self._teaching.penalty is not None and self.accelerator.sync_gradients:
+            scale = self.accelerator.scaler.get_scale() if self.accelerator.scaler else 1.0
+            self._teaching.penalty.add_gradient(self._teaching.weights.store * scale)
+        return loss
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs and self._books is not None and self._teaching is not None:
@@ -161,7 +169,7 @@ class KATrainer(TranslationTrainer):
         try:
             if checkpoint and self._is_finished(Path(checkpoint)):
                 return self._restore(checkpoint)
-            teaching.prepare(record["store"], self._extras)
+            teaching.prepare(record["store"], self.extras)
             ratio = self.args.min_ratio if teaching.weights.detector.gates else 0.0
             self.stage_facts = {**teaching.facts, "learning_rate": self.args.learning_rate}
             self.stage_facts["too_long"] = teaching.corpus.too_long

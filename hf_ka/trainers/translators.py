@@ -107,7 +107,7 @@ class FileTranslator(Translator):
                 if len(lines) != len(part.rows):
                     raise TeacherError(
                         f"{source} has {len(lines)} lines for {len(part.rows)} usable training pairs. Give it with its "
-                        "sources, as two files `name.en` and `name.de` or as a TSV, so that they can be matched."
+                        "sources, as a TSV of source and translation, so that they can be matched."
                     )
                 sources = [text for _, block, _ in corpus.texts(part) for text in block]
                 self._table = dict(zip(sources, lines, strict=True))

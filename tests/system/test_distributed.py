@@ -23,6 +23,8 @@ def ranks(tmp_path_factory, zoo):
     folder = tmp_path_factory.mktemp("ranks")
     share = updated(folder / "one", zoo.random, gradient_accumulation_steps=2).state.log_history[0]["beneficial_share"]
     runs = [[*words, "--output-dir", str(folder / name)] for name, words in commands(folder, zoo).items()]
+    choosing = ["--method=auto", "--control", "--no-adapt", "--lora-rank=2", "--output-dir", str(folder / "auto")]
+    runs.append([word for word in runs[0] if word != zoo.foreign] + choosing)
     plan = {"teacher": zoo.good, "random": zoo.random, "r": share / (1 - share) * 1.001, "commands": runs}
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -46,11 +48,14 @@ def test_two_processes_do_what_one_does(ranks, zoo, tmp_path):
     assert [fact["discarded"] for fact in facts] == [1, 1]
     assert facts[0]["predictions"] == facts[1]["predictions"] == sentences("de")[:7]
 
-    assert [fact["statuses"] for fact in facts] == [[0, 0], [0, 0]]
+    assert [fact["statuses"] for fact in facts] == [[0, 0, 0], [0, 0, 0]]
     history = History.load(folder / "accumulate/history.json")
     assert [stage.steps > 0 for stage in history.stages] == [False, True, True, True] and history.best.index > 1
     scores = KATrainer(str(folder / "accumulate"), arguments(tmp_path, generation_max_length=30)).evaluate(
         pairs(300, 330)
     )
     assert scores["eval_bleu"] == history.best.dev["bleu"]
+    chosen = History.load(folder / "auto/history.json").stages[1]
+    assert chosen.settings["translations"]["spliced"] and chosen.control["steps"] == chosen.steps
+    assert facts[0]["ewc"] == facts[1]["ewc"]
     assert History.load(folder / "extend/history.json").best.kind == "extend"

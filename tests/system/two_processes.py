@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hf_ka import KATrainer
 from hf_ka.cli.main import main
-from hf_ka.models.loading import load_model
+from hf_ka.models.loading import load_model, weights_digest
 from hf_ka.trainers.store import Store
 from tests.runs import arguments
 from tests.tiny import pairs, tiny
@@ -38,5 +38,9 @@ if __name__ == "__main__":
     predictor = KATrainer(load_model(plan["teacher"]), args)
     predictions = predictor.predict(pairs(0, 7)).predictions.clip(0)
     facts["predictions"] = predictor.processing_class.batch_decode(predictions, skip_special_tokens=True)
+    args = arguments(folder / "ewc", **SETTINGS, method="ewc", ddp_backend="gloo", ddp_find_unused_parameters=True)
+    model, tokenizer = tiny(decoder_layerdrop=0.5)
+    KATrainer(model, args, None, pairs(0, 16), None, tokenizer, teacher=plan["teacher"]).train()
+    facts["ewc"] = weights_digest(model)
     facts["statuses"] = [main(words) for words in plan["commands"]]
     (folder / f"rank-{args.process_index}.json").write_text(json.dumps(facts))

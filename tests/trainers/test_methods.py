@@ -13,11 +13,12 @@ from benchmarks.recurrent import Recurrent, train_recurrent
 from hf_ka import HfKaError, KATrainer, Teacher, accumulate
 from hf_ka.metrics import paired_bootstrap
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.trainers import teacher_stage
+from hf_ka.trainers import stages
 from hf_ka.trainers.corpus import build_corpus
 from hf_ka.trainers.penalties import FisherPenalty
 from hf_ka.trainers.recipes import Standing, recipes_for, winner
 from hf_ka.trainers.splicing import splice
+from hf_ka.trainers.store import Store
 from tests.runs import QUICK, arguments, corpora, same_weights
 from tests.tiny import pairs, sentences
 
@@ -73,7 +74,7 @@ def test_cl_nmt_keeps_the_proportions_of_the_output_rows(tmp_path, zoo):
 
 
 def test_an_ensemble_of_one_teacher_twice_is_distillation_from_it(tmp_path, zoo):
-    kd = trained(tmp_path, zoo, zoo.good, method="kd")
+    kd = trained(tmp_path, zoo, zoo.good, method="kd", store="compact")
     assert close(trained(tmp_path, zoo, [zoo.good, zoo.good], method="ensemble"), kd)
     assert not same_weights(trained(tmp_path, zoo, [zoo.foreign, zoo.good], method="ensemble").model, kd.model)
     assert close(trained(tmp_path, zoo, [zoo.good, zoo.foreign], method="kd", learn_from="previous-teacher"), kd)
@@ -98,8 +99,8 @@ def test_each_variant_reaches_the_loss_across_vocabularies(settings, tmp_path, z
 
 
 def test_the_loop_hands_on_earlier_teachers_and_students(tmp_path, zoo, monkeypatch):
-    seen, real = [], teacher_stage.train_candidate
-    monkeypatch.setattr(teacher_stage, "train_candidate", lambda *a, **k: seen.append(k["extras"]) or real(*a, **k))
+    seen, real = [], stages.train_candidate
+    monkeypatch.setattr(stages, "train_candidate", lambda *a, **k: seen.append(k["extras"]) or real(*a, **k))
     args = arguments(tmp_path, max_steps=3, guard=False, adapt=False, learn_from="all", store_from="students")
     accumulate(zoo.student, [zoo.foreign, zoo.good], args=args, **corpora(test=False))
     names = [[model.name for model in (*extras.teachers, *extras.students)] for extras in seen]
@@ -111,6 +112,7 @@ def test_the_loop_hands_on_earlier_teachers_and_students(tmp_path, zoo, monkeypa
     [
         ({"method": "auto"}, 1, "Use `accumulate`"),
         ({"control": True}, 1, "Use `accumulate`"),
+        ({"lora_rank": 4}, 1, "get_peft_model"),
         ({}, 2, "one teacher"),
         ({"divergence": "inverse-kl", "store": "compact"}, 1, "whole distribution"),
         ({"detector": "soft"}, 1, "must be one of"),
@@ -168,7 +170,8 @@ def test_recipes_stay_within_twice_a_stages_cost(size, epochs, tmp_path, zoo):
     recipes = recipes_for(Standing(True, True, size), args, build_corpus(pairs(), model.config, tokenizer, args), 0)
     first = recipes[0].args
     passes = (first.num_train_epochs + sum(one.trial.num_train_epochs for one in recipes)) * (1 + first.splices)
-    cost = 3 * passes + (size + 1) * (1 + first.splices) + 2 * size * first.splices
+    reading = passes if first.store == "live" else 1 + first.splices
+    cost = 3 * passes + (size + 1) * reading + 2 * size * first.splices
     assert cost <= 2 * (3 * epochs + size + 1)
     assert [winner(recipes, gains).name for gains in ([0, 0.4], [0, 0.6])] == ["imitating", "gated"]
 
@@ -198,7 +201,7 @@ def test_the_control_has_as_many_steps_and_every_difference_has_its_p(auto):
 
 
 def test_auto_and_its_control_resume(auto, tmp_path, zoo, monkeypatch):
-    args, real, stops = copy.copy(auto[0]), teacher_stage.train_candidate, ["trial-2", "control"]
+    args, real, stops = copy.copy(auto[0]), stages.train_candidate, ["trial-2", "control"]
     args.output_dir = str(tmp_path)
 
     def stopping(*more, **options):
@@ -207,7 +210,7 @@ def test_auto_and_its_control_resume(auto, tmp_path, zoo, monkeypatch):
             raise KeyboardInterrupt
         return real(*more, **options)
 
-    monkeypatch.setattr(teacher_stage, "train_candidate", stopping)
+    monkeypatch.setattr(stages, "train_candidate", stopping)
     while stops:
         with pytest.raises(KeyboardInterrupt):
             accumulate(zoo.student, [zoo.good], args=args, **corpora())
@@ -225,3 +228,90 @@ def test_the_bootstrap_is_sacrebleus():
     found = paired_bootstrap(before, after, references, "de")
     assert (found["p"], found["difference"]) == (stock[1].p_value, stock[1].score - stock[0].score)
     assert paired_bootstrap(before, before, references, "de")["p"] == 1
+
+
+def test_auto_prices_a_stage_by_its_steps(tmp_path, zoo):
+    model, tokenizer = model_and_tokenizer(zoo.student)
+    args = arguments(tmp_path, method="auto", max_steps=1, learning_rate=1e-5)
+    first = recipes_for(Standing(True, True, 1), args, build_corpus(pairs(), model.config, tokenizer, args), 0)[0].args
+    assert (first.splices, first.store, first.learning_rate) == (0.125, "live", 1e-5)
+    with pytest.raises(HfKaError, match="Set store_weight too"):
+        arguments(tmp_path, method="auto", teacher_weight=2)
+
+
+def test_auto_is_gentle_with_a_teacher_that_trails(tmp_path, zoo):
+    (file := tmp_path / "system.de").write_text("\n".join(sentences("de")[:96]))
+    args = arguments(tmp_path / "run", method="auto", adapt=False, guard=False, max_steps=4)
+    found = accumulate(zoo.good, [zoo.student, file], args=args, **corpora(test=False)).history.stages
+    assert set(found[1].settings["trials"]) == {"gated", "ungated, held by the store"}
+    assert [(stage.settings["splices"], "translations" in stage.settings) for stage in found[1:]] == [
+        (0, False),
+        (0, True),
+    ]
+
+
+def test_tokens_that_a_detector_ignores_do_not_count_against_the_ratio(tmp_path, zoo):
+    assert trained(tmp_path, zoo, zoo.good, detector="hard-label", min_ratio=5).stage_facts["discarded_updates"] == 0
+    assert trained(tmp_path, zoo, zoo.student, min_ratio=50).stage_facts["discarded_updates"] == 4
+
+
+def test_dropout_is_capped_while_training_only(tmp_path, zoo):
+    one, other = (trained(tmp_path, zoo, None, max_dropout=0, seed=seed, data_seed=1) for seed in (1, 2))
+    assert same_weights(one.model, other.model) and one.model.model.encoder.dropout == 0.1
+    assert not same_weights(one.model, trained(tmp_path, zoo, None, seed=1, data_seed=1).model)
+
+
+def test_a_lasting_store_is_filled_once(tmp_path, zoo, monkeypatch):
+    settings = {"store": "compact", "store_dir": str(tmp_path / "kept")}
+    first = trained(tmp_path / "one", zoo, zoo.good, **settings)
+    monkeypatch.setattr(Store, "_records", None)
+    assert same_weights(trained(tmp_path / "two", zoo, zoo.good, **settings).model, first.model)
+
+
+@pytest.mark.parametrize("settings", [{"method": "ewc", "store_weight": 9}, {"method": "cl-nmt"}], ids=str)
+def test_the_baselines_resume_in_mid_stage(settings, tmp_path, zoo):
+    whole = trained(tmp_path, zoo, zoo.good, save_strategy="steps", save_steps=2, **settings)
+    again = KATrainer(zoo.student, whole.args, train_dataset=pairs(0, 48), teacher=zoo.good)
+    again.train(resume_from_checkpoint=str(tmp_path / "checkpoint-2"))
+    assert same_weights(again.model, whole.model)
+
+
+class Fragile(Plain):
+    """Runs out of memory once it is past its screening."""
+
+    fails = False
+
+    def forward(self, *ids):
+        if self.fails and len(ids[0]) > 2:
+            raise RuntimeError("out of memory")
+        return super().forward(*ids)
+
+
+def test_a_live_teacher_that_fails_is_skipped_and_retried_last(tmp_path, zoo, monkeypatch):
+    module, real, order = Fragile(AutoModelForSeq2SeqLM.from_pretrained(zoo.good)), stages.train_candidate, []
+
+    def watched(*more, **options):
+        order.append(options["teacher"].name)
+        if len(order) == 2:
+            raise KeyboardInterrupt
+        module.fails = True
+        try:
+            return real(*more, **options)
+        finally:
+            module.fails = False
+
+    monkeypatch.setattr(stages, "train_candidate", watched)
+    teachers = [Teacher(module, AutoTokenizer.from_pretrained(zoo.good)), zoo.good]
+    given = {"args": arguments(tmp_path, adapt=False, guard=False, max_steps=2, store="live"), **corpora(test=False)}
+    with pytest.raises(KeyboardInterrupt):
+        accumulate(zoo.student, teachers, **given)
+    history = accumulate(zoo.student, teachers, **given).history
+    assert order == ["Fragile", zoo.good, zoo.good, "Fragile"]
+    assert [stage.status for stage in history.stages[1:]] == ["failed", "kept", "failed"]
+
+
+def test_test_sources_in_monolingual_text_are_named(tmp_path, zoo, caplog):
+    accumulate(
+        zoo.student, [], args=arguments(tmp_path, adapt=False), monolingual=sentences("en")[330:335], **corpora()
+    )
+    assert "5 test sources are in the monolingual text" in caplog.text

@@ -15,13 +15,13 @@ from hf_ka.reporting.history import Stage
 from hf_ka.reporting.token_view import TokenView
 from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import KATrainingArguments, changed
+from hf_ka.trainers.candidate import Candidate, train_candidate, workspace
 from hf_ka.trainers.corpus import marks_of
 from hf_ka.trainers.guard import Guard, pair_scores
 from hf_ka.trainers.loop import Loop
 from hf_ka.trainers.methods import AUTO
 from hf_ka.trainers.recipes import Standing, recipes_for, winner
 from hf_ka.trainers.screening import Screener, Screening
-from hf_ka.trainers.stage import Candidate, train_candidate, workspace
 from hf_ka.trainers.teacher import Teacher, blamed_on
 from hf_ka.trainers.teaching import Extras, method_of
 from hf_ka.trainers.token_view import token_view
@@ -83,6 +83,8 @@ class Stages(Loop):
     def _leads(self, translator: Translator, screening: Screening) -> list[str]:
         """Without references nothing can gate a translation, so the teacher must win on the whole dev set."""
         matters = self.args.method == AUTO or (self.args.guard and (self.unlabelled or self.args.splices))
+        if isinstance(translator, FileTranslator) and (self.unlabelled or self.args.splices):
+            logger.warning("%s is a file, and cannot translate unlabelled text.", screening.teacher)
         if not matters or not screening.usable or isinstance(translator, FileTranslator):
             return []
         ours, leads = pair_scores(self.run.history.best.dev or {}), []
@@ -97,23 +99,25 @@ class Stages(Loop):
                 )
         return leads
 
-    def _extras(self, leads: list[str]) -> Extras:
+    def _extras(self, trusted: list[str]) -> Extras:
         """Earlier teachers count if they were trained with, and are still among those given."""
         stages = self.run.history.stages
         records = [stage.teacher for stage in stages if stage.teacher and stage.status in ("kept", "refused")]
-        known = [next((t for t in self.teachers if t.is_recorded_as(record)), None) for record in records]
+        known = [
+            next((t.as_recorded(record) for t in self.teachers if t.is_recorded_as(record)), None) for record in records
+        ]
         folders = [self.run.student(stage) for stage in stages if stage.kept][:-1]
         students = [
             Teacher(folder, trust_remote_code=self.args.trust_remote_code, **marks_of(self.args)) for folder in folders
         ]
-        return Extras(self.unlabelled, leads, [teacher for teacher in known if teacher], students)
+        return Extras(self.unlabelled, trusted, [teacher for teacher in known if teacher], students)
 
     def _teach(self, stage: Stage, teacher: Teacher, found: Findings) -> None:
         args, started = self.args, time.monotonic()
         choice: dict[str, Any] = {}
         guard, extras = (
             self._guard(found.screening.pairs),
-            self._extras(found.leads if args.guard else found.screening.pairs),
+            self._extras(found.leads if args.guard or teacher.model is None else found.screening.pairs),
         )
         folder = workspace(self.run, teacher, extras)
         if args.method == AUTO:
@@ -139,8 +143,8 @@ class Stages(Loop):
         standing = Standing(found.leads == screening.pairs, screening.transfer != "sequence", found.size)
         # The trials and the stage share their stores and translations.
         args = changed(self.args, store_dir=self.args.store_dir or str(folder / "shared"))
-        args.store = "compact" if args.store == "auto" and args.divergence == "kl" else args.store
-        recipes = recipes_for(standing, args, self.inputs.corpus, len(self.unlabelled or ()) if extras.leads else 0)
+        unlabelled = len(self.unlabelled or ()) if extras.trusted else 0
+        recipes = recipes_for(standing, args, self.inputs.corpus, unlabelled)
         guard, gains = self._guard(screening.pairs), {}
         for place, recipe in enumerate(recipes if len(recipes) > 1 else [], 1):
             if dev := self._train(stage, recipe.trial, guard, folder, teacher, extras, f"trial-{place}").dev:

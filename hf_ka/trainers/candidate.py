@@ -58,7 +58,7 @@ def _stage_arguments(args: KATrainingArguments, folder: Path, run: RunFolder, in
         False
     )
     own.metric_for_best_model = "score" if args.metric_for_best_model else None
-    own.greater_is_better, own.control = True, False
+    own.greater_is_better, own.control, own.lora_rank = True, False, None
     own.accepted_teachers = (args.accepted_teachers or 0) + run.history.accepted_teachers()
     return own
 
@@ -129,7 +129,7 @@ def train_candidate(
     with _logged_apart(run, name, args):
         trainer = _StageTrainer(model, own, None, inputs.corpus, None, inputs.tokenizer, teacher=teacher)
         trainer.inputs, trainer.stopping, trainer.max_length = inputs, stopping, run.history.decoding["max_length"]
-        trainer._extras = extras or Extras()
+        trainer.extras = extras or Extras()
         for callback in list(trainer.callback_handler.callbacks):
             if isinstance(callback, PrinterCallback | ProgressCallback) or "Notebook" in type(callback).__name__:
                 trainer.remove_callback(callback)
