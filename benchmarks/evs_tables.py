@@ -97,9 +97,9 @@ class Experiment:
     def before(self) -> dict[str, Any]:
         return self.score(*model_and_tokenizer(self.base()), self.old)
 
-    def incremental(self, strategy: str) -> dict[str, Any]:
-        base, args, started = self.base(), self.arguments(strategy), time.process_time()
-        result = extend(base, old=self.old, new=self.new, args=args, eval_dataset=self.dev, strategy=strategy)
+    def incremental(self, strategy: str, **more: Any) -> dict[str, Any]:
+        base, args, started = self.base(), self.arguments("-".join([strategy, *more])), time.process_time()
+        result = extend(base, old=self.old, new=self.new, args=args, eval_dataset=self.dev, strategy=strategy, **more)
         facts = {"seconds": time.process_time() - started, "added": result.history.vocabulary["added"]}
         return {**self.score(result.model, result.tokenizer, self.pairs), **facts}
 
@@ -132,6 +132,8 @@ def main() -> None:
     options = parser.parse_args()
     runs = {"before": Experiment.before}
     runs |= {name: partial(Experiment.incremental, strategy=name) for name in STRATEGIES}
+    # As many swaps as the oracle makes.
+    runs["guarded, max_swaps=320"] = partial(Experiment.incremental, strategy="guarded", max_swaps=320)
     runs |= {
         f"entropy, respelled by {name}": partial(Experiment.respelled, method=name) for name in ("min_cost", "forward")
     }
