@@ -71,9 +71,7 @@ def _chunk(
         pulls.append((previous, torch.full_like(scale, weights.store)))
     for comparison, coefficient in pulls:
         scale += coefficient * comparison.scale
-    gradient = torch.mul(p, scale[:, None], out=log_p)
-    if smoothing:
-        gradient -= smoothing / p.shape[1]
+    gradient = torch.addcmul(p.new_full((p.shape[1],), -smoothing / p.shape[1]), p, scale[:, None], out=log_p)
     gradient.scatter_add_(1, gold, torch.full_like(scale[:, None], smoothing - 1))
     for comparison, coefficient in pulls:
         comparison.pull(gradient, coefficient)

@@ -51,15 +51,14 @@ class Head:
         return self.weight.shape[1]
 
     def log_probs(self, states: Tensor, contexts: Tensor | None, out: Tensor, buffers: Buffers) -> Tensor:
-        logits = buffers.take("scratch", len(out), out.shape[1], out.device)
         states = states.to(self.weight.dtype)
-        if self.weight.dtype == logits.dtype:
-            torch.mm(states, self.weight.T, out=logits)
+        if self.weight.dtype == out.dtype:
+            torch.mm(states, self.weight.T, out=out)
         else:
-            logits.copy_(states @ self.weight.T)
+            out.copy_(states @ self.weight.T)
         if self.bias is not None:
-            logits += self.bias
-        return torch.log_softmax(logits, 1, out=out)
+            out += self.bias
+        return torch.log_softmax(out, 1, out=out)
 
     def reordered(self, rows: Tensor) -> "Head":
         """The head whose row i is this one's `rows[i]`; where that is -1, a row of no probability."""
