@@ -45,8 +45,8 @@ class Textbook(Seq2SeqTrainer):
 class HeadCase:
     def __init__(self, rows: int, tokens: int) -> None:
         torch.manual_seed(0)
-        self.states = [torch.randn(tokens, WIDTH, device=DEVICE) for _ in range(3)]
-        self.matrices = [torch.randn(rows, WIDTH, device=DEVICE) * 0.1 for _ in range(3)]
+        self.states = [torch.randn(tokens, WIDTH, device=DEVICE) for _ in range(7)]
+        self.matrices = [torch.randn(rows, WIDTH, device=DEVICE) * 0.1 for _ in range(7)]
         self.states[0].requires_grad_(), self.matrices[0].requires_grad_()
         self.labels = torch.randint(rows, (tokens,), device=DEVICE)
         self.dense = [Dense(Head(w), h) for h, w in zip(self.states[1:], self.matrices[1:], strict=True)]
@@ -80,7 +80,7 @@ class HeadCase:
 def head_time(shape: str, tokens: int) -> dict[str, list[float]]:
     case, found = HeadCase(ROWS[shape], tokens), {}
     for name, targets, models in (("compact", case.compact(), 1), ("exact", case.dense, 3)):
-        rounds = [(seconds(partial(case.ours, targets)), seconds(partial(case.products, models))) for _ in range(3)]
+        rounds = [(seconds(partial(case.ours, targets)), seconds(partial(case.products, models))) for _ in range(7)]
         found[name] = [min(side) for side in zip(*rounds, strict=True)]
     return found
 
