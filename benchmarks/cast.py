@@ -15,7 +15,7 @@ from hf_ka.models.loading import load_model, load_tokenizer, save_model
 
 STUDENTS, ELSEWHERE = ("captions", "software"), ("news", "talks", "everyday")
 LONGEST, PIECES = 70, 1000  # characters a side; pieces a side
-BASE, BIG = (64, 128, (1, 1)), (96, 192, (2, 1))
+BASE, BIG = (64, 128, (1, 1)), (96, 192, (1, 1))
 # Name: the rows of the domain's training pairs that it sees, its shape, and its epochs.
 ROLES = {
     "student": (range(2000), BASE, 25),

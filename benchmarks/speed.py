@@ -45,8 +45,8 @@ class Textbook(Seq2SeqTrainer):
 class HeadCase:
     def __init__(self, rows: int, tokens: int) -> None:
         torch.manual_seed(0)
-        self.states = [torch.randn(tokens, WIDTH, device=DEVICE) for _ in range(7)]
-        self.matrices = [torch.randn(rows, WIDTH, device=DEVICE) * 0.1 for _ in range(7)]
+        self.states = [torch.randn(tokens, WIDTH, device=DEVICE) for _ in range(3)]
+        self.matrices = [torch.randn(rows, WIDTH, device=DEVICE) * 0.1 for _ in range(3)]
         self.states[0].requires_grad_(), self.matrices[0].requires_grad_()
         self.labels = torch.randint(rows, (tokens,), device=DEVICE)
         self.dense = [Dense(Head(w), h) for h, w in zip(self.states[1:], self.matrices[1:], strict=True)]
