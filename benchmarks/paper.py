@@ -7,6 +7,7 @@ Each question prints a table and writes a plot to WORK. benchmarks/cast.py train
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,13 +22,15 @@ from benchmarks.cast import STUDENTS, Cast, short
 from hf_ka import KATrainingArguments, accumulate
 from hf_ka.files import remove
 from hf_ka.trainers.loop import Loop
-from hf_ka.trainers.methods import DETECTORS, NEGATIVES
+from hf_ka.trainers.methods import DETECTORS, METHODS, NEGATIVES
 
 SEQUENCE = ("strong", "recurrent", "weak", "out-of-domain")
 GOOD = ("recurrent", "strong", "second", "big")
 MIXED = ("weak", "recurrent", "malicious strong", "strong", "out-of-domain", "second", "random", "big")
 BASELINES, SEEDS = ("kd", "ewc", "cl-nmt", "ckd"), (1, 2, 3)
-SETTINGS = {"num_train_epochs": 2, "max_tokens": 768, "screen_size": 32, "generation_max_length": 48}
+# Dev is decoded at the end of a stage only.
+SETTINGS = {"num_train_epochs": 2, "max_tokens": 768, "screen_size": 32, "generation_max_length": 48, "eval_steps": 999}
+DEV, TEST = 250, 500
 Table = list[list[Any]]
 
 
@@ -37,6 +40,7 @@ class Lab:
 
     def _run(self, domain: str, teachers: Sequence[str], folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
         fixed = {"source_lang": "en", "target_lang": "de", "adapt": False, "disable_tqdm": True}
+        fixed["store_dir"] = str(self.cast.work / "stores" / str(os.getpid()))
         dev, test = (short(self.cast.data, domain, split) for split in ("dev", "test"))
         with mock.patch.object(Loop, "write_report"):  # drawing it would take as long as a stage
             history = accumulate(
@@ -44,8 +48,8 @@ class Lab:
                 [self.cast.teacher(domain, role) for role in teachers],
                 args=KATrainingArguments(str(folder), **fixed, **SETTINGS | settings),
                 train_dataset=self.cast.pairs(domain, "student"),
-                eval_dataset=dev.take(min(len(dev), 400)),
-                test_dataset=test,
+                eval_dataset=dev.take(DEV),
+                test_dataset=test.take(TEST),
             ).history
         remove(folder)
         found = history.best.comparisons.get("adapted") or history.best.comparisons.get("previous")
@@ -87,9 +91,10 @@ def sequences(lab: Lab) -> Table:
     for name, (teachers, settings) in rows.items():
         table.append([name])
         for guard in (False, True):
-            seeds = SEEDS if (name, guard) in (("ckd", False), ("ckd", True), ("auto", True), ("kd", False)) else (1,)
-            # The guard would skip a shuffled teacher, and leave nothing to measure.
-            runs = None if guard and teachers != SEQUENCE else lab.runs(teachers, seeds, guard=guard, **settings)
+            seeds = SEEDS if (name, guard) in (("ckd", True), ("auto", True)) else (1,)
+            # Controls need no guard, and `auto` is built on it.
+            is_moot = name not in METHODS if guard else name == "auto"
+            runs = None if is_moot else lab.runs(teachers, seeds, guard=guard, **settings)
             table[-1] += [figure(runs), figure(runs, "aqd"), largest_p(runs)] if runs else ["", "", ""]
     return table
 
@@ -100,7 +105,7 @@ def _first_stage(runs: list[list[dict[str, Any]]], split: str = "test") -> str:
 
 def architectures(lab: Lab) -> Table:
     """Tables 4 and 5: the test gain of one stage."""
-    roles = [f"{prefix}{role}" for prefix in ("", "malicious ") for role in ("strong", "recurrent", "big")]
+    roles = ["strong", "recurrent", "big", "malicious strong"]
     rows = [
         [name, *(_first_stage(lab.runs(SEQUENCE if r == "strong" else [r], method=name)) for r in roles)]
         for name in BASELINES
@@ -109,14 +114,12 @@ def architectures(lab: Lab) -> Table:
 
 
 def ablations(lab: Lab) -> Table:
-    """Table 8, and a row each of Tables 16 and 17."""
+    """Table 8."""
     rows: dict[str, dict[str, Any]] = {
         "full method": {},
         "without the store": {"store_weight": 0.0},
         "KD on beneficial tokens only": {"k_b": 0.0},
         "KD on all tokens": {"detector": "trivial"},
-        "store of the best earlier student": {"store_from": "students"},
-        "one CKD term for the best of all": {"learn_from": "all", "teacher_weight": 1.0},
     }
     found = {name: lab.runs(SEQUENCE, **settings) for name, settings in rows.items()}
     cells = (
@@ -126,11 +129,10 @@ def ablations(lab: Lab) -> Table:
 
 
 def schedule(lab: Lab) -> Table:
-    """The lambda schedule, r and EWC's weight, on dev."""
+    """The lambda schedule and r, on dev."""
     rows: dict[str, dict[str, Any]] = {"the defaults": {}}
-    rows |= {f"lambda_schedule={name}": {"lambda_schedule": name} for name in ("printed", "constant")}
+    rows["lambda_schedule=printed"] = {"lambda_schedule": "printed"}
     rows |= {f"min_ratio={r}": {"min_ratio": r} for r in (0.0, 0.5)}
-    rows |= {"ewc": {"method": "ewc"}, "ewc, store_weight=300": {"method": "ewc", "store_weight": 300.0}}
     found = {name: lab.runs(SEQUENCE, **settings) for name, settings in rows.items()}
     cells = ([name, figure(runs, "aqg", "dev"), figure(runs, "aqd", "dev")] for name, runs in found.items())
     return [["Setting", "Dev AQG", "Dev AQD"], *cells]
@@ -156,8 +158,7 @@ def variants(lab: Lab) -> Table:
 def mixed(lab: Lab) -> Table:
     """Four good teachers, alone and among four bad ones, with the guard on."""
     found = {
-        name: lab.runs(roles, SEEDS, guard=True, method="auto")
-        for name, roles in (("good four", GOOD), ("all eight", MIXED))
+        name: lab.runs(roles, guard=True, method="auto") for name, roles in (("good four", GOOD), ("all eight", MIXED))
     }
     cells = ([name, figure(runs), figure(runs, "aqd"), largest_p(runs)] for name, runs in found.items())
     return [["Teachers", "AQG", "AQD", "p"], *cells]
@@ -175,3 +176,4 @@ if __name__ == "__main__":
         answer = QUESTIONS[title](Lab(Cast(options.data, options.work)))
         print(f"{title}\n\n{small.markdown(answer)}\n", flush=True)
         bars(answer, options.work / f"{title}.png")
+    remove(options.work / "stores" / str(os.getpid()))

@@ -41,7 +41,6 @@ ROWS = CONTROLS | {
     "auto": ("same", {"method": "auto"}),
     "auto-monolingual": ("same", {"method": "auto", **MONOLINGUAL, "num_train_epochs": 1.2}),
     "twin-ckd": ("twin", {}),
-    "twin-kd": ("twin", {"method": "kd"}),
     "t5-ckd": ("t5", {}),
     "t5-kd": ("t5", {"method": "kd"}),
 }
