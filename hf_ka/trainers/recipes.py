@@ -41,7 +41,8 @@ def _recipe(name: str, args: KATrainingArguments, updates: float = 1, growth: fl
             return changed(args, **unset, max_steps=max(round(args.max_steps * share), 1))
         return changed(args, **unset, num_train_epochs=args.num_train_epochs * share / growth)
 
-    return Recipe(name, lasting(updates), lasting(TRIAL_SHARE))
+    # A raised learning rate sets a student back at first, and a trial would end before it has recovered.
+    return Recipe(name, lasting(updates), changed(lasting(TRIAL_SHARE), learning_rate=args.learning_rate))
 
 
 def _epochs(args: KATrainingArguments, rows: int, length: float, budget: int) -> float:
