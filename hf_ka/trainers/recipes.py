@@ -11,7 +11,8 @@ from hf_ka.trainers.corpus import Corpus
 from hf_ka.trainers.teaching import choose_store
 
 TRIAL_SHARE = 0.1  # of a plain stage's updates
-TRIAL_MARGIN = 0.5  # a short trial is noisy, so the first recipe yields only to a clear winner
+# A short trial favours whatever moves the student least, so the first recipe yields only to a clear winner.
+TRIAL_MARGIN = 1.0
 _MOST_SPLICES, _MOST_UPDATES, _SPARE = 2.0, 1.4, 0.9
 _UNSET = {"splices": 0, "warmup_steps": 0}  # for any other setting, None
 

@@ -173,7 +173,7 @@ def test_recipes_stay_within_twice_a_stages_cost(size, epochs, tmp_path, zoo):
     reading = passes if first.store == "live" else 1 + first.splices
     cost = 3 * passes + (size + 1) * reading + 2 * size * first.splices
     assert cost <= 2 * (3 * epochs + size + 1)
-    assert [winner(recipes, gains).name for gains in ([0, 0.4], [0, 0.6])] == ["imitating", "gated"]
+    assert [winner(recipes, gains).name for gains in ([0, 0.9], [0, 1.1])] == ["imitating", "gated"]
 
 
 @pytest.fixture(scope="module")
