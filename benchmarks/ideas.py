@@ -60,7 +60,6 @@ BOLD = {**HEAVY, "splices": 2, "learning_rate": 2e-3, "warmup_steps": 0.05}
 ROWS: dict[str, tuple[Callable[..., KATrainer], dict[str, Any]]] = {
     "ckd": (KATrainer, {}),
     "gate-by-store": (GatedByStore, {"detector": "trivial"}),
-    "kd": (KATrainer, {"method": "kd"}),
     "kd-weight-4": (KATrainer, HEAVY),
     "temperature-2": (Tempered, {**HEAVY, "store": "exact"}),
     "spliced-text-only": (KATrainer, {**HEAVY, "splices": 2, "transfer": "sequence"}),
