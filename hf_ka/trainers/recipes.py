@@ -33,7 +33,7 @@ class Standing:
     size: float  # its parameters over the student's
 
 
-def _recipe(name: str, args: KATrainingArguments, updates: float = 1, growth: float = 1, **settings: Any) -> Recipe:
+def _recipe(args: KATrainingArguments, name: str, updates: float = 1, growth: float = 1, **settings: Any) -> Recipe:
     """`updates` is the stage's length over a plain one's, and `growth` its corpus's. The user's own settings win."""
     unset = {key: value for key, value in settings.items() if key == "method" or getattr(args, key) == _UNSET.get(key)}
 
@@ -60,8 +60,8 @@ def recipes_for(teacher: Standing, args: KATrainingArguments, corpus: Corpus, un
     epochs = _epochs(args, rows, length, budget)
     args = changed(args, store=choose_store(args, corpus, epochs))  # a trial alone would be too short for one
     if not teacher.ahead:
-        gentle = _recipe("ungated, held by the store", args, method="ckd", detector="trivial")
-        return [_recipe("gated", args, method="ckd"), *[gentle] * teacher.by_token]
+        gentle = _recipe(args, "ungated, held by the store", method="ckd", detector="trivial")
+        return [_recipe(args, "gated", method="ckd"), *[gentle] * teacher.by_token]
     # Costs are in passes of the student over the corpus, so they do not depend on the machine.
     # Training takes three an epoch. The teacher needs two to translate a new source, and each model one to read it.
     training, reading, price = 3 * epochs, teacher.size + 1, 3 * teacher.size + 1
@@ -72,7 +72,7 @@ def recipes_for(teacher: Standing, args: KATrainingArguments, corpus: Corpus, un
     shared: dict[str, Any] = {"splices": splices}  # in both recipes, so that they share the teacher's store
     if not args.per_device_train_batch_size:  # new sources must not make the batches larger, and so fewer
         shared["max_tokens"] = budget
-    extended = partial(_recipe, args=args, updates=updates, growth=1 + splices * len(corpus) / rows, **shared)
+    extended = partial(_recipe, args, updates=updates, growth=1 + splices * len(corpus) / rows, **shared)
     if not teacher.by_token:
         return [extended("imitating", method="kd")]
     # A teacher's whole distribution regularises enough, so the student may follow it harder.
