@@ -1,7 +1,6 @@
 """`method="auto"`: the ways of learning that are worth a trial with a teacher, within twice a plain stage's cost."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from hf_ka.data.batching import default_budget
@@ -72,7 +71,10 @@ def recipes_for(teacher: Standing, args: KATrainingArguments, corpus: Corpus, un
     shared: dict[str, Any] = {"splices": splices}  # in both recipes, so that they share the teacher's store
     if not args.per_device_train_batch_size:  # new sources must not make the batches larger, and so fewer
         shared["max_tokens"] = budget
-    extended = partial(_recipe, args, updates=updates, growth=1 + splices * len(corpus) / rows, **shared)
+
+    def extended(name: str, **settings: Any) -> Recipe:
+        return _recipe(args, name, updates, 1 + splices * len(corpus) / rows, **shared, **settings)
+
     if not teacher.by_token:
         return [extended("imitating", method="kd")]
     # A teacher's whole distribution regularises enough, so the student may follow it harder.
