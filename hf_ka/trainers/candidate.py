@@ -92,13 +92,13 @@ def _with_adapters(model: Any, lora: Any) -> Any:
 
 def workspace(run: RunFolder, teacher: Teacher | None = None, extras: Extras | None = None) -> Path:
     """The next stage's scratch folder, emptied if what it holds was trained from something else."""
-    key: list[Any] = [run.history.best.weights, teacher and teacher.key(), ranks.world()]
-    if extras is not None:
+    more = None
+    if extras is not None and (extras.unlabelled or extras.teachers):
         text = hashlib.sha256()
         for block in extras.unlabelled.iter(10_000) if extras.unlabelled else ():
             text.update("\n".join(block["text"]).encode())
-        key += [text.hexdigest(), [earlier.name for earlier in extras.teachers]]
-    return run.workspace(run.next_index(), key)
+        more = [text.hexdigest(), [earlier.name for earlier in extras.teachers]]
+    return run.workspace(run.next_index(), [run.history.best.weights, teacher and teacher.key(), ranks.world(), more])
 
 
 def train_candidate(

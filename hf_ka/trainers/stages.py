@@ -23,7 +23,7 @@ from hf_ka.trainers.methods import AUTO
 from hf_ka.trainers.recipes import Standing, recipes_for, winner
 from hf_ka.trainers.screening import Screener, Screening
 from hf_ka.trainers.teacher import Teacher, blamed_on
-from hf_ka.trainers.teaching import Extras, method_of
+from hf_ka.trainers.teaching import Extras, method_of, reads_earlier_models
 from hf_ka.trainers.token_view import token_view
 from hf_ka.trainers.translators import FileTranslator, Seq2SeqTranslator, Translator
 
@@ -101,7 +101,7 @@ class Stages(Loop):
 
     def _extras(self, trusted: list[str]) -> Extras:
         """Earlier teachers count if they were trained with, and are still among those given."""
-        stages = self.run.history.stages
+        stages = self.run.history.stages if reads_earlier_models(self.args) else []
         records = [stage.teacher for stage in stages if stage.teacher and stage.status in ("kept", "refused")]
         known = [
             next((t.as_recorded(record) for t in self.teachers if t.is_recorded_as(record)), None) for record in records

@@ -49,6 +49,10 @@ def method_of(args: KATrainingArguments, has_teacher: bool) -> Method:
     return method._replace(detector=args.detector or method.detector, learn_from=args.learn_from or method.learn_from)
 
 
+def reads_earlier_models(args: KATrainingArguments) -> bool:
+    return (method_of(args, True).learn_from, args.store_from) != ("teacher", "student")
+
+
 def loss_weights(args: KATrainingArguments, has_teacher: bool, accepted: int) -> Weights:
     method = method_of(args, has_teacher)
     w = SCHEDULES[args.lambda_schedule](accepted) if args.teacher_weight is None else args.teacher_weight
@@ -70,7 +74,7 @@ def choose_store(args: KATrainingArguments, corpus: Corpus, passes: float) -> st
     if args.store != "auto":
         return args.store
     # Live, all of a stage's teachers would be in memory at once.
-    several = (method_of(args, True).learn_from, args.store_from) != ("teacher", "student")
+    several = reads_earlier_models(args)
     if args.divergence != "kl":
         return "exact" if several else "live"
     size = 2 * COMPACT_BYTES * int(corpus.labels.lengths.sum())
