@@ -15,7 +15,7 @@ from transformers.trainer_utils import IntervalStrategy, SaveStrategy
 
 from hf_ka.errors import HfKaError
 from hf_ka.trainers import ranks
-from hf_ka.trainers.arguments import KATrainingArguments
+from hf_ka.trainers.arguments import KATrainingArguments, changed
 from hf_ka.trainers.bookkeeping import Diverged
 from hf_ka.trainers.checkpoints import read_seal
 from hf_ka.trainers.early_stopping import EarlyStopping
@@ -50,17 +50,21 @@ class _StageTrainer(KATrainer):
 
 def _stage_arguments(args: KATrainingArguments, folder: Path, run: RunFolder, index: int) -> KATrainingArguments:
     """The loop evaluates, saves and pushes by itself."""
-    own = copy.copy(args)
-    own.output_dir, own.seed = str(folder), args.seed + index
-    own.data_seed = None if args.data_seed is None else args.data_seed + index
-    own.eval_strategy, own.save_strategy, own.save_total_limit = IntervalStrategy.NO, SaveStrategy.STEPS, None
-    own.load_best_model_at_end = own.eval_on_start = own.save_only_model = own.push_to_hub = own.ignore_data_skip = (
-        False
+    off = ("load_best_model_at_end", "eval_on_start", "save_only_model", "push_to_hub", "ignore_data_skip", "control")
+    return changed(
+        args,
+        **dict.fromkeys(off, False),
+        output_dir=str(folder),
+        seed=args.seed + index,
+        data_seed=None if args.data_seed is None else args.data_seed + index,
+        eval_strategy=IntervalStrategy.NO,
+        save_strategy=SaveStrategy.STEPS,
+        save_total_limit=None,
+        metric_for_best_model="score" if args.metric_for_best_model else None,
+        greater_is_better=True,
+        lora_rank=None,
+        accepted_teachers=(args.accepted_teachers or 0) + run.history.accepted_teachers(),
     )
-    own.metric_for_best_model = "score" if args.metric_for_best_model else None
-    own.greater_is_better, own.control, own.lora_rank = True, False, None
-    own.accepted_teachers = (args.accepted_teachers or 0) + run.history.accepted_teachers()
-    return own
 
 
 @contextmanager

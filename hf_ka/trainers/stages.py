@@ -115,10 +115,8 @@ class Stages(Loop):
     def _teach(self, stage: Stage, teacher: Teacher, found: Findings) -> None:
         args, started = self.args, time.monotonic()
         choice: dict[str, Any] = {}
-        guard, extras = (
-            self._guard(found.screening.pairs),
-            self._extras(found.leads if args.guard or teacher.model is None else found.screening.pairs),
-        )
+        guard = self._guard(found.screening.pairs)
+        extras = self._extras(found.leads if args.guard or teacher.model is None else found.screening.pairs)
         folder = workspace(self.run, teacher, extras)
         if args.method == AUTO:
             args, choice = self._choose(stage, teacher, found, extras, folder)
