@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 
 
 def bars(table: Sequence[Sequence[Any]], path: Path, unit: str = "BLEU") -> None:
-    """A group of bars for each row, and a bar for each column but `p`. A cell is empty, `mean` or `mean ± spread`."""
+    """A group of bars for each row, and a bar for each column. A cell is empty, or `mean ± spread (p)` or its start."""
     header, *rows = table
-    columns = [place for place, title in enumerate(header) if place and title != "p"]
+    columns = range(1, len(header))
     figure = Figure(figsize=(7, 1.1 + len(rows) * (0.16 + 0.1 * len(columns))), layout="constrained")
     axes, height = figure.subplots(), 0.8 / len(columns)
     for number, place in enumerate(columns):
-        cells = [[*map(float, str(row[place] or 0).split(" ± ")), 0.0] for row in rows]
+        cells = [[*map(float, str(row[place] or 0).partition(" (")[0].split(" ± ")), 0.0] for row in rows]
         middles = [i - 0.4 + (number + 0.5) * height for i in range(len(rows))]
         spreads = [cell[1] or float("nan") for cell in cells]
         axes.barh(middles, [cell[0] for cell in cells], height, xerr=spreads, label=header[place], zorder=2)

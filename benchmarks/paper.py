@@ -5,112 +5,89 @@
 Each question prints a table and writes a plot to WORK. benchmarks/cast.py trains the models.
 """
 
-import hashlib
-import json
-import os
+import gc
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 from statistics import fmean
 from typing import Any
-from unittest import mock
 
 from benchmarks import small
 from benchmarks.bars import bars
-from benchmarks.cast import STUDENTS, Cast, short
-from hf_ka import KATrainingArguments, accumulate
+from benchmarks.cast import ROLES, STUDENTS, Cast
+from benchmarks.lab import Lab, Runs
 from hf_ka.files import remove
-from hf_ka.trainers.loop import Loop
 from hf_ka.trainers.methods import DETECTORS, METHODS, NEGATIVES
 
 SEQUENCE = ("strong", "recurrent", "weak", "out-of-domain")
 GOOD = ("recurrent", "strong", "second", "big")
 MIXED = ("weak", "recurrent", "malicious strong", "strong", "out-of-domain", "second", "random", "big")
-BASELINES, SEEDS = ("kd", "ewc", "cl-nmt", "ckd"), (1, 2, 3)
-# Dev is decoded at the end of a stage only.
-SETTINGS = {"num_train_epochs": 2, "max_tokens": 768, "screen_size": 32, "generation_max_length": 48, "eval_steps": 999}
-DEV, TEST = 250, 500
+ARCHITECTURES, BASELINES, SEEDS = ("strong", "recurrent", "big"), ("kd", "ewc", "cl-nmt", "ckd"), (1, 2, 3)
+TUNED: dict[str, dict[str, Any]] = {}
 Table = list[list[Any]]
 
 
-@dataclass
-class Lab:
-    cast: Cast
-
-    def _run(self, domain: str, teachers: Sequence[str], folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
-        fixed = {"source_lang": "en", "target_lang": "de", "adapt": False, "disable_tqdm": True}
-        fixed["store_dir"] = str(self.cast.work / "stores" / str(os.getpid()))
-        dev, test = (short(self.cast.data, domain, split) for split in ("dev", "test"))
-        with mock.patch.object(Loop, "write_report"):  # drawing it would take as long as a stage
-            history = accumulate(
-                self.cast.model(domain, "student"),
-                [self.cast.teacher(domain, role) for role in teachers],
-                args=KATrainingArguments(str(folder), **fixed, **SETTINGS | settings),
-                train_dataset=self.cast.pairs(domain, "student"),
-                eval_dataset=dev.take(DEV),
-                test_dataset=test.take(TEST),
-            ).history
-        remove(folder)
-        found = history.best.comparisons.get("adapted") or history.best.comparisons.get("previous")
-        stages = [
-            {"status": s.status, "dev": s.dev and s.dev["bleu"], "test": s.test and s.test["bleu"]}
-            for s in history.stages
-        ]
-        return {**history.summary(), "p": found["en-de"]["p"] if found else 1.0, "stages": stages}
-
-    def runs(self, teachers: Sequence[str], seeds: Sequence[int] = (1,), **settings: Any) -> list[list[dict[str, Any]]]:
-        """By seed, then by student. The guard is off, as in the paper, unless it is asked for."""
-
-        def one(domain: str, seed: int) -> dict[str, Any]:
-            given = {"guard": False, "method": "ckd", "seed": seed} | settings
-            key = hashlib.sha256(json.dumps([domain, teachers, given], sort_keys=True).encode()).hexdigest()[:12]
-            folder = self.cast.work / "runs" / key
-            return small.remembered(folder.with_suffix(".json"), partial(self._run, domain, teachers, folder, given))
-
-        return [[one(domain, seed) for domain in STUDENTS] for seed in seeds]
-
-
-def figure(runs: list[list[dict[str, Any]]], name: str = "aqg", split: str = "test") -> str:
+def figure(runs: Runs, name: str = "aqg", split: str = "test") -> str:
     """The mean over the students, with its spread over the seeds."""
     return small.mean_and_spread([fmean(run[split][name] for run in students) for students in runs])
 
 
-def largest_p(runs: list[list[dict[str, Any]]]) -> str:
-    """Of each student's test AQG, the largest over the seeds."""
-    return ", ".join(f"{max(run['p'] for run in seeds):.3f}" for seeds in zip(*runs, strict=True))
+def gain(runs: Runs) -> str:
+    """Test AQG, and for each student the largest of its seeds' p."""
+    largest = (max(run["p"] for run in seeds) for seeds in zip(*runs, strict=True))
+    return f"{figure(runs)} ({', '.join(f'{p:.3f}' for p in largest)})"
+
+
+def first_gain(runs: Runs, split: str = "test") -> str:
+    """Of the first stage and the first seed. On test, with each student's p."""
+    stages = [run["stages"] for run in runs[0]]
+    mean = f"{fmean(first[split] - start[split] for start, first, *_ in stages):.2f}"
+    return f"{mean} ({', '.join(format(own[1]['p'], '.3f') for own in stages)})" if split == "test" else mean
+
+
+def method(name: str) -> dict[str, Any]:
+    return {"method": name, **TUNED.get(name, {})}
+
+
+def models(lab: Lab) -> Table:
+    """Each model's own dev BLEU."""
+    roles = [*ROLES, "out-of-domain", "random"]
+    return [["Model", *STUDENTS], *([role, *(f"{lab.alone(d, role):.1f}" for d in STUDENTS)] for role in roles)]
 
 
 def sequences(lab: Lab) -> Table:
     """Table 3."""
-    rows = {name: (SEQUENCE, {"method": name}) for name in ("ckd", "auto", "kd", "ewc", "cl-nmt", "ensemble")}
+    rows = {name: (SEQUENCE, method(name)) for name in ("ckd", "auto", "kd", "ewc", "cl-nmt", "ensemble")}
     rows["CE alone"] = SEQUENCE, {"method": "finetune"}
     rows["CE + store"] = SEQUENCE, {"method": "finetune", "store_weight": 0.5}
     rows["ckd, shuffled teachers"] = [f"malicious {role}" for role in SEQUENCE], {"min_ratio": 0.0}
-    table: Table = [["Method", "AQG, guard off", "AQD, guard off", "p", "AQG, guard on", "AQD, guard on", "p"]]
+    headline = [("ckd", False), ("ckd", True), ("auto", True), ("kd", False), ("kd", True), ("CE alone", False)]
+    table: Table = [["Method", "AQG, guard off", "AQD, guard off", "AQG, guard on", "AQD, guard on"]]
     for name, (teachers, settings) in rows.items():
         table.append([name])
         for guard in (False, True):
-            seeds = SEEDS if (name, guard) in (("ckd", True), ("auto", True)) else (1,)
             # Controls need no guard, and `auto` is built on it.
-            is_moot = name not in METHODS if guard else name == "auto"
-            runs = None if is_moot else lab.runs(teachers, seeds, guard=guard, **settings)
-            table[-1] += [figure(runs), figure(runs, "aqd"), largest_p(runs)] if runs else ["", "", ""]
+            if name not in METHODS and name != "auto" if guard else name == "auto":
+                table[-1] += ["", ""]
+                continue
+            runs = lab.runs(teachers, SEEDS if (name, guard) in headline else (1,), guard=guard, **settings)
+            table[-1] += [gain(runs), figure(runs, "aqd")]
     return table
 
 
-def _first_stage(runs: list[list[dict[str, Any]]], split: str = "test") -> str:
-    return f"{fmean(run['stages'][1][split] - run['stages'][0][split] for run in runs[0]):.2f}"
+def _by_teacher(lab: Lab, roles: Sequence[str]) -> Table:
+    # The sequence begins with the strong teacher, so its first stage serves here too.
+    alone = [SEQUENCE if role == "strong" else [role] for role in roles]
+    rows = ([name, *(first_gain(lab.runs(teachers, **method(name))) for teachers in alone)] for name in BASELINES)
+    return [["Method", *roles], *rows]
 
 
 def architectures(lab: Lab) -> Table:
-    """Tables 4 and 5: the test gain of one stage."""
-    roles = ["strong", "recurrent", "big", "malicious strong"]
-    rows = [
-        [name, *(_first_stage(lab.runs(SEQUENCE if r == "strong" else [r], method=name)) for r in roles)]
-        for name in BASELINES
-    ]
-    return [["Method", *roles], *rows]
+    """Table 4: the test gain of one stage."""
+    return _by_teacher(lab, ARCHITECTURES)
+
+
+def malicious(lab: Lab) -> Table:
+    """Table 5: likewise."""
+    return _by_teacher(lab, [f"malicious {role}" for role in ARCHITECTURES])
 
 
 def ablations(lab: Lab) -> Table:
@@ -122,26 +99,34 @@ def ablations(lab: Lab) -> Table:
         "KD on all tokens": {"detector": "trivial"},
     }
     found = {name: lab.runs(SEQUENCE, **settings) for name, settings in rows.items()}
-    cells = (
-        [name, _first_stage(runs), figure(runs), figure(runs, "aqd"), largest_p(runs)] for name, runs in found.items()
-    )
-    return [["Variant", "AQG, stage 1", "AQG, stage 4", "AQD", "p"], *cells]
+    cells = ([name, first_gain(runs), gain(runs), figure(runs, "aqd")] for name, runs in found.items())
+    return [["Variant", "AQG, stage 1", "AQG, stage 4", "AQD"], *cells]
 
 
-def schedule(lab: Lab) -> Table:
-    """The lambda schedule and r, on dev."""
-    rows: dict[str, dict[str, Any]] = {"the defaults": {}}
-    rows["lambda_schedule=printed"] = {"lambda_schedule": "printed"}
-    rows |= {f"min_ratio={r}": {"min_ratio": r} for r in (0.0, 0.5)}
-    found = {name: lab.runs(SEQUENCE, **settings) for name, settings in rows.items()}
+def _on_dev(lab: Lab, rows: list[dict[str, Any]], teachers: Sequence[str] = SEQUENCE) -> Table:
+    found = {_label(row): lab.runs(teachers, **row) for row in rows}
     cells = ([name, figure(runs, "aqg", "dev"), figure(runs, "aqd", "dev")] for name, runs in found.items())
     return [["Setting", "Dev AQG", "Dev AQD"], *cells]
 
 
+def _label(settings: dict[str, Any]) -> str:
+    return " ".join(f"{key}={value}" for key, value in settings.items()) or "the defaults"
+
+
+def schedule(lab: Lab) -> Table:
+    """The lambda schedule and r, on dev."""
+    rows: list[dict[str, Any]] = [{}, {"lambda_schedule": "printed"}, {"lambda_schedule": "constant"}]
+    return _on_dev(lab, rows + [{"min_ratio": r} for r in (0.0, 0.5, 1.0)])
+
+
+def fisher(lab: Lab) -> Table:
+    """EWC's weight, on dev."""
+    return _on_dev(lab, [{"method": "ewc"}, *({"method": "ewc", "store_weight": w} for w in (30.0, 1000.0))])
+
+
 def _one_stage(lab: Lab, rows: list[dict[str, Any]]) -> Table:
-    found = {"the defaults": lab.runs(SEQUENCE)}
-    found |= {" ".join(f"{key}={value}" for key, value in row.items()): lab.runs(["strong"], **row) for row in rows}
-    return [["Setting", "Dev gain"], *([name, _first_stage(runs, "dev")] for name, runs in found.items())]
+    found = {_label({}): lab.runs(SEQUENCE)} | {_label(row): lab.runs(["strong"], **row) for row in rows}
+    return [["Setting", "Dev gain"], *([name, first_gain(runs, "dev")] for name, runs in found.items())]
 
 
 def sweeps(lab: Lab) -> Table:
@@ -157,23 +142,26 @@ def variants(lab: Lab) -> Table:
 
 def mixed(lab: Lab) -> Table:
     """Four good teachers, alone and among four bad ones, with the guard on."""
-    found = {
-        name: lab.runs(roles, guard=True, method="auto") for name, roles in (("good four", GOOD), ("all eight", MIXED))
-    }
-    cells = ([name, figure(runs), figure(runs, "aqd"), largest_p(runs)] for name, runs in found.items())
-    return [["Teachers", "AQG", "AQD", "p"], *cells]
+    table: Table = [["Teachers", "AQG", "AQD"]]
+    for name, roles in (("the good four", GOOD), ("all eight", MIXED)):
+        runs = lab.runs(roles, SEEDS, guard=True, method="auto")
+        table.append([name, gain(runs), figure(runs, "aqd")])
+    return table
 
 
 QUESTIONS: dict[str, Callable[[Lab], Table]] = {
-    question.__name__: question for question in (sequences, architectures, ablations, mixed, schedule, sweeps, variants)
+    question.__name__: question
+    for question in (models, schedule, fisher, sweeps, sequences, architectures, malicious, ablations, variants, mixed)
 }
 
 if __name__ == "__main__":
     parser = small.parser(__doc__)
     parser.add_argument("questions", nargs="*", metavar="QUESTION", default=list(QUESTIONS), help=", ".join(QUESTIONS))
     options = parser.parse_args()
+    laboratory = Lab(Cast(options.data, options.work))
+    gc.freeze()  # stages are short, and each would walk through all that the imports made
     for title in options.questions:
-        answer = QUESTIONS[title](Lab(Cast(options.data, options.work)))
+        answer = QUESTIONS[title](laboratory)
         print(f"{title}\n\n{small.markdown(answer)}\n", flush=True)
         bars(answer, options.work / f"{title}.png")
-    remove(options.work / "stores" / str(os.getpid()))
+    remove(laboratory.stores)
