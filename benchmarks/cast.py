@@ -22,7 +22,7 @@ ROLES = {
     "strong": (range(2000, 10000), BASE, 12),
     "second": (range(4000, 12000), BASE, 12),
     "big": (range(2000, 10000), BIG, 8),
-    "weak": (range(2000, 2800), BASE, 30),
+    "weak": (range(2000, 2300), BASE, 50),
     "recurrent": (range(2000, 10000), None, 6),
 }
 

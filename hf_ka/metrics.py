@@ -15,6 +15,7 @@ __all__ = ["accumulation_scores"]
 
 # Q: "bleu", "chrf", a function of (hypotheses, references), or an `evaluate` metric. Higher is better.
 Quality = str | Callable[[list[str], list[str]], float] | Any
+TITLES = {"bleu": "BLEU", "chrf": "chrF"}
 _TOKENIZERS = {"zh": "zh", "yue": "zh", "ja": "ja-mecab", "km": "char", "th": "char", "lo": "char", "my": "char"}
 
 
@@ -60,7 +61,7 @@ def paired_bootstrap(
 
 def quality_name(quality: Quality) -> str:
     if isinstance(quality, str):
-        if quality.lower() not in ("bleu", "chrf"):
+        if quality.lower() not in TITLES:
             raise HfKaError(f"The metric {quality!r} is unknown. Choose bleu or chrf, or pass a function in Python.")
         return quality.lower()
     return str(getattr(quality, "name", None) or getattr(quality, "__name__", type(quality).__name__))

@@ -3,12 +3,12 @@
 import argparse
 
 from hf_ka.cli import training
-from hf_ka.cli.reading import read_monolingual
+from hf_ka.cli.reading import MANY, read_monolingual
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     training.add_student_and_teachers(parser)
-    parser.add_argument("--test", **training.MANY, metavar="D", help="likewise; scored, but never read for a decision")
+    parser.add_argument("--test", **MANY, metavar="D", help="likewise; scored, but never read for a decision")
     parser.add_argument("--monolingual", metavar="FILE", help="unlabelled source text for the teachers to translate")
     parser.add_argument("--output-dir", help="the run folder; the same command again resumes")
     training.add_settings(parser)

@@ -5,7 +5,8 @@ import logging
 from importlib.util import find_spec
 from pathlib import Path
 
-from hf_ka.data import iter_pairs, load_parallel
+from hf_ka.data import load_parallel
+from hf_ka.data.pairs import iter_pairs
 from hf_ka.errors import HfKaError
 
 _LONGEST = 24  # words; the few longer help texts would take half of the time

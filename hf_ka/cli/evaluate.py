@@ -17,7 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from hf_ka.files import write_text
-    from hf_ka.metrics import bleu_for
+    from hf_ka.metrics import TITLES, bleu_for
+    from hf_ka.reporting.facts import search_title
     from hf_ka.trainers.scoring import EvalSet, evaluate, length_limit
 
     model, codec = load(options)
@@ -35,8 +36,8 @@ def run(options: argparse.Namespace) -> int:
             )
         )
     else:
-        search = "greedy" if options.num_beams == 1 else f"beam {options.num_beams}"
-        for title, name in (("BLEU", "bleu"), ("chrF", "chrf")):
+        search = search_title(options.num_beams)
+        for name, title in TITLES.items():
             print(f"{title} {scores[name]:.2f}  {scores[f'{name}_signature']}")
         print(f"{scores['sentences']} sentences, {direction.pair}, {search}; {scores['at_limit']} reach {limit} tokens")
     if options.output:

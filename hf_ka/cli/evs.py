@@ -4,16 +4,15 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
-from hf_ka.cli.reading import add_reading_arguments, read_corpus
+from hf_ka.cli.reading import MANY, add_reading_arguments, read_corpus
 from hf_ka.errors import HfKaError
 
 
 def add_surgery_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("vocabulary")
     group.add_argument("--model", help="a Hub id or a folder")
-    many: dict[str, Any] = {"action": "extend", "nargs": "+"}
-    group.add_argument("--old", **many, metavar="PAIR=D", help="a sample of a pair the model has, as en-de=data/train")
-    group.add_argument("--new", **many, metavar="PAIR=D", help="a pair to add, as en-ru=data/train")
+    group.add_argument("--old", **MANY, metavar="PAIR=D", help="a sample of a pair the model has, as en-de=data/train")
+    group.add_argument("--new", **MANY, metavar="PAIR=D", help="a pair to add, as en-ru=data/train")
     group.add_argument(
         "--strategy",
         choices=("guarded", "entropy", "frequency", "adapted", "unadapted", "expansion", "oracle"),
@@ -23,7 +22,7 @@ def add_surgery_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--new-vocab-size", type=int, metavar="N", help="choose among N pieces of the new languages")
     group.add_argument("--init", choices=("spelling", "gaussian"), help="how new rows start; spelling by default")
     group.add_argument(
-        "--language-code", **many, metavar="LANG=CODE", help="the M2M100, NLLB or mBART code that a new language takes"
+        "--language-code", **MANY, metavar="LANG=CODE", help="the M2M100, NLLB or mBART code that a new language takes"
     )
 
 

@@ -4,6 +4,7 @@ import argparse
 
 from hf_ka.cli import training
 from hf_ka.cli.evs import add_surgery_arguments, surgery_options
+from hf_ka.cli.reading import MANY
 
 _SETTINGS = (
     "max_tokens",
@@ -18,8 +19,8 @@ _SETTINGS = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_surgery_arguments(parser)
-    parser.add_argument("--dev", **training.MANY, metavar="PAIR=D", help="held out from a pair's corpus if absent")
-    parser.add_argument("--test", **training.MANY, metavar="PAIR=D", help="scored, but never read for a decision")
+    parser.add_argument("--dev", **MANY, metavar="PAIR=D", help="held out from a pair's corpus if absent")
+    parser.add_argument("--test", **MANY, metavar="PAIR=D", help="scored, but never read for a decision")
     parser.add_argument(
         "--hold-old", type=float, metavar="W", help="weight of a term that holds old pairs to the model before surgery"
     )

@@ -77,9 +77,9 @@ def _show_tokens(name: str, dataset: "Dataset", langs: tuple[str, ...]) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from hf_ka.data import count_overlap
     from hf_ka.data.job import Job
     from hf_ka.data.loading import read
+    from hf_ka.data.pairs import count_overlap
 
     langs = (options.source_lang, options.target_lang) if options.target_lang else (options.source_lang,)
     others = {role: spec for role in ("dev", "test") if (spec := getattr(options, role))}

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from datasets import Dataset
 
+MANY: dict[str, Any] = {"action": "extend", "nargs": "+"}  # a flag that takes several values, and may be repeated
+
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
@@ -15,7 +17,9 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
         "a dataset folder or a Hub id. Name a split after a colon, as in me/corpus:validation. "
         "These flags are needed only where a message asks for them.",
     )
-    group.add_argument("--data-format", metavar="NAME", help="text, tsv, csv, xlsx, json, parquet, tmx, xliff or po")
+    group.add_argument(
+        "--data-format", metavar="NAME", help="text, tsv, csv, xlsx, json, jsonl, parquet, tmx, xliff or po"
+    )
     group.add_argument("--encoding", metavar="NAME", help="such as cp1252 or shift_jis")
     group.add_argument("--delimiter", metavar="CHAR", help="between the columns of a table, such as ';' or tab")
     group.add_argument(

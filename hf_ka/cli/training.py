@@ -7,7 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hf_ka.cli.reading import add_reading_arguments, read_corpus
+from hf_ka.cli.reading import MANY, add_reading_arguments, read_corpus
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.trainers.options import KAOptions
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from hf_ka.trainers.loop import Result
 
 PARTLY_FAILED = 3
-MANY: dict[str, Any] = {"action": "extend", "nargs": "+"}
+_BOOLEANS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
 _TRAINER_FLAGS = """Every field of Seq2SeqTrainingArguments is a flag too, with dashes or underscores, such as
 --num-train-epochs (5 here), --learning-rate (by the model), --per-device-train-batch-size (in place of --max-tokens),
 --generation-num-beams, --seed, --bf16, --report-to, --push-to-hub and --hub-model-id."""
@@ -48,7 +48,7 @@ class _TeacherOption(argparse.Action):
             parser.error("--teacher-option takes NAME=VALUE, after the --teacher that it is for")
         last, name = options.teacher[-1], name.replace("-", "_")
         if name in ("shuffle", "trust_remote_code"):
-            value = value.lower() in ("true", "yes", "1")
+            value = _BOOLEANS.get(value.lower(), value)  # `Teacher` refuses any other
         options.teacher[-1] = {**(last if isinstance(last, dict) else {"model": last}), name: value}
 
 

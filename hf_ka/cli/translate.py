@@ -40,7 +40,7 @@ def _translate_all(model: Any, codec: Any, lines: Iterator[str], out: TextIO, op
 def run(options: argparse.Namespace) -> int:
     from pathlib import Path
 
-    from hf_ka.data import read_lines
+    from hf_ka.data.text import read_lines
     from hf_ka.files import atomic
 
     source = options.file or options.input or "-"

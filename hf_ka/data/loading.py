@@ -5,10 +5,10 @@ from typing import Any
 
 from datasets import Dataset
 
+from hf_ka.data.building import build
 from hf_ka.data.formats import arrow
 from hf_ka.data.job import Job
 from hf_ka.data.sources import open_source
-from hf_ka.data.store import build
 from hf_ka.errors import HfKaError
 
 

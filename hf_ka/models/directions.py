@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -30,6 +31,14 @@ class Direction:
         return pair_name(self.source_lang, self.target_lang)
 
 
+def is_marian(tokenizer: Any) -> bool:
+    return hasattr(tokenizer, "spm_target")
+
+
+def marian_tags(tokenizer: Any) -> list[str]:
+    return [piece for piece in tokenizer.encoder if piece.startswith(">>") and piece.endswith("<<")]
+
+
 def language_codes(tokenizer: Any) -> list[str]:
     """The codes that `src_lang` and `tgt_lang` accept; none for families without them."""
     if not hasattr(tokenizer, "set_src_lang_special_tokens"):
@@ -47,15 +56,15 @@ def record_direction(config: Any, direction: Direction) -> None:
     config.task_specific_params = {**tasks, key: {**tasks.get(key, {}), **marks}}
 
 
-def _recorded(config: Any, source: str, target: str) -> dict[str, Any] | None:
-    tasks = getattr(config, "task_specific_params", None) or {}
-    if (exact := tasks.get(f"translation_{source}_to_{target}")) is not None:
-        return exact
-    for key, marks in tasks.items():
-        match = re.fullmatch(r"translation_(.+)_to_(.+)", key)
-        if match and same_language(match[1], source) and same_language(match[2], target):
-            return marks
-    return None
+def _records(config: Any) -> dict[tuple[str, str], dict[str, Any]]:
+    tasks = (getattr(config, "task_specific_params", None) or {}).items()
+    return {(m[1], m[2]): marks for key, marks in tasks if (m := re.fullmatch(r"translation_(.+)_to_(.+)", key))}
+
+
+def _recorded(config: Any, source: str, target: str) -> dict[str, Any]:
+    records = _records(config)
+    alike = (marks for (s, t), marks in records.items() if same_language(s, source) and same_language(t, target))
+    return records.get((source, target), next(alike, {}))
 
 
 def _pick(label: str, codes: Collection[str], option: str) -> str:
@@ -84,7 +93,7 @@ def _marian_prefix(tokenizer: Any, source: str, target: str, check: bool) -> str
     says = f"The model translates {tokenizer.source_lang} to {tokenizer.target_lang}, not {source} to {target}."
     if denies(tokenizer.source_lang, source):
         raise UnknownPair(says)
-    tags = [piece[2:-2] for piece in tokenizer.encoder if piece.startswith(">>") and piece.endswith("<<")]
+    tags = [tag[2:-2] for tag in marian_tags(tokenizer)]
     untagged = same_language(tokenizer.target_lang or "", target)
     if tags and (not untagged or any(same_language(tag, target) for tag in tags)):
         return f">>{_pick(target, tags, 'a prefix such as >>xx<<')}<< "
@@ -108,8 +117,7 @@ def resolve_direction(
 
     With `check`, a Marian model that declares other languages raises `UnknownPair`.
     """
-    recorded = _recorded(config, source_lang, target_lang) or {}
-    is_marian = hasattr(tokenizer, "spm_target")
+    recorded = _recorded(config, source_lang, target_lang)
     if prefix is None:
         prefix = recorded.get("prefix")
     if prefix is None and getattr(config, "model_type", None) in T5_TYPES:
@@ -117,12 +125,23 @@ def resolve_direction(
             if language_of(label) is None:
                 raise HfKaError(f"{label!r} names no known language, so T5's prefix cannot be made. Give a prefix.")
         prefix = f"translate {english_name(source_lang)} to {english_name(target_lang)}: "
-    if prefix is None and is_marian:
+    if prefix is None and is_marian(tokenizer):
         prefix = _marian_prefix(tokenizer, source_lang, target_lang, check)
-    if is_marian and prefix and (tag := re.match(r">>.*?<<", prefix)) and tag[0] not in tokenizer.encoder:
+    if is_marian(tokenizer) and (tag := re.match(r">>.*?<<", prefix or "")) and tag[0] not in tokenizer.encoder:
         raise HfKaError(f"The model has no tag {tag[0]}, which would become <unk>. `hf-ka evs` can add it.")
     if codes := language_codes(tokenizer):
         source_code = _pick(source_code or recorded.get("source_code") or source_lang, codes, "source_code")
         target_code = _pick(target_code or recorded.get("target_code") or target_lang, codes, "target_code")
         return Direction(source_lang, target_lang, prefix or "", source_code, target_code)
     return Direction(source_lang, target_lang, prefix or "")
+
+
+def declared_directions(config: Any, tokenizer: Any) -> list[Direction]:
+    """The directions that the model's own files name."""
+    pairs, directions = list(_records(config)), []
+    if is_marian(tokenizer) and tokenizer.source_lang and tokenizer.target_lang:
+        pairs += [(s, t) for s in tokenizer.source_lang.split("+") for t in tokenizer.target_lang.split("+")]
+    for pair in dict.fromkeys(pairs):
+        with suppress(HfKaError):  # a group of languages, such as `roa`, has no tag of its own
+            directions.append(resolve_direction(config, tokenizer, *pair))
+    return directions

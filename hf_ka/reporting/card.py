@@ -9,10 +9,17 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from hf_ka.languages import english_name, language_of
 from hf_ka.reporting.export import is_on_hub
+from hf_ka.reporting.facts import (
+    comparison_lines,
+    language_rows,
+    metric_title,
+    signatures,
+    stage_rows,
+    surgery_sentence,
+)
 from hf_ka.reporting.history import History
 from hf_ka.reporting.licenses import license_id, license_warnings, licensed_base, runs
-from hf_ka.reporting.rendering import language_rows, metric_title, signatures, surgery_sentence
-from hf_ka.reporting.table import comparison_lines, printable, stage_rows
+from hf_ka.reporting.table import printable
 from hf_ka.reporting.usage import Usage
 from hf_ka.version import __version__
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hf_ka.errors import HfKaError, first_line
+from hf_ka.files import json_text
 from hf_ka.reporting.history import History
 
 WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
@@ -31,10 +32,6 @@ def is_on_hub(model: Mapping[str, Any]) -> bool:
     return bool(model.get("revision") and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model["name"], re.ASCII))
 
 
-def as_json(value: Any) -> bytes:
-    return (json.dumps(value, indent=1, ensure_ascii=False) + "\n").encode()
-
-
 def weight_files(folder: Path) -> Files:
     found: Files = {path.name: path for path in sorted(folder.glob("*")) if WEIGHTS.fullmatch(path.name)}
     if not found:
@@ -49,7 +46,7 @@ def model_files(folder: Path) -> Files:
             config = json.loads((folder / name).read_text("utf-8-sig"))
         except ValueError as error:
             raise HfKaError(f"{folder / name} is damaged ({first_line(error)}). Save the model again.") from error
-        files[name] = as_json(_without_local_keys(config))
+        files[name] = json_text(_without_local_keys(config)).encode()
         files |= {path.name: path for path in _own_code(folder, config)}
     return files
 

@@ -1,6 +1,7 @@
 """`history.json`: what happened to a student, stage by stage. It holds no sentences, so it can be published."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -107,8 +108,8 @@ class History:
     def from_dict(cls, record: dict[str, Any]) -> "History":
         if record["format_version"] > FORMAT_VERSION:
             raise HfKaError(f"It has format {record['format_version']}, from a newer hf-ka. Upgrade hf-ka.")
-        stages = [Stage(**_known(Stage, stage)) for stage in record["stages"]]
-        return cls(**{**_known(cls, record), "stages": stages})
+        stages = [Stage(**known_fields(Stage, stage)) for stage in record["stages"]]
+        return cls(**{**known_fields(cls, record), "stages": stages})
 
     def save(self, path: Path) -> None:
         write_json(path, self.to_dict())
@@ -123,10 +124,11 @@ class History:
             raise HfKaError(f"{path} is no hf-ka history, or is damaged ({first_line(error)}).") from error
 
     def __str__(self) -> str:
-        from hf_ka.reporting.table import closing_table
+        from hf_ka.reporting.facts import closing_table
 
         return closing_table(self)
 
 
-def _known(kind: Any, record: dict[str, Any]) -> dict[str, Any]:
+def known_fields(kind: Any, record: Mapping[str, Any]) -> dict[str, Any]:
+    """A later release may add keys without raising the format's version."""
     return {item.name: record[item.name] for item in fields(kind) if item.name in record}

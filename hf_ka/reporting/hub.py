@@ -8,8 +8,9 @@ import httpx2 as httpx
 from huggingface_hub import constants, errors
 
 from hf_ka.errors import HfKaError, first_line
+from hf_ka.files import json_text
 from hf_ka.reporting.card import make_card
-from hf_ka.reporting.export import Files, as_json, is_model_file, model_files, public_history, weight_files
+from hf_ka.reporting.export import Files, is_model_file, model_files, public_history, weight_files
 from hf_ka.reporting.history import FILENAME, History
 from hf_ka.reporting.licenses import license_warnings
 from hf_ka.reporting.releases import EVS_FILE, Release, find_releases
@@ -91,9 +92,9 @@ def _files(repository: Repository, release: Release) -> Files:
     history, files = public_history(release.history), model_files(release.folder)
     files["README.md"] = str(make_card(release.folder, history, repository.id, repository.branch)).encode()
     if history.stages:
-        files[FILENAME] = as_json(history.to_dict())
+        files[FILENAME] = json_text(history.to_dict()).encode()
     if history.vocabulary:
-        files[EVS_FILE] = as_json(history.vocabulary)
+        files[EVS_FILE] = json_text(history.vocabulary).encode()
     return files
 
 

@@ -1,22 +1,43 @@
 """`report.html`: one file with no script that needs no network, and the same as a fragment for notebooks."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
 from hf_ka.files import write_text
+from hf_ka.reporting.facts import (
+    comparison_lines,
+    language_rows,
+    metric_title,
+    signatures,
+    stage_rows,
+    surgery_sentence,
+)
 from hf_ka.reporting.history import History, Stage
 from hf_ka.reporting.plots import score_plots, training_plots, vocabulary_plots
-from hf_ka.reporting.rendering import language_rows, metric_title, signatures, surgery_sentence, templates
-from hf_ka.reporting.table import comparison_lines, stage_rows
 from hf_ka.reporting.token_view import TokenView
 from hf_ka.version import __version__
 
 Examples = Mapping[int, Mapping[str, Any]]
 
 
+@cache
+def _templates() -> Environment:
+    return Environment(
+        loader=PackageLoader("hf_ka.reporting"),
+        autoescape=select_autoescape(["html"]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+
+
 def write_report(path: Path, history: History, examples: Examples) -> None:
-    page = templates().get_template("page.html")
+    page = _templates().get_template("page.html")
     write_text(path, page.render(title=_title(history), body=render_fragment(history, examples)))
 
 
@@ -42,7 +63,7 @@ def render_fragment(history: History, examples: Examples) -> str:
         "translations": _before_and_after(history.stages, examples),
         "version": __version__,
     }
-    return templates().get_template("report.html").render(facts)
+    return _templates().get_template("report.html").render(facts)
 
 
 def _title(history: History) -> str:

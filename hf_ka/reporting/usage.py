@@ -1,8 +1,6 @@
 """How to translate with a saved model in stock transformers: its directions, and code for the card."""
 
 import json
-import re
-from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -11,7 +9,7 @@ from hf_ka.errors import HfKaError
 from hf_ka.languages import english_name, language_of
 from hf_ka.models.codec import Codec, max_positions
 from hf_ka.models.decoding import DEFAULT_MAX_LENGTH
-from hf_ka.models.directions import Direction, resolve_direction
+from hf_ka.models.directions import Direction, declared_directions
 from hf_ka.models.loading import load_tokenizer
 from hf_ka.reporting.history import History
 
@@ -31,20 +29,10 @@ class Usage:
             if "trust_remote_code" not in str(error):
                 raise
             self._tokenizer, self._own_code = None, True
-        directions = [Direction(**record) for record in history.directions.values()] or self._declared()
+        directions = [Direction(**record) for record in history.directions.values()]
+        directions = directions or declared_directions(self._config, self._tokenizer)
         new_pairs = history.vocabulary["new_pairs"] if history.vocabulary else []
         self.directions = sorted(directions, key=lambda direction: direction.pair not in new_pairs)
-
-    def _declared(self) -> list[Direction]:
-        """For a model with no history: the pairs that its config records, and the one that its tokenizer names."""
-        tasks = getattr(self._config, "task_specific_params", None) or {}
-        pairs: list[Any] = [match.groups() for key in tasks if (match := re.fullmatch("translation_(.+)_to_(.+)", key))]
-        pairs.append(tuple(getattr(self._tokenizer, f"{side}_lang", None) for side in ("source", "target")))
-        directions = []
-        for pair in filter(all, dict.fromkeys(pairs)):
-            with suppress(HfKaError):  # a group of languages, such as `roa`, has no tag of its own
-                directions.append(resolve_direction(self._config, self._tokenizer, *pair))
-        return directions
 
     def _start(self, direction: Direction) -> list[str]:
         """The argument of `generate` that selects the target language, in families that need one."""

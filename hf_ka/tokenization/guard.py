@@ -4,9 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from hf_ka.tokenization.rates import TYPICAL_LENGTH, probabilities
 from hf_ka.tokenization.respelling import min_cost
 from hf_ka.tokenization.segmenters import Segmenter
-from hf_ka.tokenization.usage import TYPICAL_LENGTH, probabilities
 
 TOLERATED = 1 / 5_000  # uses a sentence. A large corpus holds nearly every short string once, in some foreign name
 NEAR_MISS = 0.02  # a piece inside an old word, though not chosen there, counts as this much of a use

@@ -3,17 +3,18 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import accumulate
 
 from hf_ka.progress import progress
 from hf_ka.tokenization.counting import count_pieces
 from hf_ka.tokenization.guard import Guard
+from hf_ka.tokenization.rates import old_rates, word_rates
 from hf_ka.tokenization.respelling import min_cost
 from hf_ka.tokenization.segmenters import Pieces
 from hf_ka.tokenization.selection import match
 from hf_ka.tokenization.texts import Text
-from hf_ka.tokenization.usage import old_rates, word_rates
 from hf_ka.tokenization.vocabulary import Plan, Table
 
 MARGIN = 2.0  # a newcomer must save this many tokens for each that its victim costs
@@ -136,6 +137,4 @@ def plan_guarded(
             for side in sides.values():
                 side.drop(dropped)
             bar.update()
-    added, evicted = [new for new, _ in trades], [old for _, old in trades]
-    kept = {*table.ids, *added}.difference(evicted)
-    return Plan(added, evicted, {name: unions[name].only(kept) for name in unions}, math.exp(-harm[len(trades)]))
+    return replace(Plan.of_trades(table, trades, unions), expected_unchanged=math.exp(-harm[len(trades)]))

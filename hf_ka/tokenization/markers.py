@@ -8,25 +8,23 @@ import langcodes
 
 from hf_ka.errors import HfKaError
 from hf_ka.languages import english_name, language_of, same_language, split_pair
-from hf_ka.models.directions import T5_TYPES, Direction, UnknownPair, language_codes, resolve_direction
-from hf_ka.tokenization.vocabulary import is_marian
+from hf_ka.models.directions import (
+    T5_TYPES,
+    Direction,
+    UnknownPair,
+    is_marian,
+    language_codes,
+    marian_tags,
+    resolve_direction,
+)
 
 _NLLB_CODE = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}")
-
-
-def declared_pairs(config: Any, tokenizer: Any) -> list[tuple[str, str]]:
-    """The pairs that the model's own files name."""
-    tasks = getattr(config, "task_specific_params", None) or {}
-    pairs = [(match[1], match[2]) for key in tasks if (match := re.fullmatch(r"translation_(.+)_to_(.+)", key))]
-    if is_marian(tokenizer) and tokenizer.source_lang and tokenizer.target_lang:
-        pairs += [(s, t) for s in tokenizer.source_lang.split("+") for t in tokenizer.target_lang.split("+")]
-    return pairs
 
 
 def old_markers(tokenizer: Any) -> list[str]:
     """The tags and language codes in the vocabulary, as pieces."""
     if is_marian(tokenizer):
-        return [piece for piece in tokenizer.encoder if piece.startswith(">>") and piece.endswith("<<")]
+        return marian_tags(tokenizer)
     return list(getattr(tokenizer, "lang_token_to_id", None) or language_codes(tokenizer))
 
 

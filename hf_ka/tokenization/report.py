@@ -1,12 +1,14 @@
 """What a vocabulary substitution did, in a form that prints as a table and saves as JSON."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hf_ka.errors import HfKaError
-from hf_ka.reporting.history import History
+from hf_ka.reporting.facts import language_rows
+from hf_ka.reporting.history import History, known_fields
+from hf_ka.reporting.table import format_table
 
 FORMAT_VERSION = 1
 
@@ -56,8 +58,8 @@ class EVSReport:
     def from_dict(cls, saved: Mapping[str, Any]) -> "EVSReport":
         if (version := saved.get("format_version")) != FORMAT_VERSION:
             raise HfKaError(f"This report has format {version}, and hf-ka reads {FORMAT_VERSION}. Upgrade hf-ka.")
-        languages = [LanguageReport(**_known(LanguageReport, row)) for row in saved["languages"]]
-        return cls(**{**_known(cls, saved), "languages": languages})
+        languages = [LanguageReport(**known_fields(LanguageReport, row)) for row in saved["languages"]]
+        return cls(**{**known_fields(cls, saved), "languages": languages})
 
     def write_html(self, path: Path) -> None:
         from hf_ka.reporting.page import write_report
@@ -70,34 +72,15 @@ class EVSReport:
         return render_fragment(History("extension", vocabulary=self.to_dict()), {})
 
     def __str__(self) -> str:
-        rows = [("language", "side", "", "sentences", "<unk>", "tokens a sentence", "entropy, bits", "same ids")]
-        rows += [
-            (
-                row.language,
-                row.side,
-                "new" if row.is_new else "old",
-                f"{row.sentences:,}",
-                f"{row.unk_before:.2%} -> {row.unk_after:.2%}",
-                f"{row.length_before:.1f} -> {row.length_after:.1f}",
-                f"{row.entropy_before:.1f} -> {row.entropy_after:.1f}",
-                f"{row.unchanged:.1%}",
-            )
-            for row in self.languages
-        ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
             f"Vocabulary of {self.base_model or 'the model'}, strategy {self.strategy}: "
             f"{self.size_before:,} -> {self.size_after:,} pieces",
             f"kept {self.kept:,}, evicted {self.evicted:,}, added {self.added:,}; overlap {self.overlap:.1%}",
             "",
-            *("  ".join(f"{c:{'<' if i < 3 else '>'}{widths[i]}}" for i, c in enumerate(row)) for row in rows),
+            format_table(language_rows(self.to_dict(), "->"), range(2, 7)),  # some consoles have no arrow
             "",
         ]
         if self.expected_unchanged is not None:
             lines.append(f"Of other old-language sentences, about {self.expected_unchanged:.0%} keep their ids.")
         lines += [f"{pair} is selected by: {marker}" for pair, marker in self.markers.items() if marker]
         return "\n".join(lines + [f"Note: {note}" for note in self.notes]).rstrip()
-
-
-def _known(kind: Any, saved: Mapping[str, Any]) -> dict[str, Any]:
-    return {item.name: saved[item.name] for item in fields(kind) if item.name in saved}

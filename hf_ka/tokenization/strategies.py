@@ -8,10 +8,10 @@ from hf_ka.errors import HfKaError
 from hf_ka.tokenization.counting import count_pieces
 from hf_ka.tokenization.guarded import plan_guarded
 from hf_ka.tokenization.proposals import characters, train_pieces
+from hf_ka.tokenization.rates import probabilities
 from hf_ka.tokenization.segmenters import Pieces
 from hf_ka.tokenization.selection import match, rank_by_counts
 from hf_ka.tokenization.texts import Text
-from hf_ka.tokenization.usage import probabilities
 from hf_ka.tokenization.vocabulary import Plan, Table
 
 STRATEGIES = ("guarded", "entropy", "frequency", "adapted", "unadapted", "expansion", "oracle")
@@ -93,10 +93,7 @@ def _by_counts(
                 languages[text.language].update({p: n for p, n in counts.pieces.items() if p in known})
     worth = rank_by_counts(languages.values(), _own_probabilities(table), by_entropy=strategy == "entropy")
     trades = match(table, required, worth, [merge for union in unions.values() for merge in union.merges])
-    trades = trades[: len(required) if strategy == "unadapted" else limit]
-    added, evicted = [new for new, _ in trades], [old for _, old in trades]
-    kept = {*table.ids, *added}.difference(evicted)
-    return Plan(added, evicted, {side: union.only(kept) for side, union in unions.items()})
+    return Plan.of_trades(table, trades[: len(required) if strategy == "unadapted" else limit], unions)
 
 
 def _rebuild(table: Table, texts: Sequence[Text], required: Sequence[str], size: int | None) -> Plan:
@@ -110,11 +107,9 @@ def _rebuild(table: Table, texts: Sequence[Text], required: Sequence[str], size:
     needed = list(dict.fromkeys([*required, *(piece for piece in worth if len(piece) == 1 and piece not in table.ids)]))
     merges = [merge for pieces in trained.values() for merge in pieces.merges]
     trades = match(table, needed, _own_probabilities(table) | worth, merges)
-    added, evicted = [new for new, _ in trades], [old for _, old in trades]
-    kept = {*table.ids, *added}.difference(evicted)
     pieces = {}
     for side, segmenter in table.segmenters.items():
         # Old pieces fill the rows that are left, with a score so low that they are a last resort.
         lowest = min(trained[side].scores.values(), default=0.0) - 10
-        pieces[side] = (trained[side] | Pieces(dict.fromkeys(segmenter.pieces.scores, lowest))).only(kept)
-    return Plan(added, evicted, pieces)
+        pieces[side] = trained[side] | Pieces(dict.fromkeys(segmenter.pieces.scores, lowest))
+    return Plan.of_trades(table, trades, pieces)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +9,20 @@ from hf_ka.data import load_parallel
 from hf_ka.errors import HfKaError
 from hf_ka.files import atomic, write_json
 from hf_ka.languages import same_language, split_pair
-from hf_ka.models.directions import Direction, record_direction, resolve_direction
+from hf_ka.models.directions import Direction, declared_directions, is_marian, record_direction, resolve_direction
 from hf_ka.models.loading import model_and_tokenizer, save_model
-from hf_ka.tokenization.markers import declared_pairs, new_directions, old_markers
+from hf_ka.reporting.releases import EVS_FILE
+from hf_ka.tokenization.markers import new_directions, old_markers
 from hf_ka.tokenization.measuring import measure
 from hf_ka.tokenization.report import EVSReport
 from hf_ka.tokenization.request import check_request
 from hf_ka.tokenization.rows import check_rows, remap_model
 from hf_ka.tokenization.strategies import make_plan, required_pieces
 from hf_ka.tokenization.texts import Text, gather_texts
-from hf_ka.tokenization.vocabulary import Plan, Table, is_marian, read_tables, renumber
+from hf_ka.tokenization.vocabulary import Plan, Table, read_tables, renumber
 from hf_ka.tokenization.writers import write_tokenizer
 
 logger = logging.getLogger(__name__)
-REPORT_FILE = "evs_report.json"
 _POSITIONS = {"source": [0], "target": [1], "both": [0, 1]}
 
 
@@ -70,7 +69,7 @@ def substitute_vocabulary(
         table.embeddings = stack.embed_tokens.weight.detach()
     old = old or {}
     given = [resolve_direction(model.config, tokenizer, *split_pair(pair)) for pair in old]
-    known = [*given, *_declared(model, tokenizer)]
+    known = [*given, *declared_directions(model.config, tokenizer)]
     directions, tags = new_directions(model.config, tokenizer, known, new, language_codes or {})
     _protect_prefixes(tables[0], model.config, tokenizer, known + directions)
     texts, unsampled = _read_texts(tables, old, new, known, bool(old_markers(tokenizer)), seed)
@@ -106,17 +105,9 @@ def substitute_vocabulary(
     if output_dir is not None:
         with atomic(Path(output_dir).expanduser().resolve()) as draft:
             save_model(new_model, new_tokenizer, draft)
-            write_json(draft / REPORT_FILE, report.to_dict())
+            write_json(draft / EVS_FILE, report.to_dict())
             report.write_html(draft / "report.html")
     return new_model, new_tokenizer, report
-
-
-def _declared(model: Any, tokenizer: Any) -> list[Direction]:
-    directions = []
-    for source, target in declared_pairs(model.config, tokenizer):
-        with suppress(HfKaError):  # a group of languages, such as `roa`, has no tag of its own
-            directions.append(resolve_direction(model.config, tokenizer, source, target))
-    return directions
 
 
 def _protect_prefixes(table: Table, config: Any, tokenizer: Any, directions: Sequence[Direction]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from hf_ka.data import iter_pairs
+from hf_ka.data.pairs import iter_pairs
 from hf_ka.languages import same_language, split_pair
 from hf_ka.progress import progress
 from hf_ka.tokenization.segmenters import Segmenter

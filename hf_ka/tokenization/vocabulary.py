@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from hf_ka.errors import HfKaError
+from hf_ka.models.directions import is_marian
 from hf_ka.tokenization.segmenters import Pieces, PipelineSegmenter, Segmenter, SentencePieceSegmenter
 
 _MARKER = re.compile(r">>.+<<|<0x[0-9A-F]{2}>")
@@ -33,9 +34,12 @@ class Plan:
     pieces: dict[str, Pieces]  # of each segmenter afterwards
     expected_unchanged: float | None = None
 
-
-def is_marian(tokenizer: Any) -> bool:
-    return hasattr(tokenizer, "spm_target")
+    @classmethod
+    def of_trades(cls, table: Table, trades: Sequence[tuple[str, str]], offered: Mapping[str, Pieces]) -> "Plan":
+        """Each trade is (newcomer, victim). A segmenter keeps what it is `offered` as far as the table has rows."""
+        added, evicted = [new for new, _ in trades], [old for _, old in trades]
+        kept = {*table.ids, *added}.difference(evicted)
+        return cls(added, evicted, {side: pieces.only(kept) for side, pieces in offered.items()})
 
 
 def is_m2m100(tokenizer: Any) -> bool:

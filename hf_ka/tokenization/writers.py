@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from hf_ka.errors import HfKaError
+from hf_ka.models.directions import is_marian
 from hf_ka.tokenization.segmenters import PipelineSegmenter, SentencePieceSegmenter
-from hf_ka.tokenization.vocabulary import Plan, Table, is_m2m100, is_marian
+from hf_ka.tokenization.vocabulary import Plan, Table, is_m2m100
 
 
 @cache

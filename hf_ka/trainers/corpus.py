@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from datasets import Dataset, DatasetDict
 
-from hf_ka.data import iter_pairs, load_parallel
+from hf_ka.data import load_parallel
+from hf_ka.data.pairs import iter_pairs
 from hf_ka.data.ragged import Ragged, RaggedWriter
 from hf_ka.errors import HfKaError
 from hf_ka.languages import pair_name, split_pair

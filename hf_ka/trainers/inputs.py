@@ -8,7 +8,7 @@ from typing import Any
 
 from datasets import Dataset
 
-from hf_ka.data import corpus_digest, count_overlap, hold_out
+from hf_ka.data.pairs import corpus_digest, count_overlap, hold_out
 from hf_ka.errors import HfKaError
 from hf_ka.languages import split_pair
 from hf_ka.metrics import bleu_for, quality_name

@@ -9,7 +9,7 @@ from typing import Any
 
 from datasets import Dataset
 
-from hf_ka.data import iter_pairs
+from hf_ka.data.pairs import iter_pairs
 from hf_ka.metrics import Quality, corpus_scores, paired_bootstrap
 from hf_ka.models.codec import Codec, max_positions
 from hf_ka.models.decoding import generation_limit, translate

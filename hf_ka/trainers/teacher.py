@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from transformers import PretrainedConfig
 
-from hf_ka.data import corpus_digest
+from hf_ka.data.pairs import corpus_digest
 from hf_ka.errors import HfKaError, TeacherError, first_line
 from hf_ka.languages import same_language, split_pair
 from hf_ka.models.loading import (
@@ -70,12 +70,15 @@ class Teacher:
     def __post_init__(self) -> None:
         if isinstance(self.model, str | os.PathLike):
             self.model = os.fspath(self.model)
-            if self.translations is None and Path(self.model).is_file():
+            if self.translations is None and Path(self.model).expanduser().is_file():
                 self.model, self.translations = None, self.model
         if (self.model is None) == (self.translations is None):
             raise HfKaError("A teacher is a model or a file of translations. Give one of the two.")
         if not isinstance(self.model, str | torch.nn.Module | None):
             raise HfKaError(f"A teacher is a Hub id, a folder or a model, not a {type(self.model).__name__}.")
+        for name in ("shuffle", "trust_remote_code"):
+            if isinstance(value := getattr(self, name), str):  # "false" would count as true
+                raise HfKaError(f"A teacher's {name} is true or false, not the text {value!r}.")
         if self.prompt is not None and "{source}" not in self.prompt:
             raise HfKaError("A teacher's prompt needs {source} where the sentence goes.")
         if self.pairs is not None:

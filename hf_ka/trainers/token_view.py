@@ -65,13 +65,16 @@ def view_tokens(
     target_lang: str,
     tokenizer: Any = None,
     prefix: str | None = None,
+    source_code: str | None = None,
+    target_code: str | None = None,
     alpha: float = 0.1,
     top: int = 3,
 ) -> TokenView:
     """For each gold token: both models' `top` candidates, and whether the student would learn from the teacher,
     learn against it, or ignore it. Print the result, or let a notebook display it."""
     student, tokenizer = model_and_tokenizer(student, tokenizer)
-    codec = student_codec(student.config, tokenizer, pair_name(source_lang, target_lang), KAOptions(prefix=prefix))
+    marks = KAOptions(prefix=prefix, source_code=source_code, target_code=target_code)
+    codec = student_codec(student.config, tokenizer, pair_name(source_lang, target_lang), marks)
     teacher = Teacher.of(teacher)
     with teacher.loaded(student.device) as translator:
         if not isinstance(translator, Seq2SeqTranslator):

@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hf_ka.data import iter_pairs, load_parallel, read_lines
+from hf_ka.data import load_parallel
+from hf_ka.data.formats import ENDINGS, ending
+from hf_ka.data.pairs import iter_pairs
+from hf_ka.data.text import read_lines
 from hf_ka.errors import HfKaError, TeacherError
 from hf_ka.languages import english_name
 from hf_ka.models.codec import Codec
@@ -20,7 +23,6 @@ if TYPE_CHECKING:
     from hf_ka.trainers.teacher import Teacher
 
 DEFAULT_PROMPT = "Translate from {source_lang} into {target_lang}.\n{source_lang}: {source}\n{target_lang}:"
-_PARALLEL_FILES = (".tsv", ".csv", ".xlsx", ".json", ".jsonl", ".parquet", ".tmx", ".xlf", ".xliff", ".po")
 
 
 class Translator(ABC):
@@ -125,6 +127,7 @@ class FileTranslator(Translator):
 
 
 def _is_one_side(source: Any) -> bool:
-    if not isinstance(source, str | os.PathLike) or not Path(source).is_file():
+    if not isinstance(source, str | os.PathLike):
         return False
-    return not os.fspath(source).lower().removesuffix(".gz").endswith(_PARALLEL_FILES)
+    path = Path(source).expanduser()
+    return path.is_file() and ending(path) not in ENDINGS

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from hf_ka.data import iter_pairs
 from hf_ka.data.job import Job
 from hf_ka.data.loading import read
+from hf_ka.data.pairs import iter_pairs
 from hf_ka.errors import HfKaError
 
 PAIRS = [

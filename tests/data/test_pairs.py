@@ -1,6 +1,7 @@
 import pytest
 
-from hf_ka.data import corpus_digest, count_overlap, hold_out, iter_pairs, load_parallel
+from hf_ka.data import load_parallel
+from hf_ka.data.pairs import corpus_digest, count_overlap, hold_out, iter_pairs
 from hf_ka.errors import HfKaError
 from tests.data.corpora import PAIRS, WRITERS, pairs_of
 

@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from hf_ka.data import load_monolingual, load_parallel, read_lines
+from hf_ka.data import load_monolingual, load_parallel
+from hf_ka.data.text import read_lines
 from hf_ka.errors import HfKaError
 from tests.data.corpora import PAIRS, load, places, reading, refusal, table, write
 

@@ -7,7 +7,7 @@ import pytest
 
 from hf_ka.cli.main import COMMANDS, main
 from tests.runs import write_corpora
-from tests.tiny import sentences, tiny
+from tests.tiny import save_tiny, sentences, tiny
 
 SHORT = ["--num-train-epochs", "3", "--learning_rate=3e-3", "--screen-size", "16", "--generation-max-length", "40"]
 
@@ -68,12 +68,31 @@ def test_a_failed_teacher_shows_in_the_exit_status(tmp_path, zoo, capsys):
     assert "sick returns NaN" in capsys.readouterr().out
 
 
+def test_monolingual_text_and_a_control(tmp_path, zoo, capsys):
+    (tmp_path / "more.txt").write_bytes("\r\n".join(sentences("en")[200:260]).encode("utf-16"))
+    words = ["--student", zoo.student, "--teacher", zoo.good, "--monolingual", str(tmp_path / "more.txt"), "--control"]
+    words += ["--no-adapt", "--output-dir", str(tmp_path / "run")]
+    assert main(["accumulate", *words, *write_corpora(tmp_path), *SHORT]) == 0
+    stage = json.loads((tmp_path / "run/history.json").read_text())["stages"][1]
+    assert sum(stage["settings"]["translations"].values()) == 60
+    assert stage["control"]["steps"] == stage["steps"] and "against its control (p = " in capsys.readouterr().out
+
+
 def test_screen(tmp_path, zoo, capsys):
     flags = write_corpora(tmp_path)
     words = ["--student", zoo.student, "--teacher", zoo.random, zoo.foreign, "--screen-size", "16", "--tokens", "1"]
     assert main(["screen", *words, *flags[:4], *flags[6:]]) == 0
     out = capsys.readouterr().out
     assert out.index("useful") < out.index("useless") and "Teacher's candidates" in out
+
+
+def test_screen_shows_tokens_in_the_chosen_script(tmp_path, capsys):
+    model, flags = save_tiny(tmp_path / "nllb", "nllb"), write_corpora(tmp_path)
+    words = ["--student", model, "--target-code", "zho_Hant", "--teacher", model]
+    words += ["--teacher-option", "target_code=zho_Hant", "--source-lang", "en", "--target-lang", "zh"]
+    files = f"{flags[1]}.en,{flags[1]}.de"
+    assert main(["screen", *words, "--train", files, "--screen-size", "8", "--tokens", "1"]) == 0
+    assert "\nzho_Hant " in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -85,6 +104,7 @@ def test_screen(tmp_path, zoo, capsys):
         (["--config", "nowhere.yaml"], "no config file nowhere.yaml"),
         (["--teacher", "./a/b/c"], "./a/b/c cannot be loaded"),
         (["--test", "en-fr=./a/b/c"], "a/b/c"),
+        (["--teacher", "a/b", "--teacher-option", "trust_remote_code=never"], "true or false, not the text 'never'"),
     ],
 )
 def test_a_mistake_gets_one_message(tmp_path, zoo, capsys, words, message):

@@ -13,7 +13,7 @@ import torch
 import transformers as tf
 from datasets import Dataset
 
-from hf_ka.data import read_lines
+from hf_ka.data.text import read_lines
 from hf_ka.models.codec import Codec
 from hf_ka.models.directions import resolve_direction
 from hf_ka.tokenization import substitute_vocabulary

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from hf_ka.tokenization.counting import count_pieces
+from hf_ka.tokenization.rates import old_rates, word_rates
 from hf_ka.tokenization.selection import entropy_scores, match, rank_by_counts
 from hf_ka.tokenization.texts import Text
-from hf_ka.tokenization.usage import old_rates, word_rates
 from hf_ka.tokenization.vocabulary import Table, read_tables
 from tests.tiny import sentences, tiny
 

@@ -1,5 +1,7 @@
 """Teachers that are heard through their translations."""
 
+import lzma
+
 import pytest
 import torch
 import transformers as tf
@@ -31,12 +33,13 @@ def test_flaws(output, expected):
     assert flaw("the dog sees the house today.", output, 1.1) == expected
 
 
-@pytest.mark.parametrize("form", ["lines", "table"])
-def test_a_files_translation_is_used_only_where_it_is_better(tmp_path, form):
+@pytest.mark.parametrize("name", ["system.de", "system.de.xz", "system.tsv", "system.tab", "system.tsv.xz"])
+def test_a_files_translation_is_used_only_where_it_is_better(tmp_path, monkeypatch, name):
+    monkeypatch.setenv("HOME", str(tmp_path))
     outputs = [line if i % 2 else "###" for i, line in enumerate(sentences("de")[:8])]
-    file = tmp_path / ("system.de" if form == "lines" else "system.tsv")
     table = ["en\tde", *reversed([f"{s}\t{t}" for s, t in zip(sentences("en"), outputs, strict=False)])]
-    file.write_text("\r\n".join(outputs if form == "lines" else table), encoding="utf-8-sig")
+    text = "\r\n".join(outputs if ".de" in name else table).encode("utf-8-sig")
+    (tmp_path / name).write_bytes(lzma.compress(text) if name.endswith(".xz") else text)
     seen = []
 
     def collator(features):
@@ -45,7 +48,7 @@ def test_a_files_translation_is_used_only_where_it_is_better(tmp_path, form):
 
     model, tokenizer = tiny()
     args = arguments(tmp_path / "run", per_device_train_batch_size=32, **PLAIN_STEP)
-    trainer = KATrainer(model, args, collator, pairs(0, 8), None, tokenizer, teacher=str(file))
+    trainer = KATrainer(model, args, collator, pairs(0, 8), None, tokenizer, teacher=f"~/{name}")
     trainer.train()
     assert trainer.stage_facts["translations"] == {"better": 4, "not better": 4}
     assert sorted(seen) == sorted(sentences("de")[:8] + outputs[1::2])

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from datasets import Dataset
 
 from hf_ka.data import records
+from hf_ka.data.building import features_of
 from hf_ka.data.job import MAX_LINE, Job, Rows
 from hf_ka.data.labels import no_match, note_picks, pick, stated_languages
-from hf_ka.data.store import features_of
 from hf_ka.data.values import INVISIBLE
 from hf_ka.errors import HfKaError, first_line
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from hf_ka.data import load_parallel, store
+from hf_ka.data import building, load_parallel
 from tests.data.corpora import PAIRS, WRITERS, pairs_of, refusal, write
 
 HOLDER = """
 import sys
-from hf_ka.data import load_parallel, store
-store.IN_MEMORY = 0
+from hf_ka.data import building, load_parallel
+building.IN_MEMORY = 0
 dataset = load_parallel("c", "en", "de")
 assert not {"torch", "transformers"} & set(sys.modules)
 print(dataset.cache_files[0]["filename"], flush=True)
@@ -22,7 +22,7 @@ input()
 
 @pytest.fixture(autouse=True)
 def _every_corpus_is_large(monkeypatch):
-    monkeypatch.setattr(store, "IN_MEMORY", 0)
+    monkeypatch.setattr(building, "IN_MEMORY", 0)
 
 
 def stored():
