@@ -56,7 +56,7 @@ def reads_earlier_models(args: KATrainingArguments) -> bool:
 def loss_weights(args: KATrainingArguments, has_teacher: bool, accepted: int) -> Weights:
     method = method_of(args, has_teacher)
     w = SCHEDULES[args.lambda_schedule](accepted) if args.teacher_weight is None else args.teacher_weight
-    store = (1 - w) * bool(method.hold) if args.store_weight is None else args.store_weight
+    store = (1 - w if method.hold else 0.0) if args.store_weight is None else args.store_weight
     detector = Detector(*DETECTORS[method.detector])
     return Weights(w * method.teacher, store, args.alpha, args.k_a, args.k_b, args.label_smoothing_factor, detector)
 
