@@ -49,7 +49,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"hf_ka.{_HOMES[name]}"), name)
-    if name in ("losses", "metrics"):
+    if name in ("data", "evaluate_module", "losses", "metrics", "tokenization"):
         return import_module(f"hf_ka.{name}")
     raise AttributeError(f"module 'hf_ka' has no attribute {name!r}")
 

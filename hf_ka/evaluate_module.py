@@ -5,7 +5,7 @@ import evaluate
 
 from hf_ka.metrics import accumulation_scores
 
-__all__ = ["PATH", "Accumulation"]
+__all__ = ["PATH"]
 
 PATH = __file__
 

@@ -1,6 +1,7 @@
 """Small runs on the toy grammar, for tests of the trainer and the stage loop."""
 
 from functools import cached_property
+from pathlib import Path
 
 import torch
 
@@ -35,6 +36,7 @@ def train_tiny(folder, family="marian", *, steps, seed=0, data=None, **options):
     trainer = KATrainer(model, args, train_dataset=data or pairs(0, 300), processing_class=tokenizer)
     trainer.train()
     trainer.save_model()
+    Path(folder, "history.json").unlink()  # it stands for a stranger's model
     return str(folder)
 
 

@@ -32,12 +32,12 @@ def load(options: argparse.Namespace) -> tuple[Any, "Codec"]:
 
     from hf_ka.languages import pair_name
     from hf_ka.models.loading import model_and_tokenizer
+    from hf_ka.reporting.origin import origin_of
     from hf_ka.trainers.corpus import student_codec
-    from hf_ka.trainers.lineage import inherited_history
     from hf_ka.trainers.options import KAOptions
 
     model, tokenizer = model_and_tokenizer(options.model, None, options.trust_remote_code)
-    known = [(d["source_lang"], d["target_lang"]) for d in inherited_history(model).directions.values()]
+    known = [(d["source_lang"], d["target_lang"]) for d in origin_of(model).history.directions.values()]
     known = known or [(getattr(tokenizer, "source_lang", None), getattr(tokenizer, "target_lang", None))]
     fitting = [(s, t) for s, t in known if options.source_lang in (None, s) and options.target_lang in (None, t)]
     source, target = fitting[0] if len(fitting) == 1 else (options.source_lang, options.target_lang)

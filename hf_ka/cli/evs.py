@@ -61,7 +61,7 @@ def run(options: argparse.Namespace) -> int:
     settings = surgery_options(options)
 
     from hf_ka.languages import split_pair
-    from hf_ka.models.loading import locate
+    from hf_ka.models.locating import locate
     from hf_ka.tokenization.request import check_request
     from hf_ka.tokenization.substitution import substitute_vocabulary
 

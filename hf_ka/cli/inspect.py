@@ -44,7 +44,8 @@ def _show_tokens(name: str, dataset: "Dataset", langs: tuple[str, ...]) -> None:
 
     from hf_ka.models.codec import Codec, max_positions
     from hf_ka.models.directions import Direction, UnknownPair, resolve_direction
-    from hf_ka.models.loading import load_tokenizer, locate
+    from hf_ka.models.loading import load_tokenizer
+    from hf_ka.models.locating import locate
 
     tokenizer = load_tokenizer(name)
     config = AutoConfig.from_pretrained(locate(name), trust_remote_code=False)

@@ -137,9 +137,8 @@ def corpora(options: argparse.Namespace, role: str, flag: str | None = None) -> 
         pair, equals, path = spec.partition("=")
         if not equals or os.path.exists(spec) or "/" in pair:
             if not getattr(options, "source_lang", None) or not options.target_lang:
-                raise HfKaError(
-                    f"Which languages is {spec} in? Write it as en-de={spec}, or give --source-lang and --target-lang."
-                )
+                flags = ", or give --source-lang and --target-lang" * hasattr(options, "source_lang")
+                raise HfKaError(f"Which languages is {spec} in? Write it as en-de={spec}{flags}.")
             pair, path = pair_name(options.source_lang, options.target_lang), spec
         if pair in found:
             raise HfKaError(f"--{flag or role} names {pair} twice. Join the corpora into one.")

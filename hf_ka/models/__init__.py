@@ -1,1 +1,1 @@
-"""Loading and running models; the one place that knows Marian from T5 from M2M100."""
+"""Finding, loading and running models, whatever their family."""

@@ -8,7 +8,7 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from hf_ka.languages import english_name, language_of
-from hf_ka.reporting.export import is_on_hub
+from hf_ka.reporting.export import is_on_hub, repo_of
 from hf_ka.reporting.facts import (
     comparison_lines,
     language_rows,
@@ -112,8 +112,9 @@ def _code(text: str, in_table: bool = True) -> str:
 
 
 def _link(model: dict[str, Any]) -> str:
-    name = model["name"]
-    return f"[{_text(name)}](https://huggingface.co/{name})" if is_on_hub(model) and "/" in name else _text(name)
+    name, repo = model["name"], repo_of(model)
+    link = f"[{_text(repo)}](https://huggingface.co/{repo})" if is_on_hub(model) and "/" in repo else _text(repo)
+    return link if repo == name else f"{_text(name)}: {link}"
 
 
 def _revision(teacher: dict[str, Any]) -> str:

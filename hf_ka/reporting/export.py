@@ -27,9 +27,13 @@ def is_model_file(name: str) -> bool:
     return name in _CONFIGS or name in _AS_THEY_ARE or bool(WEIGHTS.fullmatch(name))
 
 
+def repo_of(model: Mapping[str, Any]) -> str:
+    return model.get("repo") or model["name"]
+
+
 def is_on_hub(model: Mapping[str, Any]) -> bool:
     """For the record of a student or a teacher. `models/big` could be either; only the Hub gives a revision."""
-    return bool(model.get("revision") and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model["name"], re.ASCII))
+    return bool(model.get("revision") and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", repo_of(model), re.ASCII))
 
 
 def weight_files(folder: Path) -> Files:
@@ -75,7 +79,7 @@ def public_history(history: History) -> History:
         local = [model.get("name", "") for model in (run["student"], *teachers) if not is_on_hub(model)]
         names = {name: _base_name(name) for name in sorted(local, key=len, reverse=True)}
         for model in (run["student"], *teachers):
-            if model.get("name") in names:
+            if model.get("name") in names and not is_on_hub(model):
                 model.update(name=names[model["name"]], revision=None)
         if run["vocabulary"]:
             run["vocabulary"]["base_model"] = run["student"].get("name", "")

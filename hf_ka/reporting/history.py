@@ -23,7 +23,7 @@ class Stage:
     kind: str  # initial, adapt, teacher, surgery or extend
     status: str  # kept, refused (after training), skipped (not trained), failed, or reference (before surgery)
     reason: str = ""
-    teacher: dict[str, Any] | None = None  # name, revision, content, options, license
+    teacher: dict[str, Any] | None = None  # name, revision, content, options, license; repo if not its name
     screening: dict[str, Any] | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     dev: dict[str, Any] | None = None  # score, bleu, chrf, and by pair under `pairs`

@@ -13,7 +13,8 @@ from hf_ka.reporting.card import make_card
 from hf_ka.reporting.export import Files, is_model_file, model_files, public_history, weight_files
 from hf_ka.reporting.history import FILENAME, History
 from hf_ka.reporting.licenses import license_warnings
-from hf_ka.reporting.releases import EVS_FILE, Release, find_releases
+from hf_ka.reporting.origin import EVS_FILE
+from hf_ka.reporting.releases import Release, find_releases
 from hf_ka.reporting.repository import Repository, sha256
 from hf_ka.reporting.table import printable
 from hf_ka.reporting.usage import Usage

@@ -1,16 +1,11 @@
 """Which students of a folder are published, each with its history and its tag."""
 
-import json
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from hf_ka.errors import HfKaError, first_line
-from hf_ka.models.loading import hub_revision, license_of, optional_file
-from hf_ka.reporting.history import FILENAME, History, Stage
-
-EVS_FILE = "evs_report.json"
+from hf_ka.errors import HfKaError
+from hf_ka.reporting.history import FILENAME, History
+from hf_ka.reporting.origin import EVS_FILE, history_of_report
 
 
 @dataclass(frozen=True)
@@ -36,7 +31,7 @@ def find_releases(folder: str | Path) -> list[Release]:
     if not (folder / FILENAME).is_file():
         if not is_model:
             raise HfKaError(f"{folder} holds neither {FILENAME} nor config.json. Name a run's or a model's folder.")
-        history = surgery_history(folder / EVS_FILE) if (folder / EVS_FILE).is_file() else History()
+        history = history_of_report(folder / EVS_FILE) if (folder / EVS_FILE).is_file() else History()
         return [Release(folder, history)]
     history = History.load(folder / FILENAME)
     if not any(stage.kept for stage in history.stages):
@@ -54,21 +49,3 @@ def _of_run(run: Path, history: History) -> list[Release]:
         elif stage.kept and stage.kind != "initial" and is_there:
             releases.append(Release(student, replace(history, stages=history.stages[:count])))
     return releases
-
-
-def surgery_history(path: Path) -> History:
-    """The surgery as a stage, so that the base model's licence and lineage pass through it."""
-    try:
-        report = json.loads(path.read_text("utf-8-sig"))
-        name = report["base_model"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise HfKaError(f"{path} is damaged ({first_line(error)}). Repeat `hf-ka evs`, or remove the file.") from error
-    base: dict[str, Any] = {"name": name, "revision": None, "license": None}
-    lineage: list[dict[str, Any]] = []
-    with suppress(HfKaError):  # the base model may have gone since
-        if name:
-            base["revision"] = revision = hub_revision(name)
-            base["license"] = license_of(name, revision)
-            if earlier := optional_file(name, FILENAME, revision):
-                lineage = History.load(earlier).as_lineage()
-    return History("extension", base, stages=[Stage(1, "surgery", "kept")], vocabulary=report, lineage=lineage)

@@ -11,7 +11,8 @@ from hf_ka.files import atomic, write_json
 from hf_ka.languages import same_language, split_pair
 from hf_ka.models.directions import Direction, declared_directions, is_marian, record_direction, resolve_direction
 from hf_ka.models.loading import model_and_tokenizer, save_model
-from hf_ka.reporting.releases import EVS_FILE
+from hf_ka.reporting.history import FILENAME
+from hf_ka.reporting.origin import EVS_FILE, carry, origin_of, surgery_history
 from hf_ka.tokenization.markers import new_directions, old_markers
 from hf_ka.tokenization.measuring import measure
 from hf_ka.tokenization.report import EVSReport
@@ -57,7 +58,7 @@ def substitute_vocabulary(
         new_vocab_size: The size of the vocabulary trained on the new languages, from which pieces are chosen.
         init: A new row starts as the mean of the old pieces that spell it ("spelling"), or at random ("gaussian").
         language_codes: For M2M100, NLLB and mBART, the code that a new language takes, as `{"kl": "zu"}`.
-        output_dir: An absent or empty folder for the model, the tokenizer, `evs_report.json` and `report.html`.
+        output_dir: An absent or empty folder for the model, the tokenizer, the history and the reports.
         seed: The same seed and inputs give the same bytes.
     """
     check_request(old, new, strategy, max_swaps, new_vocab_size, init, output_dir)
@@ -102,10 +103,12 @@ def substitute_vocabulary(
         languages=[measure(text, tokenizer, new_tokenizer) for text in texts],
         notes=_notes(bool(old), texts, strategy),
     )
+    carry(new_model, history := surgery_history(origin_of(model), report.to_dict()))
     if output_dir is not None:
         with atomic(Path(output_dir).expanduser().resolve()) as draft:
             save_model(new_model, new_tokenizer, draft)
             write_json(draft / EVS_FILE, report.to_dict())
+            history.save(draft / FILENAME)
             report.write_html(draft / "report.html")
     return new_model, new_tokenizer, report
 

@@ -9,12 +9,13 @@ import torch
 from hf_ka.data import load_monolingual
 from hf_ka.errors import HfKaError
 from hf_ka.languages import split_pair
-from hf_ka.models.loading import is_hub_id, weights_digest
+from hf_ka.models.loading import weights_digest
+from hf_ka.models.locating import is_hub_id
 from hf_ka.reporting.history import History, Stage
+from hf_ka.reporting.origin import origin_of
 from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import KATrainingArguments, own_copy
 from hf_ka.trainers.inputs import Inputs, load_student, read_splits, teacher_list
-from hf_ka.trainers.lineage import describe_student, inherited_history
 from hf_ka.trainers.loop import Result, release_memory
 from hf_ka.trainers.run_folder import RunFolder
 from hf_ka.trainers.screening import screen_all
@@ -65,6 +66,8 @@ def accumulate(
             for teacher in pending:
                 _check(teacher, inputs, args)
         run.begin(_frame(model, inputs, run.history, args))
+        if teachers and not pending:
+            logger.info("Every teacher has had its stage. To train them again otherwise, name a new output directory.")
         stages = Stages(run, inputs, args, teachers, unlabelled, lora)
         if not run.history.stages:
             stages.record(Stage(0, "initial", "kept"), model, stages.score(model.to(args.device), inputs.dev))
@@ -85,7 +88,8 @@ def _frame(model: Any, inputs: Inputs, earlier: History, args: KATrainingArgumen
     is_ours = weights in [stage.weights for stage in earlier.stages]
     frame.setup["student"] = earlier.setup["student"] if is_ours else weights
     if not earlier.stages:
-        frame.student, frame.lineage = describe_student(model), inherited_history(model).as_lineage()
+        frame.student, inherited = origin_of(model)
+        frame.lineage = inherited.as_lineage()
     return frame
 
 

@@ -6,15 +6,16 @@ from statistics import fmean
 from typing import Any
 
 from hf_ka.errors import HfKaError
-from hf_ka.models.loading import is_hub_id, weights_digest
+from hf_ka.models.loading import weights_digest
+from hf_ka.models.locating import is_hub_id
 from hf_ka.reporting.history import Stage
+from hf_ka.reporting.origin import origin_of
 from hf_ka.tokenization import substitute_vocabulary
 from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import KATrainingArguments, changed, own_copy
 from hf_ka.trainers.candidate import train_candidate, workspace
 from hf_ka.trainers.corpus import by_pair, student_codecs
 from hf_ka.trainers.inputs import Inputs, Splits, load_student, read_splits
-from hf_ka.trainers.lineage import describe_student, inherited_history
 from hf_ka.trainers.loop import Loop, Result, example_translations
 from hf_ka.trainers.run_folder import RunFolder
 from hf_ka.trainers.scoring import EvalSet
@@ -47,6 +48,8 @@ def extend(
     args = own_copy(args)
     if not hold_old >= 0 or (hold_old and not old):
         raise HfKaError("hold_old must be at least 0, and needs text of the old pairs.")
+    if misplaced := surgery.keys() & {"seed", "output_dir"}:
+        raise HfKaError(f"`extend` takes {min(misplaced)} from its args. Set it in KATrainingArguments.")
     if args.lora_rank:
         raise HfKaError("LoRA would leave the new pieces' rows untrained. Extend without lora_rank.")
     with RunFolder(args.output_dir, "extension") as run:
@@ -68,8 +71,8 @@ def extend(
         frame.setup["model"] = model if is_hub_id(model) else weights_digest(base)
         frame.setup["surgery"] = {**surgery, "hold_old": hold_old}
         if not run.history.stages:
-            frame.student, frame.lineage = describe_student(base), inherited_history(base).as_lineage()
-            frame.vocabulary = report.to_dict()
+            frame.student, inherited = origin_of(base)
+            frame.lineage, frame.vocabulary = inherited.as_lineage(), report.to_dict()
         run.begin(frame)
         loop = Loop(run, inputs, args)
         if not run.history.stages:

@@ -34,12 +34,18 @@ class Result:
     history: History
     output_dir: Path
     upload_error: str | None = None  # why the last upload that `push_to_hub=True` asked for failed
+    _hub: dict[str, Any] = field(default_factory=dict)
 
     def push_to_hub(self, repo_id: str, *, private: bool | None = None, token: str | None = None) -> str:
-        """Upload each kept student as one commit with a tag. Safe to repeat. Returns the model's address."""
+        """Upload each kept student as one commit with a tag. Safe to repeat. Returns the model's address.
+
+        The run's `hub_private_repo`, `hub_token` and `hub_revision` hold where nothing else is given.
+        """
         from hf_ka.reporting.hub import publish
 
-        return ranks.on_first(lambda: publish(self.output_dir, repo_id, token=token, private=private))
+        options = dict(self._hub)
+        options |= {name: value for name, value in (("private", private), ("token", token)) if value is not None}
+        return ranks.on_first(lambda: publish(self.output_dir, repo_id, **options))
 
     def __repr__(self) -> str:
         return str(self.history)
@@ -128,6 +134,9 @@ class Loop:
             lambda: write_report(self.run.path / "report.html", self.run.history, read_examples(self.run.path))
         )
 
+    def _hub(self) -> dict[str, Any]:
+        return {"token": self.args.hub_token, "private": self.args.hub_private_repo, "revision": self.args.hub_revision}
+
     def push(self) -> None:
         """A failed upload must not stop the training."""
         args = self.args
@@ -136,9 +145,8 @@ class Loop:
         from hf_ka.reporting.hub import publish
 
         name = args.hub_model_id or self.run.path.absolute().name
-        options = {"token": args.hub_token, "private": args.hub_private_repo, "revision": args.hub_revision}
         try:
-            logger.info("Pushed to %s", ranks.on_first(lambda: publish(self.run.path, name, **options)))
+            logger.info("Pushed to %s", ranks.on_first(lambda: publish(self.run.path, name, **self._hub())))
             self.upload_error = None
         except HfKaError as error:
             self.upload_error = str(error)
@@ -150,7 +158,9 @@ class Loop:
         self.push()
         folder, trust = self.run.path / "model", self.args.trust_remote_code
         model, tokenizer = load_model(folder, trust_remote_code=trust), load_tokenizer(folder, trust_remote_code=trust)
-        return Result(model.to(self.args.device), tokenizer, self.run.history, self.run.path, self.upload_error)
+        return Result(
+            model.to(self.args.device), tokenizer, self.run.history, self.run.path, self.upload_error, self._hub()
+        )
 
 
 def example_translations(sets: Mapping[str, EvalSet], evaluation: Evaluation) -> list[dict[str, str]]:

@@ -24,7 +24,7 @@ _AT_LEAST = {
 
 @dataclass
 class KAOptions:
-    source_lang: str | None = _option(None, "Source language, such as en. Read from the data where it can be.")
+    source_lang: str | None = _option(None, "Source language, such as en. Needed unless the data is given by pair.")
     target_lang: str | None = _option(None, "Target language, such as de.")
     prefix: str | None = _option(None, "Text before each of the student's sources. Default: its family's rule.")
     source_code: str | None = _option(None, "The student's source language code, where several would fit.")

@@ -129,5 +129,6 @@ class TeacherPairs:
             if pairs := self._pairs[part.rows.start]:
                 rows = [dict(zip(languages, pair, strict=True)) for pair in pairs]
                 builder.add_text(part.codec, Dataset.from_dict({"translation": rows}))
-        logger.info("Teacher's translations: %s.", ", ".join(f"{n} {why}" for why, n in self.counts.items()) or "none")
+        used, kinds = sum(map(len, self._pairs.values())), ", ".join(f"{n} {why}" for why, n in self.counts.items())
+        logger.info("Using %d of the teacher's translations (%s).", used, kinds or "it made none")
         return builder.finish()

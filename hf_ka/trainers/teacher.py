@@ -18,15 +18,8 @@ from transformers import PretrainedConfig
 from hf_ka.data.pairs import corpus_digest
 from hf_ka.errors import HfKaError, TeacherError, first_line
 from hf_ka.languages import same_language, split_pair
-from hf_ka.models.loading import (
-    hub_revision,
-    license_of,
-    load_model,
-    load_tokenizer,
-    locate,
-    model_and_tokenizer,
-    weights_digest,
-)
+from hf_ka.models.loading import load_model, load_tokenizer, model_and_tokenizer, weights_digest
+from hf_ka.models.locating import hub_revision, license_of, loaded_revision, locate
 from hf_ka.models.modules import WrappedModule
 from hf_ka.trainers.translators import FileTranslator, PromptedTranslator, Seq2SeqTranslator, Translator
 
@@ -128,14 +121,17 @@ class Teacher:
     def describe(self) -> dict[str, Any]:
         """The record of this teacher in a history. The Hub commit is known once it has been loaded."""
         origin = self.model if isinstance(self.model, str) else getattr(self.model, "name_or_path", "")
-        commit = self._commit or getattr(getattr(self.model, "config", None), "_commit_hash", None)
+        commit = self._commit or loaded_revision(self.model)
         known = commit or (origin and Path(origin).is_dir())
         record = {"name": self.name, "revision": commit, "content": self.content(), "options": self.options()}
+        if commit and origin != self.name:
+            record["repo"] = origin
         return {**record, "license": license_of(origin, commit) if known else None}
 
     def is_recorded_as(self, record: dict[str, Any]) -> bool:
         """A local teacher is known by its content, so that it may be moved, and is new again once retrained."""
-        same = record["content"] == self.content() if self.content() else record["name"] == self.name
+        named = record["name"] == self.name and record.get("repo") in (None, self.model)
+        same = record["content"] == self.content() if self.content() else named
         return same and record["options"] == self.options()
 
     def as_recorded(self, record: dict[str, Any]) -> "Teacher":

@@ -18,6 +18,7 @@ from hf_ka.losses.chunked import TERMS, chunked_loss
 from hf_ka.models.codec import IGNORE
 from hf_ka.models.loading import freeze_positions, model_and_tokenizer, weights_digest
 from hf_ka.models.states import dropout_capped, final_states, output_head
+from hf_ka.reporting.origin import carry
 from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import SHARDING, learning_rate, own_copy
 from hf_ka.trainers.bookkeeping import Bookkeeping
@@ -25,7 +26,7 @@ from hf_ka.trainers.checkpoints import find_checkpoint
 from hf_ka.trainers.collator import Collator
 from hf_ka.trainers.corpus import Corpus, build_corpus
 from hf_ka.trainers.inputs import teacher_list
-from hf_ka.trainers.lineage import inherited_history
+from hf_ka.trainers.lineage import single_stage_history
 from hf_ka.trainers.methods import AUTO, METHODS, SOURCES
 from hf_ka.trainers.penalties import BiasCorrection
 from hf_ka.trainers.teaching import Extras, Teaching, choose_store, method_of
@@ -187,12 +188,13 @@ class KATrainer(TranslationTrainer):
             self.callback_handler.callbacks = [c for c in self.callback_handler.callbacks if c not in callbacks]
             self._teaching = self._books = self.callback_handler.train_dataloader = None
         ranks.on_first(teaching.remove_files)
+        carry(self.model, single_stage_history(self))
         return output
 
     def _begin(self, resumed: dict[str, Any]) -> tuple[Teaching, dict[str, Any]]:
         args, corpus = self.args, self._corpus()
         if args.accepted_teachers is None:
-            args.accepted_teachers = inherited_history(self.model).accepted_teachers() if self.teacher else 0
+            args.accepted_teachers = self.origin.history.accepted_teachers() if self.teacher else 0
         teaching = Teaching(self.model, corpus, args, self.teacher)
         updates = len(self._batches(corpus)) / args.gradient_accumulation_steps
         passes = args.max_steps / updates if args.max_steps > 0 else args.num_train_epochs
@@ -220,6 +222,7 @@ class KATrainer(TranslationTrainer):
         self.state = self.state.load_from_json(str(Path(checkpoint) / "trainer_state.json"))
         best = self.args.load_best_model_at_end and self.state.best_model_checkpoint
         self._load_from_checkpoint(best or checkpoint)
+        carry(self.model, single_stage_history(self))
         return TrainOutput(self.state.global_step, 0.0, {})
 
 

@@ -1,6 +1,7 @@
 """`Seq2SeqTrainer` with its traps for translation mended: evaluation, saved configs and the Hub."""
 
 import copy
+import logging
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,12 +19,15 @@ from hf_ka.models.codec import IGNORE
 from hf_ka.models.decoding import generation_limit
 from hf_ka.models.loading import model_and_tokenizer, no_bars, save_model
 from hf_ka.models.states import final_states, frozen, output_head
+from hf_ka.reporting.history import FILENAME
+from hf_ka.reporting.origin import origin_of
 from hf_ka.trainers import ranks
 from hf_ka.trainers.collator import Collator
 from hf_ka.trainers.corpus import build_corpus, by_pair, is_tokenised, student_codecs
 from hf_ka.trainers.lineage import single_stage_history
 from hf_ka.trainers.scoring import EvalSet, Evaluation, evaluate, length_limit
 
+logger = logging.getLogger(__name__)
 _TOKEN_IDS = ("bos_token_id", "eos_token_id", "pad_token_id")
 
 
@@ -58,6 +62,7 @@ class TranslationTrainer(Seq2SeqTrainer):
         super().__init__(model, args, data_collator, *more, **kwargs)
         self.model.config.use_cache = use_cache
         self.model, self.processing_class = model_and_tokenizer(self.model, self.processing_class)
+        self.origin = origin_of(self.model)  # now, while the weights still show which commit they are
         if data_collator is None:
             self.data_collator = DataCollatorForSeq2Seq(self.processing_class)
         # It removes the labels, without which these models cannot run. The training loss smooths by itself.
@@ -177,7 +182,14 @@ class TranslationTrainer(Seq2SeqTrainer):
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         with no_bars():
             super().save_model(output_dir, _internal_call)
-        if self._pushes and not _internal_call:
+        if _internal_call:
+            return
+        folder = Path(output_dir or self.args.output_dir)
+        if (folder / "students").is_dir() and (folder / FILENAME).is_file():
+            logger.warning("%s is a run's folder, and keeps that run's history. Save the model in another.", folder)
+        elif self.args.should_save:
+            single_stage_history(self).save(folder / FILENAME)
+        if self._pushes:
             self.push_to_hub()
 
     def push_to_hub(
@@ -198,7 +210,7 @@ class TranslationTrainer(Seq2SeqTrainer):
             model = copy.deepcopy(self.model).merge_and_unload() if hasattr(self.model, "peft_config") else self.model
             with tempfile.TemporaryDirectory() as folder:
                 save_model(model, self.processing_class, folder, generation_limit(model, args.generation_max_length))
-                single_stage_history(self).save(Path(folder) / "history.json")
+                single_stage_history(self).save(Path(folder) / FILENAME)
                 return publish(
                     folder,
                     args.hub_model_id or Path(args.output_dir).absolute().name,

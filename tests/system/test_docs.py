@@ -1,6 +1,8 @@
 """The manual's examples run, and its reference is whole."""
 
 import re
+import subprocess
+import sys
 from dataclasses import fields
 from pathlib import Path
 
@@ -44,6 +46,11 @@ def test_python_examples_run(page, tmp_path, monkeypatch, zoo):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_documented_modules_need_no_import_of_their_own():
+    code = "import hf_ka as h; h.data.load_monolingual, h.tokenization.respell, h.evaluate_module.PATH"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_the_reference_names_everything():

@@ -1,8 +1,10 @@
 import pytest
 
 from hf_ka import HfKaError, accumulate, extend
+from hf_ka.cli.main import main
 from hf_ka.models.loading import model_and_tokenizer
-from tests.runs import arguments, same_weights, weights
+from hf_ka.reporting.history import History
+from tests.runs import arguments, same_weights, weights, write_corpora
 from tests.tiny import pairs
 
 OLD, NEW = {"en-de": pairs(0, 200)}, {"en-ru": pairs(0, 60, target="ru")}
@@ -47,7 +49,18 @@ def test_the_model_before_surgery_holds_the_old_pairs_alone(tmp_path, base):
     assert all(entry["loss_ckd"] > 0 and entry["loss_store"] == 0 for entry in logs)
 
 
-def test_a_bad_request_leaves_no_folder(tmp_path, base):
-    with pytest.raises(HfKaError, match="max_swaps"):
-        extended(tmp_path / "run", base, max_swaps=3)
+def test_the_command_holds_old_pairs_and_wants_every_corpus_by_pair(tmp_path, base, capsys):
+    write_corpora(tmp_path), write_corpora(tmp_path, target="ru")
+    train, run = tmp_path / "train", tmp_path / "run"
+    command = f"extend --model {base} --output-dir {run} --max-steps 2 --generation-max-length 12 --old en-de={train}"
+    assert main([*command.split(), "--new", str(train)]) == 1
+    assert capsys.readouterr().err.endswith(f"Write it as en-de={train}.\n")
+    assert main([*command.split(), "--new", f"en-ru={train}", "--hold-old", "0.25"]) == 0
+    assert History.load(run / "history.json").best.settings["teacher_weight"] == 0.25
+
+
+@pytest.mark.parametrize(("name", "value"), [("max_swaps", 3), ("seed", 1), ("output_dir", "elsewhere")])
+def test_a_bad_request_leaves_no_folder(tmp_path, base, name, value):
+    with pytest.raises(HfKaError, match=name):
+        extended(tmp_path / "run", base, **{name: value})
     assert not (tmp_path / "run").exists()
