@@ -21,7 +21,6 @@ SEQUENCE = ("strong", "recurrent", "weak", "out-of-domain")
 GOOD = ("recurrent", "strong", "second", "big")
 MIXED = ("weak", "recurrent", "malicious strong", "strong", "out-of-domain", "second", "random", "big")
 ARCHITECTURES, BASELINES, SEEDS = ("strong", "recurrent", "big"), ("kd", "ewc", "cl-nmt", "ckd"), (1, 2, 3)
-TUNED: dict[str, dict[str, Any]] = {}
 Table = list[list[Any]]
 
 
@@ -37,14 +36,14 @@ def gain(runs: Runs) -> str:
 
 
 def first_gain(runs: Runs, split: str = "test") -> str:
-    """Of the first stage and the first seed. On test, with each student's p."""
-    stages = [run["stages"] for run in runs[0]]
-    mean = f"{fmean(first[split] - start[split] for start, first, *_ in stages):.2f}"
-    return f"{mean} ({', '.join(format(own[1]['p'], '.3f') for own in stages)})" if split == "test" else mean
+    """As `gain`, after the first stage."""
 
+    def cut(run: dict[str, Any]) -> dict[str, Any]:
+        start, first, *_ = run["stages"]
+        return {split: {"aqg": first[split] - start[split]}, "p": first["p"]}
 
-def method(name: str) -> dict[str, Any]:
-    return {"method": name, **TUNED.get(name, {})}
+    firsts = [[cut(run) for run in students] for students in runs]
+    return gain(firsts) if split == "test" else figure(firsts, split=split)
 
 
 def models(lab: Lab) -> Table:
@@ -55,7 +54,7 @@ def models(lab: Lab) -> Table:
 
 def sequences(lab: Lab) -> Table:
     """Table 3."""
-    rows = {name: (SEQUENCE, method(name)) for name in ("ckd", "auto", "kd", "ewc", "cl-nmt", "ensemble")}
+    rows = {name: (SEQUENCE, {"method": name}) for name in ("ckd", "auto", "kd", "ewc", "cl-nmt", "ensemble")}
     rows["CE alone"] = SEQUENCE, {"method": "finetune"}
     rows["CE + store"] = SEQUENCE, {"method": "finetune", "store_weight": 0.5}
     rows["ckd, shuffled teachers"] = [f"malicious {role}" for role in SEQUENCE], {"min_ratio": 0.0}
@@ -76,7 +75,7 @@ def sequences(lab: Lab) -> Table:
 def _by_teacher(lab: Lab, roles: Sequence[str]) -> Table:
     # The sequence begins with the strong teacher, so its first stage serves here too.
     alone = [SEQUENCE if role == "strong" else [role] for role in roles]
-    rows = ([name, *(first_gain(lab.runs(teachers, **method(name))) for teachers in alone)] for name in BASELINES)
+    rows = ([name, *(first_gain(lab.runs(teachers, method=name)) for teachers in alone)] for name in BASELINES)
     return [["Method", *roles], *rows]
 
 
@@ -98,13 +97,13 @@ def ablations(lab: Lab) -> Table:
         "KD on beneficial tokens only": {"k_b": 0.0},
         "KD on all tokens": {"detector": "trivial"},
     }
-    found = {name: lab.runs(SEQUENCE, **settings) for name, settings in rows.items()}
+    found = {name: lab.runs(SEQUENCE, SEEDS, **settings) for name, settings in rows.items()}
     cells = ([name, first_gain(runs), gain(runs), figure(runs, "aqd")] for name, runs in found.items())
     return [["Variant", "AQG, stage 1", "AQG, stage 4", "AQD"], *cells]
 
 
-def _on_dev(lab: Lab, rows: list[dict[str, Any]], teachers: Sequence[str] = SEQUENCE) -> Table:
-    found = {_label(row): lab.runs(teachers, **row) for row in rows}
+def _on_dev(lab: Lab, rows: list[dict[str, Any]], seeds: Sequence[int] = (1,)) -> Table:
+    found = {_label(row): lab.runs(SEQUENCE, seeds, **row) for row in rows}
     cells = ([name, figure(runs, "aqg", "dev"), figure(runs, "aqd", "dev")] for name, runs in found.items())
     return [["Setting", "Dev AQG", "Dev AQD"], *cells]
 
@@ -116,7 +115,7 @@ def _label(settings: dict[str, Any]) -> str:
 def schedule(lab: Lab) -> Table:
     """The lambda schedule and r, on dev."""
     rows: list[dict[str, Any]] = [{}, {"lambda_schedule": "printed"}, {"lambda_schedule": "constant"}]
-    return _on_dev(lab, rows + [{"min_ratio": r} for r in (0.0, 0.5, 1.0)])
+    return _on_dev(lab, rows + [{"min_ratio": r} for r in (0.0, 0.5, 1.0)], SEEDS)
 
 
 def fisher(lab: Lab) -> Table:
