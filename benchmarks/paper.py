@@ -140,10 +140,17 @@ def variants(lab: Lab) -> Table:
 
 
 def mixed(lab: Lab) -> Table:
-    """Four good teachers, alone and among four bad ones, with the guard on."""
+    """Four good teachers, alone and among four bad ones, with the guard on, and with other ways to set it."""
     table: Table = [["Teachers", "AQG", "AQD"]]
-    for name, roles in (("the good four", GOOD), ("all eight", MIXED)):
-        runs = lab.runs(roles, SEEDS, guard=True, method="auto")
+    rows: dict[str, tuple[Sequence[str], dict[str, Any]]] = {
+        "the good four": (GOOD, {}),
+        "all eight": (MIXED, {}),
+        "all eight, the whole dev set": (MIXED, {"whole_dev": True}),
+        "all eight, delta=1": (MIXED, {"delta": 1.0}),
+        "all eight, metric=chrf": (MIXED, {"metric": "chrf"}),
+    }
+    for name, (roles, settings) in rows.items():
+        runs = lab.runs(roles, SEEDS, guard=True, method="auto", **settings)
         table.append([name, gain(runs), figure(runs, "aqd")])
     return table
 
