@@ -18,7 +18,7 @@ LONGEST, PIECES = 70, 1000  # characters a side; pieces a side
 BASE, BIG = (64, 128, (1, 1)), (96, 192, (1, 1))
 # Name: the rows of the domain's training pairs that it sees, its shape, and its epochs.
 ROLES = {
-    "student": (range(2000), BASE, 25),
+    "student": (range(2000), BASE, 80),  # until more epochs no longer raise dev, as in the paper
     "strong": (range(2000, 10000), BASE, 12),
     "second": (range(4000, 12000), BASE, 12),
     "big": (range(2000, 10000), BIG, 8),

@@ -145,9 +145,6 @@ def mixed(lab: Lab) -> Table:
     rows: dict[str, tuple[Sequence[str], dict[str, Any]]] = {
         "the good four": (GOOD, {}),
         "all eight": (MIXED, {}),
-        "all eight, the whole dev set": (MIXED, {"whole_dev": True}),
-        "all eight, delta=1": (MIXED, {"delta": 1.0}),
-        "all eight, metric=chrf": (MIXED, {"metric": "chrf"}),
     }
     for name, (roles, settings) in rows.items():
         runs = lab.runs(roles, SEEDS, guard=True, method="auto", **settings)
