@@ -21,7 +21,7 @@ from hf_ka.models.directions import Direction
 from hf_ka.trainers.loop import Loop
 
 # Dev is decoded at the end of a stage only.
-SETTINGS = {"num_train_epochs": 2, "max_tokens": 768, "screen_size": 32, "generation_max_length": 48, "eval_steps": 999}
+SETTINGS = {"num_train_epochs": 2, "max_tokens": 768, "generation_max_length": 48, "eval_steps": 999}
 DEV, TEST = 250, 500
 Runs = list[list[dict[str, Any]]]  # by seed, then by student
 

@@ -149,10 +149,11 @@ def _with_verdict(found: Screening, flag: tuple[str, str] | None, good: int, tot
     share = f"It is better on {good} of {total} sampled {unit}"
     if flag:
         return replace(found, verdict=flag[0], reason=flag[1])
-    if good < args.min_ratio * (total - good):
+    ahead = found.promise[1] > 0
+    # A student that knows its training pairs by heart beats even a far better teacher on them.
+    if not ahead and good < args.min_ratio * (total - good):
         ratio = good / (total - good)
         return replace(found, verdict="useless", reason=f"{share}: a ratio of {ratio:.3f}, below r = {args.min_ratio}.")
-    ahead = found.promise[1] > 0
     lead = f"{'leads' if ahead else 'trails'} by {abs(found.promise[1]):.2f} {quality_name(args.metric)}"
     return replace(found, verdict="useful" if ahead else "weak", reason=f"{share}, and {lead} on the sample.")
 
