@@ -7,6 +7,13 @@ from tests.runs import arguments, corpora, train_tiny
 from tests.tiny import pairs, sentences, tiny
 
 
+def test_a_teacher_that_leads_on_dev_is_useful_whatever_its_ratio(tmp_path, zoo):
+    """No ratio reaches this r, as none does against a student that knows its training pairs by heart."""
+    data = {"train_dataset": pairs(0, 60), "eval_dataset": pairs(300, 330)}
+    found = screen(zoo.student, [zoo.good, zoo.random], args=arguments(tmp_path, min_ratio=1e6), **data)
+    assert [one.verdict for one in found] == ["useful", "useless"] and found[0].beneficial < 1
+
+
 def test_verdicts_and_order(tmp_path, zoo):
     french = [{"en": row["en"], "de": row["fr"]} for row in pairs(0, 300, target="fr")["translation"]]
     backwards, broken = tiny(), tiny()
