@@ -16,7 +16,7 @@ from benchmarks import small
 from benchmarks.cast import STUDENTS, Cast, short
 from hf_ka import KATrainingArguments, accumulate
 from hf_ka.files import remove
-from hf_ka.metrics import accumulation_scores, bleu_for
+from hf_ka.metrics import bleu_for
 from hf_ka.models.directions import Direction
 from hf_ka.trainers.loop import Loop
 
@@ -38,8 +38,6 @@ class Lab:
     def _run(self, domain: str, teachers: Sequence[str], folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
         fixed = {"source_lang": "en", "target_lang": "de", "adapt": False, "disable_tqdm": True}
         fixed["store_dir"] = str(self.stores)
-        settings = dict(settings)
-        whole_dev = settings.pop("whole_dev", False)
         dev, test = (short(self.cast.data, domain, split) for split in ("dev", "test"))
         with mock.patch.object(Loop, "write_report"):  # drawing it would take as long as a stage
             history = accumulate(
@@ -47,12 +45,12 @@ class Lab:
                 [self.cast.teacher(domain, role) for role in teachers],
                 args=KATrainingArguments(str(folder), **fixed, **SETTINGS | settings),
                 train_dataset=self.cast.pairs(domain, "student"),
-                eval_dataset=dev if whole_dev else dev.take(DEV),
+                eval_dataset=dev.take(DEV),
                 test_dataset=test.take(TEST),
             ).history
         remove(folder)
         found = history.best.comparisons.get("adapted") or history.best.comparisons.get("previous")
-        stages: list[dict[str, Any]] = [
+        stages = [
             {
                 "status": stage.status,
                 "dev": stage.dev and stage.dev["bleu"],
@@ -63,9 +61,7 @@ class Lab:
             }
             for stage in history.stages
         ]
-        kept = [stage for stage in stages if stage["status"] == "kept"]  # in BLEU, whichever metric decided
-        summary = {split: accumulation_scores([stage[split] for stage in kept])._asdict() for split in ("dev", "test")}
-        return {**summary, "p": found["en-de"]["p"] if found else 1.0, "stages": stages}
+        return {**history.summary(), "p": found["en-de"]["p"] if found else 1.0, "stages": stages}
 
     def runs(self, teachers: Sequence[str], seeds: Sequence[int] = (1,), **settings: Any) -> Runs:
         """The guard is off, as in the paper, unless it is asked for."""

@@ -140,11 +140,13 @@ def variants(lab: Lab) -> Table:
 
 
 def mixed(lab: Lab) -> Table:
-    """Four good teachers, alone and among four bad ones, with the guard on, and with other ways to set it."""
+    """Four good teachers, alone and among four bad ones, with the guard as it comes and with a stricter one."""
     table: Table = [["Teachers", "AQG", "AQD"]]
     rows: dict[str, tuple[Sequence[str], dict[str, Any]]] = {
         "the good four": (GOOD, {}),
         "all eight": (MIXED, {}),
+        "the good four, delta=1": (GOOD, {"delta": 1.0}),
+        "all eight, delta=1": (MIXED, {"delta": 1.0}),
     }
     for name, (roles, settings) in rows.items():
         runs = lab.runs(roles, SEEDS, guard=True, method="auto", **settings)
