@@ -145,7 +145,6 @@ def mixed(lab: Lab) -> Table:
     rows: dict[str, tuple[Sequence[str], dict[str, Any]]] = {
         "the good four": (GOOD, {}),
         "all eight": (MIXED, {}),
-        "the good four, delta=1": (GOOD, {"delta": 1.0}),
         "all eight, delta=1": (MIXED, {"delta": 1.0}),
     }
     for name, (roles, settings) in rows.items():
