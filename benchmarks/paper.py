@@ -115,7 +115,7 @@ def _label(settings: dict[str, Any]) -> str:
 def schedule(lab: Lab) -> Table:
     """The lambda schedule and r, on dev."""
     rows: list[dict[str, Any]] = [{}, {"lambda_schedule": "printed"}, {"lambda_schedule": "constant"}]
-    return _on_dev(lab, [*rows, {"min_ratio": 0.0}], SEEDS)
+    return _on_dev(lab, rows + [{"min_ratio": r} for r in (0.0, 0.5, 1.0)], SEEDS)
 
 
 def fisher(lab: Lab) -> Table:
