@@ -71,8 +71,8 @@ def extend(
         frame.setup["model"] = model if is_hub_id(model) else weights_digest(base)
         frame.setup["surgery"] = {**surgery, "hold_old": hold_old}
         if not run.history.stages:
-            frame.student, inherited = origin_of(base)
-            frame.lineage, frame.vocabulary = inherited.as_lineage(), report.to_dict()
+            operated = origin_of(cut).history  # the surgery has looked the base model up already
+            frame.student, frame.lineage, frame.vocabulary = operated.student, operated.lineage, operated.vocabulary
         run.begin(frame)
         loop = Loop(run, inputs, args)
         if not run.history.stages:

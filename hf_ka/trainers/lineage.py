@@ -1,4 +1,4 @@
-"""The history of a trainer that runs outside the stage loop."""
+"""A trainer's one stage as a history, for a model that is saved, pushed or trained on without the stage loop."""
 
 from dataclasses import asdict
 from typing import Any
