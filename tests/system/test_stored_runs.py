@@ -6,17 +6,38 @@ from pathlib import Path
 
 import pytest
 
-from hf_ka import HfKaError, KATrainer
+from hf_ka import HfKaError, KATrainer, accumulate
 from hf_ka.reporting.history import History
 from hf_ka.trainers.store import Store
+from tests.fixtures import make_stopped_runs as stopped_runs
 from tests.fixtures.make_run import run
+from tests.runs import arguments
+from tests.tiny import pairs
+
+
+def unpack(name, folder):
+    with tarfile.open(Path(__file__).parents[1] / "fixtures" / name) as archive:
+        archive.extractall(folder, filter="data")
 
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).parents[1] / "fixtures/run-v1.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    unpack("run-v1.tar.gz", tmp_path)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def stopped(tmp_path, monkeypatch):
+    unpack("stopped-runs-v1.tar.xz", tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def losses_of(stage):
+    return [entry["loss"] for entry in stage.log if "loss" in entry]
 
 
 def test_a_stored_run_resumes_from_its_checkpoint_and_its_store(stored, monkeypatch):
@@ -35,3 +56,53 @@ def test_a_newer_format_is_refused(stored):
     path.write_text(json.dumps({**json.loads(path.read_text()), "format_version": 99}))
     with pytest.raises(HfKaError, match="format 99, from a newer hf-ka"):
         run()
+
+
+@pytest.mark.parametrize(
+    "name, left",
+    [
+        ("auto-in-stage", {"stage-1": [3, 4, 5, 6, 7], "control": [0, 1, 2, 3, 4, 5, 6, 7]}),
+        ("auto-in-control", {"control": [3, 4, 5, 6, 7]}),
+        ("extension", {"stage-2": [3, 4, 5]}),
+        ("two-pairs", {"stage-1": [3, 4, 5]}),
+    ],
+)
+def test_a_stopped_run_does_only_what_was_left_and_ends_as_it_would_have(stopped, monkeypatch, name, left):
+    before, caches = History.load(f"{name}/history.json").stages, files_in(f"{name}/work/stage-1/shared")
+    steps, step = {}, KATrainer.training_step
+
+    def counted(trainer, *more):
+        steps.setdefault(Path(trainer.args.output_dir).name, []).append(trainer.state.global_step)
+        # No translation and no shard is added to those that were stored.
+        assert files_in(f"{name}/work/stage-1/shared") == caches
+        return step(trainer, *more)
+
+    monkeypatch.setattr(KATrainer, "training_step", counted)
+    stages = stopped_runs.RUNS[name][0](name).history.stages
+    expected = History.load(f"expected/{name}.json").stages
+
+    assert stages[:-1] == before and steps == left
+    assert any(path.suffix == ".json" for path in caches) == name.startswith("auto")
+    assert losses_of(stages[-1]) == pytest.approx(losses_of(expected[-1]), abs=1e-3)
+    assert (stages[-1].status, stages[-1].steps) == (expected[-1].status, expected[-1].steps)
+    for key in ("recipe", "translations"):
+        assert stages[-1].settings.get(key) == expected[-1].settings.get(key)
+
+
+@pytest.mark.parametrize("name", list(stopped_runs.RUNS))
+def test_a_stored_history_opens_whole(stopped, name):
+    record = json.loads(Path(f"expected/{name}.json").read_text())
+    assert {**History.from_dict(record).to_dict(), "hf_ka_version": record["hf_ka_version"]} == record
+
+
+@pytest.mark.parametrize("name, teachers", [("auto-in-control", ["teacher", "teacher"]), ("two-pairs", ["teacher"])])
+def test_a_stored_run_takes_one_more_teacher(stopped, name, teachers):
+    stages = stopped_runs.RUNS[name][0](name, teachers).history.stages
+    assert len(stages) == 3 and stages[2].teacher["name"] == "teacher" and stages[2].steps > 0
+
+
+def test_a_stored_extension_goes_on_with_a_teacher(stopped):
+    stopped_runs.extension("extension")
+    args = arguments("taught", adapt=False, guard=False, max_steps=2)
+    history = accumulate("extension/model", ["teacher"], args=args, train_dataset=pairs(0, 60)).history
+    assert history.stages[1].steps == 2 and history.lineage[-1]["vocabulary"]["added"] > 0
