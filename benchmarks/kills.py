@@ -21,7 +21,7 @@ import torch
 from transformers import AutoModelForSeq2SeqLM
 
 from hf_ka.cli.main import main as command_line
-from hf_ka.reporting.history import History
+from hf_ka.history.history import History
 from tests.runs import Zoo, write_corpora
 
 SETTINGS = ["--num-train-epochs=2", "--learning-rate=3e-3", "--save-steps=3", "--generation-max-length=30", "--use-cpu"]

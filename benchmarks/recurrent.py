@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hf_ka import KATrainingArguments
-from hf_ka.data.batching import Batches
+from hf_ka.corpus.batching import Batches
 from hf_ka.trainers.collator import Collator
 from hf_ka.trainers.corpus import build_corpus
 

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from hf_ka.cli.main import main
+from hf_ka.history.history import History
 from hf_ka.models.loading import load_model, load_tokenizer
-from hf_ka.reporting.history import History
 from tests.runs import same_weights
 from tests.tiny import save_tiny, sentences
 

@@ -30,9 +30,9 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 def load(options: argparse.Namespace) -> tuple[Any, "Codec"]:
     from accelerate import PartialState
 
+    from hf_ka.history.origin import origin_of
     from hf_ka.languages import pair_name
     from hf_ka.models.loading import model_and_tokenizer
-    from hf_ka.reporting.origin import origin_of
     from hf_ka.trainers.corpus import student_codec
     from hf_ka.trainers.options import KAOptions
 

@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _show_translations(result: "Result") -> None:
-    from hf_ka.reporting.examples import read_examples
-    from hf_ka.reporting.table import printable
+    from hf_ka.history.examples import read_examples
+    from hf_ka.terminal import printable
 
     examples = read_examples(result.output_dir)
     before, after = (examples.get(index, {}).get("translations", []) for index in (0, result.history.best.index))

@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from hf_ka.files import write_text
+    from hf_ka.history.facts import search_title
     from hf_ka.metrics import TITLES, bleu_for
-    from hf_ka.reporting.facts import search_title
     from hf_ka.trainers.scoring import EvalSet, evaluate, length_limit
 
     model, codec = load(options)

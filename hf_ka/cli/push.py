@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from hf_ka.reporting.hub import publish
+    from hf_ka.publishing.hub import publish
 
     settings = {name: getattr(options, name) for name in ("private", "revision", "commit_message")}
     print(publish(options.folder, options.repo_id, **settings))

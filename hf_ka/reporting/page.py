@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from hf_ka.files import write_text
-from hf_ka.reporting.facts import (
+from hf_ka.history.facts import (
     comparison_lines,
     language_rows,
     metric_title,
@@ -16,7 +16,8 @@ from hf_ka.reporting.facts import (
     stage_rows,
     surgery_sentence,
 )
-from hf_ka.reporting.history import History, Stage
+from hf_ka.history.history import History
+from hf_ka.history.stage import Stage
 from hf_ka.reporting.plots import score_plots, training_plots, vocabulary_plots
 from hf_ka.reporting.token_view import TokenView
 from hf_ka.version import __version__

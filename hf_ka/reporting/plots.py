@@ -13,8 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from hf_ka.reporting.history import History, Stage
-from hf_ka.reporting.table import printable
+from hf_ka.history.history import History
+from hf_ka.history.stage import Stage
+from hf_ka.terminal import printable
 
 _BLUE, _GREEN, _ORANGE, _RED, _GREY = "#0b6aa8", "#13855c", "#d98200", "#c0392b", "#8a919a"
 _COLOURS = (_BLUE, _GREEN, _ORANGE, "#a35c9e", "#3fa3d6", "#7a6a2f")

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from html import escape
 from typing import Any
 
-from hf_ka.reporting.table import format_table, printable
+from hf_ka.terminal import format_table, printable
 
 _COLOURS = {"learn": "#2e9e4f44", "against": "#e0701e55", "ignore": "transparent", "uncovered": "#88888833"}
 

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from hf_ka.errors import HfKaError
-from hf_ka.reporting.facts import language_rows
-from hf_ka.reporting.history import History, known_fields
-from hf_ka.reporting.table import format_table
+from hf_ka.history.facts import language_rows
+from hf_ka.history.history import History
+from hf_ka.history.stage import known_fields
+from hf_ka.terminal import format_table
 
 FORMAT_VERSION = 1
 

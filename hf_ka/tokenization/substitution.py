@@ -8,11 +8,11 @@ from typing import Any
 from hf_ka.data import load_parallel
 from hf_ka.errors import HfKaError
 from hf_ka.files import atomic, write_json
+from hf_ka.history.history import FILENAME
+from hf_ka.history.origin import EVS_FILE, carry, origin_of, surgery_history
 from hf_ka.languages import same_language, split_pair
 from hf_ka.models.directions import Direction, declared_directions, is_marian, record_direction, resolve_direction
 from hf_ka.models.loading import model_and_tokenizer, save_model
-from hf_ka.reporting.history import FILENAME
-from hf_ka.reporting.origin import EVS_FILE, carry, origin_of, surgery_history
 from hf_ka.tokenization.markers import new_directions, old_markers
 from hf_ka.tokenization.measuring import measure
 from hf_ka.tokenization.report import EVSReport

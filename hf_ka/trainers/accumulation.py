@@ -6,14 +6,15 @@ from typing import Any
 
 import torch
 
+from hf_ka import ranks
 from hf_ka.data import load_monolingual
 from hf_ka.errors import HfKaError
+from hf_ka.history.history import History
+from hf_ka.history.origin import origin_of
+from hf_ka.history.stage import Stage
 from hf_ka.languages import split_pair
 from hf_ka.models.loading import weights_digest
 from hf_ka.models.locating import is_hub_id
-from hf_ka.reporting.history import History, Stage
-from hf_ka.reporting.origin import origin_of
-from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import KATrainingArguments, own_copy
 from hf_ka.trainers.inputs import Inputs, load_student, read_splits, teacher_list
 from hf_ka.trainers.loop import Result, release_memory

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
-from hf_ka.data.batching import Batches
+from hf_ka import ranks
+from hf_ka.corpus.batching import Batches
 from hf_ka.errors import HfKaError
 from hf_ka.losses.chunked import TERMS
 from hf_ka.losses.weights import Weights
-from hf_ka.trainers import ranks
 from hf_ka.trainers.checkpoints import seal
 
 

@@ -13,8 +13,8 @@ from typing import Any
 from transformers import PrinterCallback, ProgressCallback, set_seed
 from transformers.trainer_utils import IntervalStrategy, SaveStrategy
 
+from hf_ka import ranks
 from hf_ka.errors import HfKaError
-from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import KATrainingArguments, changed
 from hf_ka.trainers.bookkeeping import Diverged
 from hf_ka.trainers.checkpoints import read_seal

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hf_ka.data.ragged import Ragged
+from hf_ka.corpus.ragged import Ragged
 from hf_ka.errors import HfKaError
 from hf_ka.models.codec import IGNORE, decoder_start, shift_labels
 from hf_ka.trainers.corpus import Corpus

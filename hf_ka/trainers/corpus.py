@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from datasets import Dataset, DatasetDict
 
+from hf_ka.corpus.ragged import Ragged, RaggedWriter
 from hf_ka.data import load_parallel
 from hf_ka.data.pairs import iter_pairs
-from hf_ka.data.ragged import Ragged, RaggedWriter
 from hf_ka.errors import HfKaError
 from hf_ka.languages import pair_name, split_pair
 from hf_ka.models.codec import IGNORE, Codec, max_positions

@@ -14,6 +14,7 @@ from typing import Any
 from transformers import TrainerCallback
 
 from hf_ka.files import remove, write_json
+from hf_ka.history.scores import Scores
 from hf_ka.progress import progress
 from hf_ka.trainers.checkpoints import checkpoints_in, read_seal, step_of
 from hf_ka.trainers.scoring import Evaluation
@@ -42,7 +43,8 @@ class EarlyStopping(TrainerCallback):
         if (step := self._best_and_after(log)[0]) is None:
             return None
         folder = self._folder / f"checkpoint-{step}"
-        return folder, Evaluation(**json.loads((folder / "dev.json").read_text("utf-8")))
+        saved = json.loads((folder / "dev.json").read_text("utf-8"))
+        return folder, Evaluation(Scores.from_dict(saved["scores"]), saved["hypotheses"])
 
     def resume_point(self) -> tuple[Path, dict[str, Any], bool] | None:
         """The newest whole checkpoint whose best is whole too, its state, and whether training ended there."""

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
+from hf_ka import ranks
 from hf_ka.errors import HfKaError
+from hf_ka.history.origin import origin_of
+from hf_ka.history.stage import Stage
 from hf_ka.models.loading import weights_digest
 from hf_ka.models.locating import is_hub_id
-from hf_ka.reporting.history import Stage
-from hf_ka.reporting.origin import origin_of
 from hf_ka.tokenization import substitute_vocabulary
-from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import KATrainingArguments, changed, own_copy
 from hf_ka.trainers.candidate import train_candidate, workspace
 from hf_ka.trainers.corpus import by_pair, student_codecs

@@ -10,10 +10,10 @@ from datasets import Dataset
 
 from hf_ka.data.pairs import corpus_digest, count_overlap, hold_out
 from hf_ka.errors import HfKaError
+from hf_ka.history.history import History
 from hf_ka.languages import split_pair
 from hf_ka.metrics import bleu_for, quality_name
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.reporting.history import History
 from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.trainers.corpus import Corpus, build_corpus, by_pair, is_tokenised, student_codecs
 from hf_ka.trainers.scoring import EvalSet, length_limit

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_ka.data.ragged import Ragged, RaggedWriter
+from hf_ka.corpus.ragged import Ragged, RaggedWriter
 from hf_ka.errors import TeacherError
 from hf_ka.losses.heads import BucketHead, Head, Logits, Reader
 from hf_ka.losses.targets import Bucketed, Dense, Target

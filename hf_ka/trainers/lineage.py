@@ -4,10 +4,11 @@ from dataclasses import asdict
 from typing import Any
 
 from hf_ka.errors import HfKaError
+from hf_ka.history.history import History
+from hf_ka.history.stage import Stage
 from hf_ka.languages import pair_name
 from hf_ka.metrics import quality_name
 from hf_ka.models.decoding import generation_limit
-from hf_ka.reporting.history import History, Stage
 from hf_ka.trainers.corpus import student_codecs
 
 

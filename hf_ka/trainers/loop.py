@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hf_ka import ranks
 from hf_ka.errors import HfKaError
+from hf_ka.history.examples import read_examples
+from hf_ka.history.history import History
+from hf_ka.history.scores import ControlScores
+from hf_ka.history.stage import Stage
 from hf_ka.models.directions import record_direction
 from hf_ka.models.loading import load_model, load_tokenizer, save_model, weights_digest
-from hf_ka.reporting.examples import read_examples
-from hf_ka.reporting.history import History, Stage
-from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.trainers.candidate import Candidate
 from hf_ka.trainers.inputs import Inputs
@@ -41,7 +43,7 @@ class Result:
 
         The run's `hub_private_repo`, `hub_token` and `hub_revision` hold where nothing else is given.
         """
-        from hf_ka.reporting.hub import publish
+        from hf_ka.publishing.hub import publish
 
         options = dict(self._hub)
         options |= {name: value for name, value in (("private", private), ("token", token)) if value is not None}
@@ -86,7 +88,7 @@ class Loop:
         """Commit a stage whose outcome is settled. The test set is decoded only now, so nothing can depend on it."""
         examples: dict[str, Any] = {"translations": [], "token_views": [view.to_dict() for view in views]}
         if control is not None and control.dev is not None:
-            stage.control = {"dev": control.dev.scores, "test": None, "steps": control.steps}
+            stage.control = ControlScores(control.dev.scores, None, control.steps)
         if dev is not None:
             stage.dev = dev.scores
             if self.inputs.test:
@@ -109,7 +111,8 @@ class Loop:
                 others["adapted"] = self._outputs_after(history.adapted)
         if stage.control is not None:
             found = self.score(control, self.inputs.test)
-            stage.control["test"], others["control"] = found.scores, found.hypotheses
+            stage.control = ControlScores(stage.control.dev, found.scores, stage.control.steps)
+            others["control"] = found.hypotheses
         for name, outputs in others.items():
             stage.comparisons[name] = {
                 pair: one.compare(outputs[pair], test.hypotheses[pair], self.args.metric)
@@ -142,7 +145,7 @@ class Loop:
         args = self.args
         if not args.push_to_hub:
             return
-        from hf_ka.reporting.hub import publish
+        from hf_ka.publishing.hub import publish
 
         name = args.hub_model_id or self.run.path.absolute().name
         try:

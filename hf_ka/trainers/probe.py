@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_ka.data.batching import cut_by_budget
+from hf_ka.corpus.batching import cut_by_budget
 from hf_ka.losses.heads import TINY, Buffers, sum_into_buckets
 from hf_ka.trainers.lesson import Lesson, own_lesson
 

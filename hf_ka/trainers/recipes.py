@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from hf_ka.data.batching import default_budget
+from hf_ka.corpus.batching import default_budget
 from hf_ka.models.states import default_learning_rate
 from hf_ka.trainers.arguments import KATrainingArguments, changed
 from hf_ka.trainers.corpus import Corpus

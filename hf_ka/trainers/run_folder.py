@@ -18,11 +18,12 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from hf_ka import ranks
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.files import PARTIAL, atomic, remove, write_json
-from hf_ka.reporting.examples import add_examples
-from hf_ka.reporting.history import FILENAME, History, Stage
-from hf_ka.trainers import ranks
+from hf_ka.history.examples import add_examples
+from hf_ka.history.history import FILENAME, History
+from hf_ka.history.stage import Stage
 
 logger = logging.getLogger(__name__)
 _LOCK = ".hf-ka.lock"

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from statistics import fmean
 from typing import Any
 
 from datasets import Dataset
 
+from hf_ka import ranks
 from hf_ka.data.pairs import iter_pairs
+from hf_ka.history.scores import Scores, SetScores
 from hf_ka.metrics import Quality, corpus_scores, paired_bootstrap
 from hf_ka.models.codec import Codec, max_positions
 from hf_ka.models.decoding import generation_limit, translate
-from hf_ka.trainers import ranks
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,5 @@ def evaluate(model: Any, sets: Mapping[str, EvalSet], quality: Quality, num_beam
         texts = hypotheses[pair] = ranks.interleave([share.texts for share in shares])
         counts = {name: sum(getattr(share, name) for share in shares) for name in ("at_limit", "truncated")}
         scores = ranks.on_first(partial(one.scores, texts, quality))
-        pairs[pair] = {**scores, "sentences": len(texts), **counts}
-    means = {name: fmean(scores[name] for scores in pairs.values()) for name in ("score", "bleu", "chrf")}
-    return Evaluation({**means, "pairs": pairs}, hypotheses)
+        pairs[pair] = SetScores(**scores, sentences=len(texts), **counts)
+    return Evaluation(Scores.mean_of(pairs), hypotheses)

@@ -13,7 +13,7 @@ from hf_ka.languages import same_language
 from hf_ka.metrics import quality_name
 from hf_ka.models.decoding import translate
 from hf_ka.models.directions import Direction
-from hf_ka.reporting.table import format_table, printable
+from hf_ka.terminal import format_table, printable
 from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.trainers.corpus import Corpus
 from hf_ka.trainers.diagnosis import diagnose

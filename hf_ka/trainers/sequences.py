@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 
+from hf_ka import ranks
 from hf_ka.files import write_json
 from hf_ka.metrics import sentence_chrf
 from hf_ka.models.codec import Codec
 from hf_ka.models.decoding import generation_limit, translate
 from hf_ka.models.loading import weights_digest
 from hf_ka.progress import progress
-from hf_ka.trainers import ranks
 from hf_ka.trainers.corpus import Corpus, CorpusBuilder, Part
 from hf_ka.trainers.splicing import splice
 from hf_ka.trainers.translators import Translator

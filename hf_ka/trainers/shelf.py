@@ -6,9 +6,9 @@ from pathlib import Path
 
 import torch
 
+from hf_ka import ranks
 from hf_ka.errors import HfKaError
 from hf_ka.files import remove
-from hf_ka.trainers import ranks
 from hf_ka.trainers.lesson import Lesson
 from hf_ka.trainers.store import Store
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hf_ka import ranks
 from hf_ka.errors import HfKaError, TeacherError
+from hf_ka.history.stage import Stage
 from hf_ka.losses.weights import Weights
-from hf_ka.reporting.history import Stage
 from hf_ka.reporting.token_view import TokenView
-from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import KATrainingArguments, changed
 from hf_ka.trainers.candidate import Candidate, train_candidate, workspace
 from hf_ka.trainers.corpus import marks_of

@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from hf_ka.data.batching import cut_by_budget
-from hf_ka.data.ragged import spans
+from hf_ka import ranks
+from hf_ka.corpus.batching import cut_by_budget
+from hf_ka.corpus.ragged import spans
 from hf_ka.files import atomic
 from hf_ka.losses.heads import Buffers, chunk_rows
 from hf_ka.losses.targets import Compact, Target
 from hf_ka.models.loading import weights_digest
 from hf_ka.progress import progress
-from hf_ka.trainers import ranks
 from hf_ka.trainers.lesson import Lesson
 
 FORMAT_VERSION = 1

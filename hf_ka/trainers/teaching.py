@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from hf_ka import ranks
 from hf_ka.errors import HfKaError, TeacherError
 from hf_ka.losses.chunked import Guidance
 from hf_ka.losses.detectors import Detector
 from hf_ka.losses.targets import Target
 from hf_ka.losses.variants import Mixture, Noise
 from hf_ka.losses.weights import SCHEDULES, Weights
-from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.trainers.corpus import Corpus
 from hf_ka.trainers.lesson import Lesson, own_lesson, teacher_lesson

@@ -12,14 +12,14 @@ from torch.utils.data import DataLoader
 from transformers import DataCollatorForSeq2Seq, set_seed
 from transformers.trainer_utils import TrainOutput
 
-from hf_ka.data.batching import Batches
+from hf_ka import ranks
+from hf_ka.corpus.batching import Batches
 from hf_ka.errors import HfKaError
+from hf_ka.history.origin import carry
 from hf_ka.losses.chunked import TERMS, chunked_loss
 from hf_ka.models.codec import IGNORE
 from hf_ka.models.loading import freeze_positions, model_and_tokenizer, weights_digest
 from hf_ka.models.states import dropout_capped, final_states, output_head
-from hf_ka.reporting.origin import carry
-from hf_ka.trainers import ranks
 from hf_ka.trainers.arguments import SHARDING, learning_rate, own_copy
 from hf_ka.trainers.bookkeeping import Bookkeeping
 from hf_ka.trainers.checkpoints import find_checkpoint

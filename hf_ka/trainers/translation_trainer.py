@@ -12,16 +12,16 @@ import numpy as np
 import torch
 from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, TrainerCallback
 
-from hf_ka.data.batching import Batches
+from hf_ka import ranks
+from hf_ka.corpus.batching import Batches
+from hf_ka.history.history import FILENAME
+from hf_ka.history.origin import origin_of
 from hf_ka.losses.chunked import Guidance, chunked_loss
 from hf_ka.losses.weights import Weights
 from hf_ka.models.codec import IGNORE
 from hf_ka.models.decoding import generation_limit
 from hf_ka.models.loading import model_and_tokenizer, no_bars, save_model
 from hf_ka.models.states import final_states, frozen, output_head
-from hf_ka.reporting.history import FILENAME
-from hf_ka.reporting.origin import origin_of
-from hf_ka.trainers import ranks
 from hf_ka.trainers.collator import Collator
 from hf_ka.trainers.corpus import build_corpus, by_pair, is_tokenised, student_codecs
 from hf_ka.trainers.lineage import single_stage_history
@@ -202,7 +202,7 @@ class TranslationTrainer(Seq2SeqTrainer):
         **_: Any,
     ) -> str:
         """Upload the model, its tokenizer, a card and the history, and nothing else. Returns the model's address."""
-        from hf_ka.reporting.hub import publish
+        from hf_ka.publishing.hub import publish
 
         args = self.args
 

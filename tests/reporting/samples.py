@@ -1,6 +1,8 @@
 """Histories of each shape, with made-up figures and model-written sentences."""
 
-from hf_ka.reporting.history import History, Stage
+from hf_ka.history.history import History
+from hf_ka.history.scores import Scores
+from hf_ka.history.stage import Stage
 from hf_ka.reporting.token_view import TokenRow, TokenView
 
 VOCABULARY = {
@@ -33,7 +35,7 @@ def scores(by_pair):
     rest = {"bleu_signature": "tok:13a", "chrf_signature": "nc:6", "sentences": 50, "at_limit": 0, "truncated": 0}
     pairs = {pair: {"score": q, "bleu": q, "chrf": q + 25, **rest} for pair, q in by_pair.items()}
     means = {name: sum(pair[name] for pair in pairs.values()) / len(pairs) for name in ("score", "bleu", "chrf")}
-    return {**means, "pairs": pairs}
+    return Scores.from_dict({**means, "pairs": pairs})
 
 
 def directions(*pairs):

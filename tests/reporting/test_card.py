@@ -9,14 +9,14 @@ import pytest
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
+from hf_ka.history.history import History
 from hf_ka.models.codec import Codec
 from hf_ka.models.decoding import translate
 from hf_ka.models.directions import resolve_direction
 from hf_ka.models.loading import load_model, load_tokenizer
-from hf_ka.reporting.card import make_card
-from hf_ka.reporting.export import model_files
-from hf_ka.reporting.history import History
-from hf_ka.reporting.licenses import license_id, license_warnings
+from hf_ka.publishing.card import make_card
+from hf_ka.publishing.export import model_files
+from hf_ka.publishing.licenses import license_id, license_warnings
 from tests.reporting import samples
 from tests.tiny import FAMILIES, save_tiny
 

@@ -11,8 +11,8 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_ka import HfKaError, KATrainer, Teacher, accumulate, extend, substitute_vocabulary
 from hf_ka.cli.main import main
-from hf_ka.reporting.history import History
-from hf_ka.reporting.hub import publish
+from hf_ka.history.history import History
+from hf_ka.publishing.hub import publish
 from tests.reporting import samples
 from tests.reporting.loopback import TOKEN, Repo
 from tests.runs import arguments, same_weights

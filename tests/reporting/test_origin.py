@@ -8,10 +8,10 @@ from huggingface_hub import ModelCard
 from transformers import AutoModelForSeq2SeqLM
 
 from hf_ka import KATrainer, Teacher, accumulate, extend, substitute_vocabulary
+from hf_ka.history.history import History
+from hf_ka.history.origin import origin_of
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.reporting.history import History
-from hf_ka.reporting.hub import publish
-from hf_ka.reporting.origin import origin_of
+from hf_ka.publishing.hub import publish
 from tests.reporting.loopback import TOKEN
 from tests.runs import arguments
 from tests.tiny import pairs, save_tiny

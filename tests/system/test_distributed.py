@@ -9,8 +9,8 @@ import pytest
 
 from benchmarks.kills import commands
 from hf_ka import KATrainer
+from hf_ka.history.history import History
 from hf_ka.models.loading import load_model
-from hf_ka.reporting.history import History
 from tests.runs import arguments
 from tests.system.two_processes import updated
 from tests.tiny import pairs, sentences

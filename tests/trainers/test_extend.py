@@ -2,8 +2,8 @@ import pytest
 
 from hf_ka import HfKaError, accumulate, extend
 from hf_ka.cli.main import main
+from hf_ka.history.history import History
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.reporting.history import History
 from tests.runs import arguments, same_weights, weights, write_corpora
 from tests.tiny import pairs
 

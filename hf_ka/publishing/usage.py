@@ -6,12 +6,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from hf_ka.errors import HfKaError
+from hf_ka.history.history import History
 from hf_ka.languages import english_name, language_of
 from hf_ka.models.codec import Codec, max_positions
 from hf_ka.models.decoding import DEFAULT_MAX_LENGTH
 from hf_ka.models.directions import Direction, declared_directions
 from hf_ka.models.loading import load_tokenizer
-from hf_ka.reporting.history import History
 
 
 def _literal(value: Any) -> str:

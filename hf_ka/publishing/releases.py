@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hf_ka.errors import HfKaError
-from hf_ka.reporting.history import FILENAME, History
-from hf_ka.reporting.origin import EVS_FILE, history_of_report
+from hf_ka.history.history import FILENAME, History
+from hf_ka.history.origin import EVS_FILE, history_of_report
 
 
 @dataclass(frozen=True)

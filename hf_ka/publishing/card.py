@@ -7,9 +7,7 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
-from hf_ka.languages import english_name, language_of
-from hf_ka.reporting.export import is_on_hub, repo_of
-from hf_ka.reporting.facts import (
+from hf_ka.history.facts import (
     comparison_lines,
     language_rows,
     metric_title,
@@ -17,10 +15,12 @@ from hf_ka.reporting.facts import (
     stage_rows,
     surgery_sentence,
 )
-from hf_ka.reporting.history import History
-from hf_ka.reporting.licenses import license_id, license_warnings, licensed_base, runs
-from hf_ka.reporting.table import printable
-from hf_ka.reporting.usage import Usage
+from hf_ka.history.history import History
+from hf_ka.languages import english_name, language_of
+from hf_ka.publishing.export import is_on_hub, repo_of
+from hf_ka.publishing.licenses import license_id, license_warnings, licensed_base, runs
+from hf_ka.publishing.usage import Usage
+from hf_ka.terminal import printable
 from hf_ka.version import __version__
 
 _TEMPLATE = Path(__file__).parent / "templates" / "card.md"

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from hf_ka.data.batching import Batches
+from hf_ka.corpus.batching import Batches
 
 
 def lengths(seed, rows=500):

@@ -9,15 +9,15 @@ from huggingface_hub import constants, errors
 
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.files import json_text
-from hf_ka.reporting.card import make_card
-from hf_ka.reporting.export import Files, is_model_file, model_files, public_history, weight_files
-from hf_ka.reporting.history import FILENAME, History
-from hf_ka.reporting.licenses import license_warnings
-from hf_ka.reporting.origin import EVS_FILE
-from hf_ka.reporting.releases import Release, find_releases
-from hf_ka.reporting.repository import Repository, sha256
-from hf_ka.reporting.table import printable
-from hf_ka.reporting.usage import Usage
+from hf_ka.history.history import FILENAME, History
+from hf_ka.history.origin import EVS_FILE
+from hf_ka.publishing.card import make_card
+from hf_ka.publishing.export import Files, is_model_file, model_files, public_history, weight_files
+from hf_ka.publishing.licenses import license_warnings
+from hf_ka.publishing.releases import Release, find_releases
+from hf_ka.publishing.repository import Repository, sha256
+from hf_ka.publishing.usage import Usage
+from hf_ka.terminal import printable
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hf_ka.errors import HfKaError, first_line
+from hf_ka.history.history import FILENAME, History
+from hf_ka.history.stage import Stage
 from hf_ka.models.locating import license_of, loaded_revision, optional_file
-from hf_ka.reporting.history import FILENAME, History, Stage
 
 logger = logging.getLogger(__name__)
 EVS_FILE = "evs_report.json"

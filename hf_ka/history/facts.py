@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from hf_ka.history.run import RunRecord
 from hf_ka.metrics import TITLES
-from hf_ka.reporting.history import History
-from hf_ka.reporting.table import format_table, printable
+from hf_ka.terminal import format_table, printable
 
 
 def metric_title(metric: str) -> str:
@@ -16,7 +16,7 @@ def search_title(num_beams: int) -> str:
     return "greedy" if num_beams == 1 else f"beam {num_beams}"
 
 
-def signatures(history: History) -> list[str]:
+def signatures(history: RunRecord) -> list[str]:
     scores = [pair for stage in history.stages if stage.dev for pair in stage.dev["pairs"].values()]
     return list(dict.fromkeys(f"{TITLES[name]}: {pair[f'{name}_signature']}" for name in TITLES for pair in scores))
 
@@ -39,7 +39,7 @@ def surgery_sentence(vocabulary: Mapping[str, Any]) -> str:
     ).format_map(vocabulary)
 
 
-def stage_rows(history: History) -> list[list[str]]:
+def stage_rows(history: RunRecord) -> list[list[str]]:
     """A header, then a row for each stage and pair."""
     splits = [split for split in ("dev", "test") if any(getattr(stage, split) for stage in history.stages)]
     names = TITLES | ({} if history.metric in TITLES else {"score": history.metric})
@@ -61,7 +61,7 @@ def stage_rows(history: History) -> list[list[str]]:
 _RIVALS = {"previous": "the student before it", "adapted": "the student before any teacher", "control": "its control"}
 
 
-def comparison_lines(history: History) -> list[str]:
+def comparison_lines(history: RunRecord) -> list[str]:
     """Each stage against its control on dev, and each difference on test with the paired bootstrap's p."""
     lines = []
     for stage in history.stages:
@@ -79,7 +79,7 @@ def comparison_lines(history: History) -> list[str]:
     return lines
 
 
-def closing_table(history: History) -> str:
+def closing_table(history: RunRecord) -> str:
     rows = stage_rows(history)
     numbers = [place for place, title in enumerate(rows[0]) if title.startswith(("dev ", "test "))]
     lines = [format_table(rows, numbers), ""]

@@ -8,7 +8,7 @@ from typing import Any
 
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.files import json_text
-from hf_ka.reporting.history import History
+from hf_ka.history.history import History
 
 WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
 _CONFIGS = ("config.json", "generation_config.json", "tokenizer_config.json")

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from hf_ka.reporting.export import is_on_hub
-from hf_ka.reporting.history import History
+from hf_ka.history.history import History
+from hf_ka.publishing.export import is_on_hub
 
 _NON_COMMERCIAL = re.compile(r"(?<![a-z])nc(?![a-z])|non.?commercial|research|apple-amlr", re.IGNORECASE)
 # The Hub refuses a card with an id that it does not know, and a local card may declare anything.

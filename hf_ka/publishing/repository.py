@@ -8,7 +8,7 @@ from pathlib import Path
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
 from hf_ka.errors import HfKaError
-from hf_ka.reporting.export import Files
+from hf_ka.publishing.export import Files
 
 
 @lru_cache(maxsize=256)

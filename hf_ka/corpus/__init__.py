@@ -1,0 +1,1 @@
+"""Tokenised pairs, addressed by row, and their batches."""

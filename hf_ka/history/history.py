@@ -1,0 +1,70 @@
+"""`history.json`: what happened to a student, stage by stage. It holds no sentences, so it can be published."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import cast
+
+from hf_ka.errors import HfKaError, first_line
+from hf_ka.files import JsonObject, write_json
+from hf_ka.history.facts import closing_table
+from hf_ka.history.run import RunKind, RunRecord
+from hf_ka.history.stage import Stage, known_fields
+from hf_ka.version import __version__
+
+FORMAT_VERSION = 1
+FILENAME = "history.json"
+
+
+@dataclass
+class History(RunRecord):
+    """The record of a run, which can be saved, loaded and printed."""
+
+    def to_dict(self) -> JsonObject:
+        """The history as plain dicts, lists, strings and numbers.
+
+        Returns:
+            What `history.json` holds.
+
+        Example:
+            >>> result.history.to_dict()["stages"][0]["dev"]["bleu"]
+        """
+        record = {"format_version": FORMAT_VERSION, "hf_ka_version": __version__, "summary": self.summary()}
+        # Through JSON, which turns the enums into plain strings.
+        return json.loads(json.dumps({**record, **asdict(self)}))
+
+    @classmethod
+    def from_dict(cls, record: JsonObject) -> "History":
+        if cast(int, record["format_version"]) > FORMAT_VERSION:
+            raise HfKaError(f"It has format {record['format_version']}, from a newer hf-ka. Upgrade hf-ka.")
+
+        values = known_fields(cls, record)
+        values["kind"] = RunKind(str(record.get("kind", RunKind.ACCUMULATION)))
+        values["stages"] = [Stage.from_dict(stage) for stage in cast(list[JsonObject], record["stages"])]
+        return cls(**values)  # type: ignore[arg-type]
+
+    def as_lineage(self) -> list[JsonObject]:
+        """What a run that starts from this student inherits: the earlier histories, and this one without its logs."""
+        if not self.stages:
+            return list(self.lineage)
+
+        own = self.to_dict()
+        del own["lineage"]
+        for stage in cast(list[JsonObject], own["stages"]):
+            stage["log"] = []
+        return [*self.lineage, own]
+
+    def save(self, path: Path) -> None:
+        write_json(path, self.to_dict())
+
+    @classmethod
+    def load(cls, path: str | Path) -> "History":
+        try:
+            return cls.from_dict(json.loads(Path(path).read_text("utf-8-sig")))
+        except HfKaError as error:
+            raise HfKaError(f"{path} cannot be read. {error}") from error
+        except (ValueError, KeyError, TypeError) as error:
+            raise HfKaError(f"{path} is no hf-ka history, or is damaged ({first_line(error)}).") from error
+
+    def __str__(self) -> str:
+        return closing_table(self)

@@ -1,0 +1,83 @@
+"""The small records in a history. Programs read them as dicts, so they are typed dicts."""
+
+from typing import NotRequired, TypedDict
+
+from hf_ka.files import JsonObject
+
+
+class ModelRecord(TypedDict):
+    """Where a model came from."""
+
+    name: str
+    revision: str | None  # the Hub commit
+    license: str | None
+
+
+class TeacherRecord(ModelRecord):
+    content: str | None  # a hash of a local teacher's weights or text
+    options: JsonObject
+    repo: NotRequired[str]  # its Hub id, where that is not its name
+
+
+class DirectionRecord(TypedDict):
+    source_lang: str
+    target_lang: str
+    prefix: str
+    source_code: str | None
+    target_code: str | None
+
+
+class Decoding(TypedDict):
+    num_beams: int
+    max_length: int
+
+
+class ScreeningRecord(TypedDict):
+    teacher: str
+    verdict: str
+    reason: str
+    pairs: list[str]
+    score: float | None
+    student_score: float | None
+    transfer: str | None
+    coverage: float | None
+    beneficial: float | None
+
+
+class StageSettings(TypedDict, total=False):
+    """How a stage was trained, and what was counted on the way."""
+
+    method: str
+    detector: str
+    alpha: float
+    k_a: float
+    k_b: float
+    min_ratio: float
+    recipe: str
+    trials: dict[str, float]  # the dev gain of each recipe's trial
+    splices: float
+    teacher_weight: float
+    store_weight: float
+    transfer: str
+    translations: dict[str, int]  # what became of the teacher's translations
+    vocabulary: str  # same or foreign
+    coverage: float
+    too_long_for_teacher: int
+    store: str
+    learning_rate: float
+    too_long: int
+    max_tokens: int | None
+    batches_an_epoch: int
+    discarded_updates: int
+
+
+class Comparison(TypedDict):
+    """One model against another on one test set."""
+
+    metric: str
+    difference: float
+    p: float
+    signature: str
+
+
+LogEntry = dict[str, float]  # a line of the Trainer's log

@@ -1,0 +1,82 @@
+"""One stage of a run: what was tried, how it scored, and whether it was kept."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from typing import cast
+
+from hf_ka.files import JsonObject
+from hf_ka.history.records import Comparison, LogEntry, ScreeningRecord, StageSettings, TeacherRecord
+from hf_ka.history.scores import ControlScores, Scores
+
+
+class StageKind(StrEnum):
+    INITIAL = "initial"  # the model as it came
+    ADAPT = "adapt"
+    TEACHER = "teacher"
+    SURGERY = "surgery"
+    EXTEND = "extend"
+
+
+class Status(StrEnum):
+    KEPT = "kept"
+    REFUSED = "refused"  # after training
+    SKIPPED = "skipped"  # not trained
+    FAILED = "failed"
+    REFERENCE = "reference"  # the model before surgery, which is scored and not stored
+
+
+_LABELS = {StageKind.INITIAL: "student", StageKind.ADAPT: "adaptation", StageKind.EXTEND: "training"}
+
+
+@dataclass
+class Stage:
+    """`dev` and `test` are the candidate's scores, kept or not; None if it was not trained or the set is absent."""
+
+    index: int
+    kind: StageKind
+    status: Status
+    reason: str = ""
+    teacher: TeacherRecord | None = None
+    screening: ScreeningRecord | None = None
+    settings: StageSettings = field(default_factory=StageSettings)
+    dev: Scores | None = None
+    test: Scores | None = None
+    weights: str | None = None  # a hash of the student after a kept stage
+    steps: int = 0
+    seconds: float = 0.0
+    log: list[LogEntry] = field(default_factory=list)
+    control: ControlScores | None = None
+    # On test: by rival (the previous student, the adapted one, the control), then by pair.
+    comparisons: dict[str, dict[str, Comparison]] = field(default_factory=dict)
+
+    @property
+    def kept(self) -> bool:
+        return self.status == Status.KEPT
+
+    @property
+    def label(self) -> str:
+        if self.teacher:
+            return self.teacher["name"]
+        return _LABELS.get(self.kind, str(self.kind))
+
+    def scores_on(self, split: str) -> Scores | None:
+        """`split` is dev or test."""
+        return {"dev": self.dev, "test": self.test}[split]
+
+    @classmethod
+    def from_dict(cls, record: JsonObject) -> "Stage":
+        values = known_fields(cls, record)
+        values["kind"] = StageKind(str(record["kind"]))
+        values["status"] = Status(str(record["status"]))
+        for name in ("dev", "test"):
+            if record.get(name):
+                values[name] = Scores.from_dict(cast(JsonObject, record[name]))
+        if record.get("control"):
+            values["control"] = ControlScores.from_dict(cast(JsonObject, record["control"]))
+        return cls(**values)  # type: ignore[arg-type]
+
+
+def known_fields(kind: type, record: Mapping[str, object]) -> dict[str, object]:
+    """The keys of `record` that the dataclass has. A later release may add keys without raising the version."""
+    return {item.name: record[item.name] for item in fields(kind) if item.name in record}

@@ -1,0 +1,1 @@
+"""What leaves the machine: the exported files, the model card, and the upload to the Hub."""
