@@ -6,14 +6,25 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
 from transformers.utils import logging
 
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.models.locating import loaded_revision, locate
+
+# A Hub id, the path of a folder, or the thing itself, already loaded.
+ModelSource: TypeAlias = str | os.PathLike[str] | PreTrainedModel
+TokenizerSource: TypeAlias = str | os.PathLike[str] | PreTrainedTokenizerBase
 
 
 @contextmanager
