@@ -32,18 +32,20 @@ def corpus_digest(dataset: Dataset, source_lang: str, target_lang: str) -> str:
     return digest.hexdigest()[:32]
 
 
-def _key(sentence: str) -> str:
-    """Case and spacing do not make a sentence new to a model."""
-    return " ".join(sentence.casefold().split())
+def sentence_key(text: str) -> str:
+    """Two sentences count as the same if their keys are equal: case and spacing do not make one new to a model."""
+    return " ".join(text.casefold().split())
 
 
 def count_overlap(train: Dataset, other: Dataset, source_lang: str, target_lang: str, name: str) -> int:
     """How many rows of `other` have a source that is also a source in `train`. Warns if any do."""
-    unseen = Counter(_key(text) for sources, _ in iter_pairs(other, source_lang, target_lang) for text in sources)
+    unseen = Counter(
+        sentence_key(text) for sources, _ in iter_pairs(other, source_lang, target_lang) for text in sources
+    )
     count, example = 0, ""
     for sources, _ in iter_pairs(train, source_lang, target_lang):
         for text in sources:
-            if found := unseen.pop(_key(text), 0):
+            if found := unseen.pop(sentence_key(text), 0):
                 count, example = count + found, example or text
     if count:
         logger.warning(
@@ -74,9 +76,9 @@ def hold_out(dataset: Dataset, seed: int, source_lang: str | None = None) -> tup
     )
     candidates: dict[str, int] = {}
     for row, text in zip(drawn, texts, strict=True):
-        candidates.setdefault(_key(text), row)
+        candidates.setdefault(sentence_key(text), row)
     ranks = {key: rank for rank, key in enumerate(candidates)}
-    keys = (_key(text) for sources, _ in iter_pairs(dataset, source, source) for text in sources)
+    keys = (sentence_key(text) for sources, _ in iter_pairs(dataset, source, source) for text in sources)
     rank_of_row = np.fromiter((ranks.get(key, len(ranks)) for key in keys), np.int32, len(dataset))
     # In a repetitive corpus a dev source takes its copies along; train keeps at least half of the rows.
     chosen: list[int] = []

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from datasets import Dataset
 
@@ -14,6 +14,9 @@ from hf_ka.data.job import Job, Rows, listed
 from hf_ka.data.paths import check_is_whole, check_order, files_of, siblings
 from hf_ka.data.splits import SPLITS, choose_split, split_names
 from hf_ka.errors import HfKaError
+
+# A path, a prefix or a Hub id; a Dataset; a DatasetDict; two paths; or a list of pairs, dicts or sentences.
+CorpusSource: TypeAlias = str | os.PathLike[str] | Dataset | Mapping[str, Dataset] | Iterable[object]
 
 _HUB = "hf://datasets/"
 
