@@ -2,22 +2,63 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from hf_ka.files import write_json
+from hf_ka.history.records import Action
 
 FORMAT_VERSION = 1
 FILENAME = "examples.json"
 
 
-def read_examples(run: Path) -> dict[int, dict[str, Any]]:
-    """By stage: `translations` (pair, source, reference, output) and `token_views`. Empty if the file is lost."""
+class ExampleTranslation(TypedDict):
+    """A dev sentence, and what a stage's model made of it."""
+
+    pair: str
+    source: str
+    reference: str
+    output: str
+
+
+class TokenRowRecord(TypedDict):
+    """One gold token of a token view."""
+
+    token: str
+    action: Action
+    teacher_probability: float | None
+    student_probability: float
+    kl: float | None
+    teacher_candidates: list[tuple[str, float]]
+    student_candidates: list[tuple[str, float]]
+
+
+class TokenViewRecord(TypedDict):
+    """A dev sentence, token by token, as `TokenView.to_dict` gives it."""
+
+    source: str
+    target: str
+    teacher: str
+    rows: list[TokenRowRecord]
+
+
+class StageExamples(TypedDict):
+    """All that is stored for one stage."""
+
+    translations: list[ExampleTranslation]
+    token_views: list[TokenViewRecord]
+
+
+def read_examples(run: Path) -> dict[int, StageExamples]:
+    """The examples in a run folder, by stage. A lost or damaged file gives none, since the run does not need them."""
     try:
-        stages = json.loads((run / FILENAME).read_text("utf-8"))["stages"]
-        return {int(index): examples for index, examples in stages.items()}
+        stored = json.loads((run / FILENAME).read_text("utf-8"))
+        return {int(index): examples for index, examples in stored["stages"].items()}
     except (OSError, ValueError, KeyError):
         return {}
 
 
-def add_examples(run: Path, stage: int, examples: dict[str, Any]) -> None:
-    write_json(run / FILENAME, {"format_version": FORMAT_VERSION, "stages": {**read_examples(run), stage: examples}})
+def add_examples(run: Path, stage: int, examples: StageExamples) -> None:
+    """Store one stage's examples beside those of the other stages."""
+    stages = read_examples(run)
+    stages[stage] = examples
+    write_json(run / FILENAME, {"format_version": FORMAT_VERSION, "stages": stages})

@@ -1,8 +1,30 @@
 """The small records in a history. Programs read them as dicts, so they are typed dicts."""
 
+from enum import StrEnum
 from typing import NotRequired, TypedDict
 
 from hf_ka.files import JsonObject
+
+
+class Action(StrEnum):
+    """What the student does with the teacher's distribution at one token."""
+
+    LEARN = "learn"
+    AGAINST = "against"  # it learns to differ from the teacher
+    IGNORE = "ignore"
+    UNCOVERED = "uncovered"  # the two vocabularies do not align at this token
+
+
+class Verdict(StrEnum):
+    """What screening says of a teacher."""
+
+    USEFUL = "useful"  # it beats the student on the sample
+    WEAK = "weak"  # it does not, but is better on enough tokens or sentences
+    USELESS = "useless"
+    WRONG_DIRECTION = "wrong direction"
+    WRONG_LANGUAGE = "wrong language"
+    SHUFFLED = "shuffled"
+    FAILED = "failed"
 
 
 class ModelRecord(TypedDict):
@@ -34,7 +56,7 @@ class Decoding(TypedDict):
 
 class ScreeningRecord(TypedDict):
     teacher: str
-    verdict: str
+    verdict: str  # the value of a `Verdict`
     reason: str
     pairs: list[str]
     score: float | None
