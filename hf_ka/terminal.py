@@ -1,17 +1,31 @@
-"""Plain-text tables."""
+"""Text for a terminal: tables, and names that are safe to print."""
 
+import re
 from collections.abc import Sequence
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_COLUMN_GAP = "  "
 
 
 def printable(text: str) -> str:
-    """A name or a sentence must not be able to steer the terminal."""
-    return "".join(" " if ord(c) < 32 or 127 <= ord(c) < 160 else c for c in text)
+    """Replace control characters with spaces, so that a name or a sentence cannot steer the terminal."""
+    return _CONTROL_CHARACTER.sub(" ", text)
 
 
 def format_table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
-    """The first row is the header; the columns in `right` hold numbers."""
-    rows = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [[(c.rjust if i in right else c.ljust)(widths[i]) for i, c in enumerate(row)] for row in rows]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join("  ".join(line).rstrip() for line in lines)
+    """Lay out rows in columns. The first row is the header; the columns in `right` are aligned to the right."""
+    header, *body = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
+    rule = ["-" * width for width in widths]
+
+    return "\n".join(_format_row(row, widths, right) for row in (header, rule, *body))
+
+
+def _format_row(row: Sequence[str], widths: Sequence[int], right: Sequence[int]) -> str:
+    cells = []
+    for column, cell in enumerate(row):
+        if column in right:
+            cells.append(cell.rjust(widths[column]))
+        else:
+            cells.append(cell.ljust(widths[column]))
+    return _COLUMN_GAP.join(cells).rstrip()

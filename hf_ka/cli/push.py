@@ -1,4 +1,4 @@
-"""`hf-ka push`"""
+"""`hf-ka push`: publish a run or a model on the Hub."""
 
 import argparse
 
@@ -15,6 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from hf_ka.publishing.hub import publish
 
-    settings = {name: getattr(options, name) for name in ("private", "revision", "commit_message")}
-    print(publish(options.folder, options.repo_id, **settings))
+    url = publish(
+        options.folder,
+        options.repo_id,
+        private=options.private,
+        revision=options.revision,
+        commit_message=options.commit_message,
+    )
+    print(url)
     return 0

@@ -1,64 +1,120 @@
-"""What the terminal, the page and the model card all say of a history, as plain text."""
+"""What the terminal, the HTML report and the model card all say of a history, as plain text."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from hf_ka.history.run import RunRecord
+from hf_ka.history.scores import Scores, SetScores
+from hf_ka.history.stage import Stage, StageKind
+from hf_ka.history.vocabulary import surgery_record
 from hf_ka.metrics import TITLES
 from hf_ka.terminal import format_table, printable
 
+_RIVALS = {
+    "previous": "the student before it",
+    "adapted": "the student before any teacher",
+    "control": "its control",
+}
+
 
 def metric_title(metric: str) -> str:
+    """A metric's name as it is usually written, such as BLEU for bleu."""
     return TITLES.get(metric, metric)
 
 
 def search_title(num_beams: int) -> str:
+    """The name of the search that decoding uses."""
     return "greedy" if num_beams == 1 else f"beam {num_beams}"
 
 
 def signatures(history: RunRecord) -> list[str]:
-    scores = [pair for stage in history.stages if stage.dev for pair in stage.dev["pairs"].values()]
-    return list(dict.fromkeys(f"{TITLES[name]}: {pair[f'{name}_signature']}" for name in TITLES for pair in scores))
+    """Each distinct sacreBLEU signature among the dev scores."""
+    dev_scores: list[SetScores] = []
+    for stage in history.stages:
+        if stage.dev:
+            dev_scores.extend(stage.dev.pairs.values())
+
+    lines = [f"{TITLES['bleu']}: {scores.bleu_signature}" for scores in dev_scores]
+    lines += [f"{TITLES['chrf']}: {scores.chrf_signature}" for scores in dev_scores]
+    return list(dict.fromkeys(lines))
 
 
-def language_rows(vocabulary: Mapping[str, Any], arrow: str = "→") -> list[list[str]]:
-    """A header, then each language before and after the surgery."""
+def language_rows(vocabulary: Mapping[str, object], arrow: str = "→") -> list[list[str]]:
+    """A header, then a row for each language that shows it before and after the surgery."""
     rows = [["Language", "Side", "Sentences", "<unk>", "Tokens a sentence", "Entropy, bits", "Same ids"]]
-    for row in vocabulary["languages"]:
-        forms = {"unk": ".2%", "length": ".1f", "entropy": ".1f"}
-        changes = [f"{row[f'{n}_before']:{form}} {arrow} {row[f'{n}_after']:{form}}" for n, form in forms.items()]
-        language = row["language"] + (" (new)" if row["is_new"] else "")
-        rows.append([language, row["side"], f"{row['sentences']:,}", *changes, f"{row['unchanged']:.1%}"])
+    for language in surgery_record(vocabulary)["languages"]:
+        name = language["language"]
+        if language["is_new"]:
+            name += " (new)"
+        rows.append(
+            [
+                name,
+                language["side"],
+                f"{language['sentences']:,}",
+                f"{language['unk_before']:.2%} {arrow} {language['unk_after']:.2%}",
+                f"{language['length_before']:.1f} {arrow} {language['length_after']:.1f}",
+                f"{language['entropy_before']:.1f} {arrow} {language['entropy_after']:.1f}",
+                f"{language['unchanged']:.1%}",
+            ]
+        )
     return rows
 
 
-def surgery_sentence(vocabulary: Mapping[str, Any]) -> str:
+def surgery_sentence(vocabulary: Mapping[str, object]) -> str:
+    """How many pieces a surgery evicted, added and kept."""
+    report = surgery_record(vocabulary)
     return (
-        "The {strategy} strategy evicted {evicted:,} pieces and added {added:,}. The vocabulary had {size_before:,} "
-        "pieces and has {size_after:,}; {overlap:.1%} of the old ones are kept."
-    ).format_map(vocabulary)
+        f"The {report['strategy']} strategy evicted {report['evicted']:,} pieces and added {report['added']:,}. "
+        f"The vocabulary had {report['size_before']:,} pieces and has {report['size_after']:,}; "
+        f"{report['overlap']:.1%} of the old ones are kept."
+    )
 
 
 def stage_rows(history: RunRecord) -> list[list[str]]:
-    """A header, then a row for each stage and pair."""
-    splits = [split for split in ("dev", "test") if any(getattr(stage, split) for stage in history.stages)]
-    names = TITLES | ({} if history.metric in TITLES else {"score": history.metric})
-    several = len(history.directions) > 1
-    rows = [["Stage", "From", *["Pair"] * several, *(f"{s} {n}" for s in splits for n in names.values()), "Outcome"]]
+    """A header, then a row for each stage and pair. A stage without scores has only one row."""
+    columns = _score_columns(history)
+    pairs = list(history.directions)
+    has_pair_column = len(pairs) > 1
 
-    def cell(scores: dict[str, Any] | None, pair: str, name: str) -> str:
-        return f"{scores['pairs'][pair][name]:.2f}" if scores and pair in scores["pairs"] else "-"
+    header = ["Stage", "From"]
+    if has_pair_column:
+        header.append("Pair")
+    rows = [[*header, *columns.values(), "Outcome"]]
 
     for stage in history.stages:
-        outcome = "" if stage.kind == "initial" else stage.status
-        for place, pair in enumerate(list(history.directions)[: None if stage.dev else 1]):
-            numbers = [cell(getattr(stage, split), pair, name) for split in splits for name in names]
-            first, last = ([str(stage.index), stage.label], outcome) if place == 0 else (["", ""], "")
-            rows.append([*first, *[pair if stage.dev else ""] * several, *numbers, last])
+        shown_pairs = pairs if stage.dev else pairs[:1]
+        for pair in shown_pairs:
+            is_first_row = pair == pairs[0]
+            row = [str(stage.index), stage.label] if is_first_row else ["", ""]
+            if has_pair_column:
+                row.append(pair if stage.dev else "")
+            row += [_score_cell(stage.scores_on(split), pair, metric) for split, metric in columns]
+            row.append(_outcome(stage) if is_first_row else "")
+            rows.append(row)
     return rows
 
 
-_RIVALS = {"previous": "the student before it", "adapted": "the student before any teacher", "control": "its control"}
+def _score_columns(history: RunRecord) -> dict[tuple[str, str], str]:
+    """The title of each column of scores, by split and metric."""
+    metrics = dict(TITLES)
+    if history.metric not in TITLES:
+        metrics["score"] = history.metric
+
+    columns = {}
+    for split in ("dev", "test"):
+        if any(stage.scores_on(split) for stage in history.stages):
+            for metric, title in metrics.items():
+                columns[split, metric] = f"{split} {title}"
+    return columns
+
+
+def _score_cell(scores: Scores | None, pair: str, metric: str) -> str:
+    if not scores or pair not in scores.pairs:
+        return "-"
+    return f"{scores.pairs[pair].of_metric(metric):.2f}"
+
+
+def _outcome(stage: Stage) -> str:
+    return "" if stage.kind == StageKind.INITIAL else str(stage.status)
 
 
 def comparison_lines(history: RunRecord) -> list[str]:
@@ -66,31 +122,55 @@ def comparison_lines(history: RunRecord) -> list[str]:
     lines = []
     for stage in history.stages:
         if stage.control and stage.dev:
-            theirs, steps = stage.control["dev"]["score"], stage.control["steps"]
+            control_score = stage.control.dev.score
             lines.append(
-                f"Stage {stage.index}, dev {history.metric}: {stage.dev['score'] - theirs:+.2f} against its control, "
-                f"which scores {theirs:.2f} after {steps} steps without the teacher"
+                f"Stage {stage.index}, dev {history.metric}: {stage.dev.score - control_score:+.2f} against its "
+                f"control, which scores {control_score:.2f} after {stage.control.steps} steps without the teacher"
             )
-        for pair, first in stage.comparisons.get("previous", {}).items():
-            found = ((by_pair[pair], _RIVALS[name]) for name, by_pair in stage.comparisons.items())
-            parts = (f"{one['difference']:+.2f} against {rival} (p = {one['p']:.3f})" for one, rival in found)
-            where = f" {pair}" * (len(history.directions) > 1)
-            lines.append(f"Stage {stage.index}, test{where} {first['metric']}: {'; '.join(parts)}")
+        for pair in stage.comparisons.get("previous", {}):
+            lines.append(_test_comparison(stage, pair, name_pair=len(history.directions) > 1))
     return lines
 
 
+def _test_comparison(stage: Stage, pair: str, name_pair: bool) -> str:
+    """One stage against each of its rivals, on one pair's test set."""
+    differences = []
+    for rival, by_pair in stage.comparisons.items():
+        comparison = by_pair[pair]
+        differences.append(f"{comparison['difference']:+.2f} against {_RIVALS[rival]} (p = {comparison['p']:.3f})")
+
+    test_set = f"test {pair}" if name_pair else "test"
+    metric = stage.comparisons["previous"][pair]["metric"]
+    return f"Stage {stage.index}, {test_set} {metric}: {'; '.join(differences)}"
+
+
 def closing_table(history: RunRecord) -> str:
+    """What is printed when a run ends: the stages' scores, the reasons, the gains, and how it all was measured."""
     rows = stage_rows(history)
-    numbers = [place for place, title in enumerate(rows[0]) if title.startswith(("dev ", "test "))]
-    lines = [format_table(rows, numbers), ""]
-    lines += [printable(f"Stage {s.index} {s.status}: {s.reason}") for s in history.stages if s.reason]
-    lines += map(printable, comparison_lines(history))
+    score_columns = [column for column, title in enumerate(rows[0]) if title.startswith(("dev ", "test "))]
+    lines = [format_table(rows, right=score_columns), ""]
+
+    for stage in history.stages:
+        if stage.reason:
+            lines.append(printable(f"Stage {stage.index} {stage.status}: {stage.reason}"))
+    lines += [printable(line) for line in comparison_lines(history)]
+
     for split, gains in history.summary().items():
-        parts = f"adaptation {gains['adaptation']:+.2f}, then AQG {gains['aqg']:+.2f}, AQD {gains['aqd']:.2f}"
-        lines.append(f"{split} {history.metric}: {parts}")
-    if any(stage.kept for stage in history.stages) and (scores := history.best.dev):
-        search, limit = search_title(history.decoding["num_beams"]), history.decoding["max_length"]
-        cut = sum(pair["at_limit"] for pair in scores["pairs"].values())
-        lines.append(f"Decoding: {search}, up to {limit} tokens ({cut} dev outputs reach that)")
-        lines += signatures(history)
+        lines.append(
+            f"{split} {history.metric}: adaptation {gains['adaptation']:+.2f}, "
+            f"then AQG {gains['aqg']:+.2f}, AQD {gains['aqd']:.2f}"
+        )
+
+    lines += _measurement_lines(history)
     return "\n".join(lines)
+
+
+def _measurement_lines(history: RunRecord) -> list[str]:
+    """How the scores were decoded and computed; nothing if the student has none."""
+    if not history.kept or not history.best.dev:
+        return []
+
+    search = search_title(history.decoding["num_beams"])
+    limit = history.decoding["max_length"]
+    at_limit = sum(scores.at_limit for scores in history.best.dev.pairs.values())
+    return [f"Decoding: {search}, up to {limit} tokens ({at_limit} dev outputs reach that)", *signatures(history)]

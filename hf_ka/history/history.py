@@ -68,3 +68,9 @@ class History(RunRecord):
 
     def __str__(self) -> str:
         return closing_table(self)
+
+
+def runs_of(history: History) -> list[History]:
+    """Every run that made the student, oldest first: its lineage, then the history itself."""
+    earlier = [History.from_dict(record) for record in history.lineage]
+    return [*earlier, history]

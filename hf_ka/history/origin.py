@@ -3,57 +3,90 @@
 import json
 import logging
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hf_ka.errors import HfKaError, first_line
+from hf_ka.files import JsonObject
 from hf_ka.history.history import FILENAME, History
-from hf_ka.history.stage import Stage
+from hf_ka.history.records import ModelRecord
+from hf_ka.history.run import RunKind
+from hf_ka.history.stage import Stage, StageKind, Status
 from hf_ka.models.locating import license_of, loaded_revision, optional_file
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
 logger = logging.getLogger(__name__)
+
 EVS_FILE = "evs_report.json"
-_CARRIED = "_hf_ka_history"
+_HISTORY_ATTRIBUTE = "_hf_ka_history"
 
 
 class Origin(NamedTuple):
-    record: dict[str, Any]  # name, revision, license
+    """What is known of a model's past."""
+
+    record: ModelRecord
     history: History  # without stages, for a model that hf-ka did not make
 
 
-def carry(model: Any, history: History) -> None:
-    """For a model that was changed in memory, so that the files it was loaded from no longer describe it."""
-    setattr(model, _CARRIED, history)
+def carry(model: "PreTrainedModel", history: History) -> None:
+    """Attach a history to a model that was changed in memory, since its files no longer describe it."""
+    setattr(model, _HISTORY_ATTRIBUTE, history)
 
 
-def origin_of(model: Any) -> Origin:
-    if (carried := getattr(model, _CARRIED, None)) is not None:
-        return Origin({"name": "", "revision": None, "license": None}, carried)
-    if not (name := getattr(model, "name_or_path", "")):
-        return Origin({"name": type(model).__name__, "revision": None, "license": None}, History())
+def origin_of(model: "PreTrainedModel") -> Origin:
+    """Read a model's origin from the history attached to it, or else from the files that it was loaded from."""
+    carried = getattr(model, _HISTORY_ATTRIBUTE, None)
+    if carried is not None:
+        return Origin(_name_only(""), carried)
+
+    name = getattr(model, "name_or_path", "")
+    if not name:
+        return Origin(_name_only(type(model).__name__), History())
+
     revision = loaded_revision(model)
-    record = {"name": name, "revision": revision, "license": None}
+    record = ModelRecord(name=name, revision=revision, license=None)
     try:
         record["license"] = license_of(name, revision)
-        if path := optional_file(name, FILENAME, revision):
-            return Origin(record, History.load(path))
-        if path := optional_file(name, EVS_FILE, revision):
-            return Origin(record, history_of_report(path))
+        history = _stored_history(name, revision)
     except HfKaError as error:
         logger.warning("The student's history is ignored: %s", error)
-    return Origin(record, History())
+        history = History()
+    return Origin(record, history)
 
 
-def surgery_history(base: Origin, report: dict[str, Any]) -> History:
-    """The surgery as a stage, so that the base model's licence and lineage pass through it."""
-    stages = [Stage(1, "surgery", "kept")]
-    return History("extension", base.record, stages=stages, vocabulary=report, lineage=base.history.as_lineage())
+def surgery_history(base: Origin, report: JsonObject) -> History:
+    """Record a surgery as a stage, so that the base model's licence and lineage pass through it."""
+    return History(
+        kind=RunKind.EXTENSION,
+        student=base.record,
+        stages=[Stage(1, StageKind.SURGERY, Status.KEPT)],
+        vocabulary=report,
+        lineage=base.history.as_lineage(),
+    )
 
 
 def history_of_report(path: Path) -> History:
-    """For a model that has a surgery's report beside it, but no history."""
+    """Make a history for a model that has only a surgery's report beside it."""
     try:
         report = json.loads(path.read_text("utf-8-sig"))
-        record = {"name": report["base_model"], "revision": None, "license": None}
+        base = _name_only(report["base_model"])
     except (ValueError, KeyError, TypeError) as error:
         raise HfKaError(f"{path} is damaged ({first_line(error)}). Repeat `hf-ka evs`, or remove the file.") from error
-    return surgery_history(Origin(record, History()), report)
+    return surgery_history(Origin(base, History()), report)
+
+
+def _stored_history(name: str, revision: str | None) -> History:
+    """The history among a model's files; an empty one if there is none."""
+    history_file = optional_file(name, FILENAME, revision)
+    if history_file:
+        return History.load(history_file)
+
+    report_file = optional_file(name, EVS_FILE, revision)
+    if report_file:
+        return history_of_report(report_file)
+    return History()
+
+
+def _name_only(name: str) -> ModelRecord:
+    return ModelRecord(name=name, revision=None, license=None)

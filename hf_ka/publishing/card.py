@@ -1,12 +1,11 @@
-"""The model card. Names and reasons come from strangers, so all of them are escaped."""
+"""The model card: its metadata, and the values that `templates/card.md` shows."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
+from hf_ka.files import JsonObject
 from hf_ka.history.facts import (
     comparison_lines,
     language_rows,
@@ -15,121 +14,188 @@ from hf_ka.history.facts import (
     stage_rows,
     surgery_sentence,
 )
-from hf_ka.history.history import History
+from hf_ka.history.history import History, runs_of
+from hf_ka.history.records import ModelRecord, TeacherRecord
+from hf_ka.history.scores import SetScores
+from hf_ka.history.stage import StageKind
+from hf_ka.history.vocabulary import surgery_record
 from hf_ka.languages import english_name, language_of
-from hf_ka.publishing.export import is_on_hub, repo_of
-from hf_ka.publishing.licenses import license_id, license_warnings, licensed_base, runs
+from hf_ka.models.directions import Direction
+from hf_ka.publishing.licenses import kept_teachers, license_id, license_warnings, licensed_base
+from hf_ka.publishing.markdown import code, escape, table, text_table
+from hf_ka.publishing.redaction import is_on_hub, repo_of
 from hf_ka.publishing.usage import Usage
-from hf_ka.terminal import printable
 from hf_ka.version import __version__
 
 _TEMPLATE = Path(__file__).parent / "templates" / "card.md"
+_HUB_SPLITS = {"test": "test", "dev": "validation"}
+_HASH_DIGITS = 12
 
 
 def make_card(folder: Path, history: History, repo_id: str, revision: str | None = None) -> ModelCard:
-    """`history` should have been through `public_history`."""
-    usage, lineage = Usage(folder, history), runs(history)
-    labels = [label for direction in usage.directions for label in (direction.source_lang, direction.target_lang)]
-    # The Hub refuses a model that is its own base.
-    bases = [run.student for run in lineage if run.student.get("name") not in (None, "", repo_id)]
-    teachers = [(number, s) for number, run in enumerate(lineage, 1) for s in run.stages if s.teacher]
-    surgeries = [run.vocabulary for run in lineage if run.vocabulary]
-    results = list(_results(history))
-    tags = ["translation", "hf-ka", *["knowledge-accumulation"] * any(stage.kept for _, stage in teachers)]
-    data = ModelCardData(
-        language=list(dict.fromkeys(filter(None, map(language_of, labels)))) or None,
+    """Write the card of the model in `folder`. `history` should have been through `public_history`."""
+    usage = Usage(folder, history)
+    runs = runs_of(history)
+    name = repo_id.split("/")[-1]
+    bases = _base_models(runs, repo_id)
+
+    metadata = ModelCardData(
+        language=_languages(usage.directions) or None,
         license=license_id(history),
         base_model=next((base["name"] for base in reversed(bases) if is_on_hub(base)), None),
         library_name="transformers",
         pipeline_tag="translation",
-        tags=tags + ["vocabulary-substitution"] * bool(surgeries),
-        model_name=repo_id.split("/")[-1],
-        eval_results=results or None,
+        tags=_tags(history),
+        model_name=name,
+        eval_results=_eval_results(history) or None,
     )
-    teacher_rows = [
-        [str(number), str(s.index), _link(s.teacher), _revision(s.teacher), _license(s.teacher), _text(s.status)]
-        for number, s in teachers
-        if s.teacher
-    ]
-    marker_rows = [
-        [_text(one.pair), ", ".join(map(_code, usage.markers(one))) or "nothing"] for one in usage.directions
-    ]
     return ModelCard.from_template(
-        data,
+        metadata,
         template_path=str(_TEMPLATE),
-        title=_text(repo_id.split("/")[-1]),
-        pairs=[_text(f"{english_name(d.source_lang)} to {english_name(d.target_lang)}") for d in usage.directions],
-        base=bases and _link(bases[-1]),
+        title=escape(name),
+        pairs=[_pair_in_words(direction) for direction in usage.directions],
+        base=_link(bases[-1]) if bases else "",
         base_license=_license(licensed_base(history)),
-        warnings=[_text(warning) for warning in license_warnings(history)],
+        warnings=[escape(warning) for warning in license_warnings(history)],
         snippet=usage.snippet(repo_id, revision),
-        markers=marker_rows[1:] and _table([["Pair", "Set"], *marker_rows]),
+        markers=_marker_table(usage),
         history=history,
-        metric=_text(metric_title(history.metric)),
-        stages=any(stage.dev for stage in history.stages) and _table(_escaped(stage_rows(history))),
-        signatures=[_code(signature, in_table=False) for signature in signatures(history)],
-        teachers=teachers and _table([["Run", "Stage", "Teacher", "Revision", "Licence", "Outcome"], *teacher_rows]),
-        surgeries=[_surgery(report) for report in surgeries],
-        comparisons=[_text(line) for line in comparison_lines(history)],
-        untrained=bool(history.stages) and history.best.kind == "surgery",
+        metric=escape(metric_title(history.metric)),
+        stages=_stage_table(history),
+        signatures=[code(signature, in_table=False) for signature in signatures(history)],
+        teachers=_teacher_table(runs),
+        surgeries=[_surgery_section(run.vocabulary) for run in runs if run.vocabulary],
+        comparisons=[escape(line) for line in comparison_lines(history)],
+        untrained=bool(history.stages) and history.best.kind == StageKind.SURGERY,
         version=__version__,
     )
 
 
-def _results(history: History) -> Iterator[EvalResult]:
-    metrics = {"bleu": "bleu", "chrf": "chrf"}
-    metrics.setdefault(history.metric, "score")
-    for split, name in (("test", "test"), ("dev", "validation")) if history.stages else ():
-        for pair, scores in (getattr(history.best, split) or {"pairs": {}})["pairs"].items():
-            for metric, key in metrics.items():
-                yield EvalResult(
-                    task_type="translation",
-                    task_name="Translation",
-                    dataset_type="custom",
-                    dataset_name=f"The author's {split} set, {pair}",
-                    dataset_config=pair,
-                    dataset_split=name,
-                    metric_type=metric,
-                    metric_name=metric_title(metric),
-                    metric_value=round(scores[key], 4 if key == "score" else 2),
-                )
+def _base_models(runs: Sequence[History], repo_id: str) -> list[ModelRecord]:
+    """The named models that the runs began with, oldest first."""
+    named = [run.student for run in runs if run.student.get("name")]
+    # The Hub refuses a model that is its own base.
+    return [model for model in named if model["name"] != repo_id]
 
 
-def _surgery(report: dict[str, Any]) -> str:
-    lead = f"Added {', '.join(report['new_pairs'])}. {surgery_sentence(report)}"
-    return f"{_text(lead)}\n\n{_table(_escaped(language_rows(report)))}"
+def _languages(directions: Sequence[Direction]) -> list[str]:
+    """The code of each known language, once."""
+    codes = []
+    for direction in directions:
+        for label in (direction.source_lang, direction.target_lang):
+            language = language_of(label)
+            if language and language not in codes:
+                codes.append(language)
+    return codes
 
 
-def _text(text: str) -> str:
-    """Entities, where backslashes would not stop the Hub's maths or its links."""
-    return re.sub(r"[\\`*_\[\]<>|$~&#@]|:(?=//)|(?<=www)\.", lambda match: f"&#{ord(match[0])};", printable(text))
+def _tags(history: History) -> list[str]:
+    tags = ["translation", "hf-ka"]
+    if kept_teachers(history):
+        tags.append("knowledge-accumulation")
+    if any(run.vocabulary for run in runs_of(history)):
+        tags.append("vocabulary-substitution")
+    return tags
 
 
-def _code(text: str, in_table: bool = True) -> str:
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    text = printable(text).replace("|", "\\|") if in_table else printable(text)
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+def _eval_results(history: History) -> list[EvalResult]:
+    """The best student's scores, for the card's `model-index`."""
+    if not history.stages:
+        return []
+
+    results = []
+    for split in _HUB_SPLITS:
+        scores = history.best.scores_on(split)
+        if scores:
+            for pair, set_scores in scores.pairs.items():
+                results += _results_on_set(split, pair, set_scores, history.metric)
+    return results
 
 
-def _link(model: dict[str, Any]) -> str:
-    name, repo = model["name"], repo_of(model)
-    link = f"[{_text(repo)}](https://huggingface.co/{repo})" if is_on_hub(model) and "/" in repo else _text(repo)
-    return link if repo == name else f"{_text(name)}: {link}"
+def _results_on_set(split: str, pair: str, scores: SetScores, deciding_metric: str) -> list[EvalResult]:
+    values = {"bleu": round(scores.bleu, 2), "chrf": round(scores.chrf, 2)}
+    if deciding_metric not in values:
+        values[deciding_metric] = round(scores.score, 4)
+
+    return [
+        EvalResult(
+            task_type="translation",
+            task_name="Translation",
+            dataset_type="custom",
+            dataset_name=f"The author's {split} set, {pair}",
+            dataset_config=pair,
+            dataset_split=_HUB_SPLITS[split],
+            metric_type=metric,
+            metric_name=metric_title(metric),
+            metric_value=value,
+        )
+        for metric, value in values.items()
+    ]
 
 
-def _revision(teacher: dict[str, Any]) -> str:
+def _pair_in_words(direction: Direction) -> str:
+    return escape(f"{english_name(direction.source_lang)} to {english_name(direction.target_lang)}")
+
+
+def _marker_table(usage: Usage) -> str:
+    """What selects each pair; empty if there is no choice."""
+    if len(usage.directions) < 2:
+        return ""
+
+    rows = [["Pair", "Set"]]
+    for direction in usage.directions:
+        markers = ", ".join(code(marker) for marker in usage.markers(direction))
+        rows.append([escape(direction.pair), markers or "nothing"])
+    return table(rows)
+
+
+def _stage_table(history: History) -> str:
+    """The scores of each stage; empty if there are none."""
+    if not any(stage.dev for stage in history.stages):
+        return ""
+    return text_table(stage_rows(history))
+
+
+def _teacher_table(runs: Sequence[History]) -> str:
+    """Every teacher that was tried; empty if there was none."""
+    rows = []
+    for number, run in enumerate(runs, start=1):
+        for stage in run.stages:
+            if stage.teacher:
+                teacher_cells = [_link(stage.teacher), _revision(stage.teacher), _license(stage.teacher)]
+                rows.append([str(number), str(stage.index), *teacher_cells, escape(stage.status)])
+
+    if not rows:
+        return ""
+    return table([["Run", "Stage", "Teacher", "Revision", "Licence", "Outcome"], *rows])
+
+
+def _surgery_section(vocabulary: JsonObject) -> str:
+    new_pairs = ", ".join(surgery_record(vocabulary)["new_pairs"])
+    summary = escape(f"Added {new_pairs}. {surgery_sentence(vocabulary)}")
+    return f"{summary}\n\n{text_table(language_rows(vocabulary))}"
+
+
+def _link(model: ModelRecord) -> str:
+    """A model's name, with a link if it is on the Hub."""
+    repo = repo_of(model)
+    link = escape(repo)
+    if is_on_hub(model) and "/" in repo:
+        link = f"[{link}](https://huggingface.co/{repo})"
+
+    if repo == model["name"]:
+        return link
+    return f"{escape(model['name'])}: {link}"
+
+
+def _revision(teacher: TeacherRecord) -> str:
     if teacher["revision"]:
-        return _code(teacher["revision"][:12])
-    return f"local, hash {_code(teacher['content'][:12])}" if teacher["content"] else "unknown"
+        return code(teacher["revision"][:_HASH_DIGITS])
+    if teacher["content"]:
+        return f"local, hash {code(teacher['content'][:_HASH_DIGITS])}"
+    return "unknown"
 
 
-def _license(model: dict[str, Any]) -> str:
-    return _text(model.get("license") or "unknown")
-
-
-def _escaped(rows: Sequence[Sequence[str]]) -> list[list[str]]:
-    return [[_text(cell) for cell in row] for row in rows]
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]))
+def _license(model: ModelRecord | None) -> str:
+    declared = model.get("license") if model else None
+    return escape(declared or "unknown")

@@ -6,46 +6,65 @@ from pathlib import Path
 from hf_ka.errors import HfKaError
 from hf_ka.history.history import FILENAME, History
 from hf_ka.history.origin import EVS_FILE, history_of_report
+from hf_ka.history.stage import StageKind
 
 
 @dataclass(frozen=True)
 class Release:
+    """One model that becomes one commit on the Hub."""
+
     folder: Path
     history: History  # without stages, for a model that hf-ka did not make
 
     @property
     def tag(self) -> str | None:
-        """Each run counts its stages from 0, so a later run in a lineage carries its number."""
+        """The name of its commit. Each run counts its stages from 0, so a later run in a lineage adds its number."""
         if not self.history.stages:
             return None
-        earlier = len(self.history.lineage)
-        return f"run-{earlier + 1}-" * bool(earlier) + f"stage-{self.history.best.index}"
+
+        stage = f"stage-{self.history.best.index}"
+        if not self.history.lineage:
+            return stage
+        return f"run-{len(self.history.lineage) + 1}-{stage}"
 
 
 def find_releases(folder: str | Path) -> list[Release]:
-    """Oldest first. The last is the best student, with the whole history."""
+    """The models in a run's or a model's folder, oldest first. The last is the best student, with the whole history."""
     folder = Path(folder).expanduser()
     if not folder.is_dir():
         raise HfKaError(f"There is no folder {folder}. Name a run folder or a model's folder.")
-    is_model = (folder / "config.json").is_file()
     if not (folder / FILENAME).is_file():
-        if not is_model:
-            raise HfKaError(f"{folder} holds neither {FILENAME} nor config.json. Name a run's or a model's folder.")
-        history = history_of_report(folder / EVS_FILE) if (folder / EVS_FILE).is_file() else History()
-        return [Release(folder, history)]
+        return [_release_without_history(folder)]
+
     history = History.load(folder / FILENAME)
-    if not any(stage.kept for stage in history.stages):
+    if not history.kept:
         raise HfKaError(f"{folder} has no student yet. Let the run finish its first stage.")
-    return [Release(folder, history)] if is_model else _of_run(folder, history)
+    if _holds_model(folder):
+        return [Release(folder, history)]
+    return _releases_of_run(folder, history)
 
 
-def _of_run(run: Path, history: History) -> list[Release]:
+def _holds_model(folder: Path) -> bool:
+    return (folder / "config.json").is_file()
+
+
+def _release_without_history(folder: Path) -> Release:
+    if not _holds_model(folder):
+        raise HfKaError(f"{folder} holds neither {FILENAME} nor config.json. Name a run's or a model's folder.")
+    if (folder / EVS_FILE).is_file():
+        return Release(folder, history_of_report(folder / EVS_FILE))
+    return Release(folder, History())
+
+
+def _releases_of_run(run: Path, history: History) -> list[Release]:
+    """The best student, and before it each trained and kept student that the user has not deleted."""
     releases = []
-    for count, stage in enumerate(history.stages, 1):
+    for count, stage in enumerate(history.stages, start=1):
         student = run / "students" / f"stage-{stage.index}"
-        is_there = (student / "config.json").is_file()
         if stage is history.best:
-            releases.append(Release(student if is_there else run / "model", history))
-        elif stage.kept and stage.kind != "initial" and is_there:
-            releases.append(Release(student, replace(history, stages=history.stages[:count])))
+            folder = student if _holds_model(student) else run / "model"
+            releases.append(Release(folder, history))
+        elif stage.kept and stage.kind != StageKind.INITIAL and _holds_model(student):
+            history_so_far = replace(history, stages=history.stages[:count])
+            releases.append(Release(student, history_so_far))
     return releases

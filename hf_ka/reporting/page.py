@@ -1,13 +1,14 @@
-"""`report.html`: one file with no script that needs no network, and the same as a fragment for notebooks."""
+"""`report.html`: one file that has no script and needs no network, and the same as a fragment for notebooks."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from hf_ka.files import write_text
+from hf_ka.history.examples import StageExamples
 from hf_ka.history.facts import (
     comparison_lines,
     language_rows,
@@ -17,12 +18,61 @@ from hf_ka.history.facts import (
     surgery_sentence,
 )
 from hf_ka.history.history import History
+from hf_ka.history.run import RunKind
 from hf_ka.history.stage import Stage
-from hf_ka.reporting.plots import score_plots, training_plots, vocabulary_plots
+from hf_ka.reporting.stage_plots import is_student, score_plots, training_plots
 from hf_ka.reporting.token_view import TokenView
+from hf_ka.reporting.vocabulary_plots import vocabulary_plots
 from hf_ka.version import __version__
 
-Examples = Mapping[int, Mapping[str, Any]]
+Examples = Mapping[int, StageExamples]  # by stage
+
+
+@dataclass
+class _BeforeAndAfter:
+    """A dev sentence as translated by the first model that could, and by the best one."""
+
+    pair: str
+    source: str
+    reference: str
+    first: int  # the stage that wrote `before`
+    before: str
+    last: int  # the stage that wrote `after`
+    after: str
+
+
+def write_report(path: Path, history: History, examples: Examples) -> None:
+    """Write the report as a whole HTML page."""
+    body = render_fragment(history, examples)
+    page = _templates().get_template("page.html").render(title=_title(history), body=body)
+    write_text(path, page)
+
+
+def render_fragment(history: History, examples: Examples) -> str:
+    """The report as a piece of HTML, which a notebook can show without changing its own style."""
+    metric = metric_title(history.metric)
+    values: dict[str, object] = {
+        "title": _title(history),
+        "history": history,
+        "metric": metric,
+        "best": history.best if history.kept else None,
+        "summary": history.summary(),
+        "stage_rows": stage_rows(history),
+        "comparisons": comparison_lines(history),
+        "score_plots": score_plots(history, metric),
+        "training_plots": training_plots(history),
+        "signatures": signatures(history),
+        "vocabulary": history.vocabulary,
+        "token_views": _token_views(history.stages, examples),
+        "translations": _before_and_after(history.stages, examples),
+        "version": __version__,
+    }
+    if history.vocabulary:
+        values["surgery"] = surgery_sentence(history.vocabulary)
+        values["language_rows"] = language_rows(history.vocabulary)
+        values["vocabulary_plots"] = vocabulary_plots(history.vocabulary)
+
+    return _templates().get_template("report.html").render(values)
 
 
 @cache
@@ -37,47 +87,38 @@ def _templates() -> Environment:
     )
 
 
-def write_report(path: Path, history: History, examples: Examples) -> None:
-    page = _templates().get_template("page.html")
-    write_text(path, page.render(title=_title(history), body=render_fragment(history, examples)))
-
-
-def render_fragment(history: History, examples: Examples) -> str:
-    metric, vocabulary = metric_title(history.metric), history.vocabulary
-    views = [(stage, examples.get(stage.index, {}).get("token_views")) for stage in history.stages]
-    facts = {
-        "title": _title(history),
-        "history": history,
-        "metric": metric,
-        "best": history.best if any(stage.kept for stage in history.stages) else None,
-        "summary": history.summary(),
-        "stage_rows": stage_rows(history),
-        "comparisons": comparison_lines(history),
-        "score_plots": score_plots(history, metric),
-        "training_plots": training_plots(history),
-        "signatures": signatures(history),
-        "vocabulary": vocabulary,
-        "surgery": vocabulary and surgery_sentence(vocabulary),
-        "language_rows": vocabulary and language_rows(vocabulary),
-        "vocabulary_plots": vocabulary and vocabulary_plots(vocabulary),
-        "token_views": [(s, [TokenView.from_dict(view)._repr_html_() for view in own]) for s, own in views if own],
-        "translations": _before_and_after(history.stages, examples),
-        "version": __version__,
-    }
-    return _templates().get_template("report.html").render(facts)
-
-
 def _title(history: History) -> str:
-    return "Knowledge accumulation" if history.kind == "accumulation" else "Vocabulary substitution"
+    if history.kind == RunKind.ACCUMULATION:
+        return "Knowledge accumulation"
+    return "Vocabulary substitution"
 
 
-def _before_and_after(stages: list[Stage], examples: Examples) -> list[dict[str, Any]]:
-    """Each sentence as the first model that could translate it did, and as the best one does."""
-    rows: dict[tuple[str, str, str], dict[str, Any]] = {}
+def _token_views(stages: list[Stage], examples: Examples) -> list[tuple[Stage, list[str]]]:
+    """Each stage that has token views, with their HTML."""
+    found = []
     for stage in stages:
-        if stage.status in ("kept", "reference"):
-            for one in examples.get(stage.index, {}).get("translations", []):
-                key = one["pair"], one["source"], one["reference"]
-                row = rows.setdefault(key, {**one, "before": one["output"], "first": stage.index})
-                row.update(after=one["output"], last=stage.index)
-    return list(rows.values())
+        if stage.index not in examples:
+            continue
+        records = examples[stage.index].get("token_views")
+        if records:
+            views = [TokenView.from_dict(record)._repr_html_() for record in records]
+            found.append((stage, views))
+    return found
+
+
+def _before_and_after(stages: list[Stage], examples: Examples) -> list[_BeforeAndAfter]:
+    """Follow each example sentence through the stages whose model became the student."""
+    sentences: dict[tuple[str, str, str], _BeforeAndAfter] = {}
+    for stage in stages:
+        if not is_student(stage) or stage.index not in examples:
+            continue
+
+        for example in examples[stage.index].get("translations", []):
+            key = (example["pair"], example["source"], example["reference"])
+            output = example["output"]
+            if key in sentences:
+                sentences[key].last = stage.index
+                sentences[key].after = output
+            else:
+                sentences[key] = _BeforeAndAfter(*key, first=stage.index, before=output, last=stage.index, after=output)
+    return list(sentences.values())
