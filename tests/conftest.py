@@ -7,6 +7,9 @@ import pytest
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("TQDM_DISABLE", "1")
 
+# Libraries read those variables when they are imported, so this import comes after them.
+from tests.hub_fixtures import hub, trained, unplug  # noqa: F401
+
 
 @pytest.fixture(scope="session")
 def shared():

@@ -13,7 +13,7 @@ import pytest
 from datasets import DatasetDict
 from nbclient import NotebookClient
 
-from tests.reporting.loopback import TOKEN, Hub
+from tests.loopback import TOKEN, Hub
 from tests.tiny import pairs, save_tiny, sentences
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from hf_ka import substitute_vocabulary
 from hf_ka.reporting.page import render_fragment, write_report
-from tests.reporting import samples
+from tests import samples
 from tests.tiny import pairs, save_tiny
 
 

@@ -1,3 +1,5 @@
+"""Fixtures that turn the real Hub client to the loopback server, and a model to put there."""
+
 import os
 import socket
 import sys
@@ -7,8 +9,7 @@ from pathlib import Path
 import pytest
 from huggingface_hub import HfApi, close_session, constants
 
-from tests.reporting.loopback import Hub
-from tests.runs import train_tiny
+from tests.loopback import Hub
 
 
 def point_client_at(monkeypatch, url):
@@ -62,4 +63,6 @@ def unplug(hub, monkeypatch):
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """A tiny Marian model that has learned most of the toy grammar."""
+    from tests.runs import train_tiny
+
     return Path(train_tiny(tmp_path_factory.mktemp("trained"), steps=80))

@@ -12,7 +12,7 @@ from hf_ka.history.history import History
 from hf_ka.history.origin import origin_of
 from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.publishing.hub import publish
-from tests.reporting.loopback import TOKEN
+from tests.loopback import TOKEN
 from tests.runs import arguments
 from tests.tiny import pairs, save_tiny
 

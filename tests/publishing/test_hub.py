@@ -13,8 +13,8 @@ from hf_ka import HfKaError, KATrainer, Teacher, accumulate, extend, substitute_
 from hf_ka.cli.main import main
 from hf_ka.history.history import History
 from hf_ka.publishing.hub import publish
-from tests.reporting import samples
-from tests.reporting.loopback import TOKEN, Repo
+from tests import samples
+from tests.loopback import TOKEN, Repo
 from tests.runs import arguments, same_weights
 from tests.tiny import pairs, save_tiny, sentences
 

@@ -17,7 +17,7 @@ from hf_ka.models.loading import load_model, load_tokenizer
 from hf_ka.publishing.card import make_card
 from hf_ka.publishing.export import model_files
 from hf_ka.publishing.licenses import license_id, license_warnings
-from tests.reporting import samples
+from tests import samples
 from tests.tiny import FAMILIES, save_tiny
 
 # Runs each snippet where hf_ka cannot be imported, and reports its ids and what it printed.

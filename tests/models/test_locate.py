@@ -6,7 +6,7 @@ from huggingface_hub import constants
 from hf_ka import HfKaError
 from hf_ka.models.loading import load_model, load_tokenizer
 from hf_ka.models.locating import hub_revision, license_of, locate
-from tests.reporting.loopback import TOKEN, Repo
+from tests.loopback import TOKEN, Repo
 from tests.runs import same_weights
 
 
