@@ -2,7 +2,18 @@
 
 
 class HfKaError(ValueError):
-    """A mistake in the input. The message gives the cause and the remedy."""
+    """A mistake in the input, such as a missing file or an unknown language. It is a `ValueError`.
+
+    Args:
+        *args: The message, which gives the cause and the remedy.
+
+    Example:
+        >>> from hf_ka import HfKaError, load_parallel
+        >>> try:
+        ...     pairs = load_parallel("data/train", "en", "de")
+        ... except HfKaError as error:
+        ...     print(error)
+    """
 
 
 class TeacherError(HfKaError):

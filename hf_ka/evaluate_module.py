@@ -7,6 +7,7 @@ from hf_ka.metrics import accumulation_scores
 
 __all__ = ["PATH"]
 
+# What `evaluate.load` takes.
 PATH = __file__
 
 _CITATION = """@misc{zhang-knowledge-accumulation,
@@ -16,7 +17,20 @@ _CITATION = """@misc{zhang-knowledge-accumulation,
 
 
 class Accumulation(evaluate.Metric):
-    """`compute(scores=...)` takes a student's score before the first stage and after each, and gives aqg and aqd."""
+    """The accumulative quality gain (AQG) and degradation (AQD) of a run, as `compute(scores=...)`.
+
+    Args:
+        scores: The student's score before the first stage, and after each.
+
+    Returns:
+        A dict with `aqg`, the last score less the first, and `aqd`, the sum of the steps that went down.
+
+    Example:
+        >>> import evaluate
+        >>> from hf_ka import evaluate_module
+        >>> evaluate.load(evaluate_module.PATH).compute(scores=[18.0, 19.5, 19.0])
+        {'aqg': 1.0, 'aqd': -0.5}
+    """
 
     def _info(self) -> evaluate.MetricInfo:
         return evaluate.MetricInfo(

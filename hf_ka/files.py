@@ -7,19 +7,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-PARTIAL = ".partial"
+PARTIAL = ".partial"  # ends the name of a file or folder that is still being written
 
 JsonObject = dict[str, object]  # as read from a JSON file, or to be written to one
 
 
 def flush(path: Path) -> None:
     """Push a file, or every file in a folder, to the disk."""
-    for file in [path] if path.is_file() else filter(Path.is_file, path.rglob("*")):
+    files = [path] if path.is_file() else [entry for entry in path.rglob("*") if entry.is_file()]
+    for file in files:
         with open(file, "rb+") as handle:
             os.fsync(handle.fileno())
 
 
 def remove(path: Path) -> None:
+    """Delete a file or a whole folder, if it is there. A link is deleted, and not what it points to."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
     else:
@@ -35,9 +37,11 @@ def atomic(path: str | Path) -> Iterator[Path]:
     path = Path(path).absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}{PARTIAL}")
-    remove(draft)
+    remove(draft)  # a killed process may have left one
+
     try:
         yield draft
+
         flush(draft)
         if draft.is_dir() and path.is_dir():
             path.rmdir()
@@ -47,13 +51,16 @@ def atomic(path: str | Path) -> Iterator[Path]:
 
 
 def write_text(path: str | Path, text: str) -> None:
+    """Write a UTF-8 file, whole or not at all."""
     with atomic(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="\n")
 
 
 def json_text(value: object) -> str:
+    """`value` as our JSON files hold it."""
     return json.dumps(value, indent=1, ensure_ascii=False) + "\n"
 
 
 def write_json(path: str | Path, value: object) -> None:
+    """Write a JSON file, whole or not at all."""
     write_text(path, json_text(value))

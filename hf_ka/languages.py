@@ -9,36 +9,60 @@ from hf_ka.errors import HfKaError
 
 # Model makers and corpora spell these differently.
 _ALIASES = {"nb": "no", "cmn": "zh", "iw": "he"}
-# A German spreadsheet says `Englisch`. A language's name for itself always counts.
+# The languages in which a name is understood: a German spreadsheet says `Englisch`.
 _NAMED_IN = ("en", "de", "fr", "es", "it", "pt", "nl", "pl", "cs", "sv", "tr", "ru", "uk", "ar", "ja", "zh", "ko")
+
+# A code, and perhaps a region, a script or an encoding after it: `pt-BR`, `deu_Latn`, `sr@latin`, `de.UTF-8`.
+_CODE = re.compile(r"(?P<language>[A-Za-z]{2,3})(?:[-_@.][\w@.-]+)?")
+# The end of a name such as `Portuguese (Brazil)`.
+_REMARK_IN_BRACKETS = re.compile(r"\s*\(.*\)$")
 
 
 @lru_cache(maxsize=4096)
 def language_of(label: str) -> str | None:
-    """The shortest code of the language that `label` spells, or None."""
+    """The shortest code of the language that `label` spells, as a code or as a name. None if it spells none."""
     label = " ".join(label.split())
     if not label or not label.isprintable():
         return None
-    if match := re.fullmatch(r"([A-Za-z]{2,3})(?:[-_@.][\w@.-]+)?", label):
-        code = match[1].lower()
-        if langcodes.tag_is_valid(code):
-            code = langcodes.standardize_tag(code, macro=True).split("-")[0]
-            return None if code == "und" else _ALIASES.get(code, code)
-    bare = re.sub(r"\s*\(.*\)$", "", label)
-    for within in ("en", None):
+
+    match = _CODE.fullmatch(label)
+    if match and langcodes.tag_is_valid(match["language"].lower()):
+        return _shortest_code(match["language"].lower())
+
+    code = _code_of_name(_REMARK_IN_BRACKETS.sub("", label))
+    return language_of(code) if code else None
+
+
+def _shortest_code(valid_code: str) -> str | None:
+    code = langcodes.standardize_tag(valid_code, macro=True).split("-")[0]
+    if code == "und":  # the code for an undetermined language
+        return None
+    return _ALIASES.get(code, code)
+
+
+def _code_of_name(name: str) -> str | None:
+    """The code of the language with exactly this name. English names are tried first, and then all the others."""
+    for searched_language in ("en", None):
         try:
-            found = langcodes.find_name("language", bare, within)
+            found = langcodes.find_name("language", name, searched_language)
         except LookupError:
             continue
-        # find_name also accepts a text that merely begins with a name.
-        names = (found.language_name(written_in) for written_in in (found.language or "en", *_NAMED_IN))
-        if found.language and any(bare.casefold() == name.casefold() for name in names):
-            return language_of(found.language)
+        if not found.language:
+            continue
+
+        # find_name also accepts a text that merely begins with a name. A language's name for itself always counts.
+        known_names = (found.language_name(written_in) for written_in in (found.language, *_NAMED_IN))
+        if any(name.casefold() == known.casefold() for known in known_names):
+            return found.language
     return None
 
 
 def same_language(one: str, other: str) -> bool:
-    return one.casefold() == other.casefold() or (language_of(one) or 0) == language_of(other)
+    """Whether two labels spell one language. A label of no known language matches only itself."""
+    if one.casefold() == other.casefold():
+        return True
+    language = language_of(one)
+    return language is not None and language == language_of(other)
 
 
 def english_name(label: str) -> str:
@@ -49,11 +73,14 @@ def english_name(label: str) -> str:
 
 def pair_name(source_lang: str, target_lang: str) -> str:
     """`en-de`, or `en:pt-BR` where a code holds a dash itself."""
-    return f"{source_lang}{':' if '-' in source_lang + target_lang else '-'}{target_lang}"
+    separator = ":" if "-" in source_lang or "-" in target_lang else "-"
+    return f"{source_lang}{separator}{target_lang}"
 
 
 def split_pair(pair: str) -> tuple[str, str]:
-    parts = pair.split(":" if ":" in pair else "-")
+    """The source and the target language of a pair's name; the reverse of `pair_name`."""
+    separator = ":" if ":" in pair else "-"
+    parts = pair.split(separator)
     if len(parts) != 2 or not all(parts):
         raise HfKaError(f"{pair!r} is not a language pair. Write it as en-de, or as en:pt-BR if a code has a dash.")
     return parts[0], parts[1]

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any
 
 from tqdm.auto import tqdm
 
 
-def progress(iterable: Iterable[Any] | None = None, *, desc: str, total: int | None = None, unit: str = "it") -> tqdm:
+def progress(
+    iterable: Iterable[object] | None = None, *, desc: str, total: int | None = None, unit: str = "it"
+) -> tqdm:
     """A bar that appears once the work has taken a second, and leaves no line behind."""
-    hidden = os.environ.get("RANK", "0") != "0" or bool(os.environ.get("TQDM_DISABLE"))
+    is_first_process = os.environ.get("RANK", "0") == "0"
+    hidden = not is_first_process or bool(os.environ.get("TQDM_DISABLE"))
     return tqdm(iterable, desc=desc, total=total, unit=unit, delay=1, leave=False, disable=hidden, dynamic_ncols=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch.distributed as dist
 from accelerate.utils import gather_object
@@ -10,32 +10,42 @@ from accelerate.utils import gather_object
 from hf_ka.errors import HfKaError, first_line
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 
 def world() -> int:
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+    """The number of processes."""
+    if dist.is_available() and dist.is_initialized():
+        return dist.get_world_size()
+    return 1
 
 
 def rank() -> int:
+    """The index of this process, from 0."""
     return dist.get_rank() if world() > 1 else 0
 
 
 def everyone(value: T) -> list[T]:
+    """The `value` of every process, in the order of their ranks. It waits until all have called it."""
     return gather_object([value]) if world() > 1 else [value]
 
 
 @contextmanager
 def together() -> Iterator[None]:
-    """Wait for every process at the end of the block; if one failed in it, all fail, where they would else hang.
+    """Wait for every process at the end of the block. If one failed in it, all fail, where they would else hang.
 
     The block itself must not communicate.
     """
     try:
         yield
     except Exception as error:
-        plain = isinstance(error, HfKaError | OSError | MemoryError)
-        everyone(error if plain else RuntimeError(first_line(error)))
+        # The error is pickled on its way to the others, which not every kind survives.
+        if isinstance(error, HfKaError | OSError | MemoryError):
+            everyone(error)
+        else:
+            everyone(RuntimeError(first_line(error)))
         raise
+
     for failure in everyone(None):
         if failure is not None:
             raise failure
@@ -43,20 +53,25 @@ def together() -> Iterator[None]:
 
 def on_first(action: Callable[[], T]) -> T:
     """Run `action` in the first process alone, and give its result to all."""
-    result: Any = None
+    results: list[T] = []  # stays empty in the other processes
     with together():
         if rank() == 0:
-            result = action()
-    return everyone(result)[0]
+            results.append(action())
+
+    results_of_first = everyone(results)[0]
+    return results_of_first[0]
 
 
-def shared_out(work: Callable[[list[Any]], Sequence[T]], items: Sequence[Any]) -> list[T]:
-    """`work(items)`, each process doing its share."""
+def shared_out(work: Callable[[list[Item]], Sequence[T]], items: Sequence[Item]) -> list[T]:
+    """`work(items)`, with each process doing its share. `work` gives one result for each item."""
     with together():
-        mine = work(list(items[rank() :: world()]))
-    return interleave(everyone(mine))
+        share = list(items[rank() :: world()])
+        results = work(share)
+    return interleave(everyone(results))
 
 
 def interleave(shares: Sequence[Sequence[T]]) -> list[T]:
-    """Undo `items[rank::world]`."""
-    return [shares[i % len(shares)][i // len(shares)] for i in range(sum(map(len, shares)))]
+    """Undo `items[rank::world]`: put the shares of all processes back in the order of the items."""
+    processes = len(shares)
+    total = sum(len(share) for share in shares)
+    return [shares[index % processes][index // processes] for index in range(total)]

@@ -1,33 +1,65 @@
 """Batches by token budget or by count, with temperature sampling over language pairs."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 
 def default_budget(target_tokens: int) -> int:
-    """About a hundred updates an epoch, within what is efficient and what fits a small GPU."""
-    return int(np.clip(2 ** round(np.log2(max(target_tokens, 1) / 100)), 256, 4096))
+    """Tokens in a batch: about a hundred updates an epoch, within what is efficient and what fits a small GPU."""
+    tokens_per_update = max(target_tokens, 1) / 100
+    power_of_two = 2 ** round(np.log2(tokens_per_update))
+    return int(np.clip(power_of_two, 256, 4096))
 
 
 def cut_by_budget(costs: np.ndarray, budget: int) -> np.ndarray:
     """Bounds of batches over ascending `costs`, each within `budget` once padded. A longer row stands alone."""
     bounds = [0]
-    while (start := bounds[-1]) < len(costs):
-        window = costs[start : start + budget // max(int(costs[start]), 1)].astype(np.int64)
-        bounds.append(start + max(1, int((window * np.arange(1, len(window) + 1) <= budget).sum())))
+    while bounds[-1] < len(costs):
+        start = bounds[-1]
+        most_rows = budget // max(int(costs[start]), 1)
+        candidates = costs[start : start + most_rows].astype(np.int64)
+
+        # A batch that ends at its n-th row is padded to n times that row's cost.
+        padded_costs = candidates * np.arange(1, len(candidates) + 1)
+        fitting_rows = int(np.count_nonzero(padded_costs <= budget))
+        bounds.append(start + max(1, fitting_rows))
     return np.array(bounds)
+
+
+def _cut_by_count(rows: int, size: int, drop_last: bool) -> np.ndarray:
+    """Bounds of batches of `size` rows. `drop_last` drops a short last batch, unless it is the only one."""
+    end = rows
+    if drop_last and rows >= size:
+        end -= rows % size
+    return np.append(np.arange(0, end, size), end)
 
 
 def quotas(sizes: np.ndarray, temperature: float) -> np.ndarray:
     """Rows an epoch for each pair, in proportion to size ** (1 / temperature). The largest is seen once."""
-    return np.round(sizes.max() * (sizes / sizes.max()) ** (1 / temperature)).astype(np.int64)
+    largest = sizes.max()
+    shares = (sizes / largest) ** (1 / temperature)
+    return np.round(largest * shares).astype(np.int64)
 
 
 class Batches:
-    """An epoch's batches depend on the seed and the epoch alone, and their number never changes.
+    """The row numbers in each batch of an epoch. Set `epoch`, and then iterate.
 
-    That makes resuming exact. Process `rank` of `world` takes every `world`-th batch.
+    An epoch's batches depend on the seed and the epoch alone, and their number never changes. That makes resuming
+    exact.
+
+    Args:
+        source_lengths: The number of tokens in each row's source.
+        target_lengths: The number of tokens in each row's target.
+        pairs: The index of each row's language pair.
+        budget: The most tokens in a padded batch. By default it follows from the size of the corpus.
+        size: The number of rows in a batch. If given, it replaces `budget`, and rows are not grouped by length.
+        temperature: Above 1, the rows of small pairs are repeated; see `quotas`.
+        seed: The seed of the shuffling.
+        rank: The index of this process. It takes every `world`-th batch.
+        world: The number of processes.
+        drop_last: Whether to drop a last batch of fewer than `size` rows.
     """
 
     def __init__(
@@ -44,42 +76,60 @@ class Batches:
         world: int = 1,
         drop_last: bool = False,
     ) -> None:
-        self._costs = np.maximum(source_lengths, target_lengths)
-        self._keys = self._costs.astype(np.int64) << 20 | target_lengths
-        self._pairs, self._temperature, self._sort = pairs, temperature, size is None
-        self._seed, self._rank, self._world = seed, rank, world
         self.epoch = 0
-        rows = self._rows(np.random.default_rng(0))
         self.budget: int | None = None
+        self._pairs = pairs
+        self._temperature = temperature
+        self._group_by_length = size is None
+        self._seed = seed
+        self._rank = rank
+        self._world = world
+
+        # One number sorts the rows by their longer side, and then by their target.
+        costs = np.maximum(source_lengths, target_lengths)
+        self._sort_keys = (costs.astype(np.int64) << 20) | target_lengths
+
+        # The bounds are the same in every epoch, so any draw of the rows gives them.
+        rows = self._draw_rows(np.random.default_rng(0))
         if size is None:
             self.budget = budget or default_budget(int(target_lengths.sum()))
-            self._bounds = cut_by_budget(self._costs[rows], self.budget)
+            self._bounds = cut_by_budget(costs[rows], self.budget)
         else:
-            end = len(rows) - len(rows) % size if drop_last and len(rows) >= size else len(rows)
-            self._bounds = np.append(np.arange(0, end, size), end)
-
-    def _sorted(self, rows: np.ndarray) -> np.ndarray:
-        return rows[np.argsort(self._keys[rows], kind="stable")]
-
-    def _rows(self, random: np.random.Generator) -> np.ndarray:
-        rows = random.permutation(len(self._keys))
-        pairs, sizes = np.unique(self._pairs, return_counts=True)
-        if len(pairs) > 1:
-            # Repeats fall at fixed places in the order of length, so every epoch has the same lengths.
-            drawn = [
-                self._sorted(rows[self._pairs[rows] == pair])[np.arange(quota) * size // quota]
-                for pair, size, quota in zip(pairs, sizes, quotas(sizes, self._temperature), strict=True)
-            ]
-            rows = random.permutation(np.concatenate(drawn))
-        return self._sorted(rows) if self._sort else rows
+            self._bounds = _cut_by_count(len(rows), size, drop_last)
 
     def __len__(self) -> int:
-        return -(-(len(self._bounds) - 1) // self._world)
+        """The number of batches that this process takes in an epoch."""
+        return math.ceil(self._total_batches / self._world)
 
     def __iter__(self) -> Iterator[list[int]]:
         random = np.random.default_rng([self._seed, self.epoch])
-        rows, count = self._rows(random), len(self._bounds) - 1
-        order = random.permutation(count) if self._sort else np.arange(count)
+        rows = self._draw_rows(random)
+        order = random.permutation(self._total_batches) if self._group_by_length else np.arange(self._total_batches)
+
         # Every process needs as many batches, so the last round may repeat the first ones.
-        for batch in np.resize(order, len(self) * self._world)[self._rank :: self._world]:
+        order = np.resize(order, len(self) * self._world)
+        for batch in order[self._rank :: self._world]:
             yield rows[self._bounds[batch] : self._bounds[batch + 1]].tolist()
+
+    @property
+    def _total_batches(self) -> int:
+        return len(self._bounds) - 1
+
+    def _sorted_by_length(self, rows: np.ndarray) -> np.ndarray:
+        return rows[np.argsort(self._sort_keys[rows], kind="stable")]
+
+    def _draw_rows(self, random: np.random.Generator) -> np.ndarray:
+        """The rows of one epoch, in the order in which they are cut into batches."""
+        rows = random.permutation(len(self._sort_keys))
+
+        pairs, sizes = np.unique(self._pairs, return_counts=True)
+        if len(pairs) > 1:
+            drawn = []
+            for pair, size, quota in zip(pairs, sizes, quotas(sizes, self._temperature), strict=True):
+                # Repeats fall at fixed places in the order of length, so every epoch has the same lengths.
+                rows_of_pair = self._sorted_by_length(rows[self._pairs[rows] == pair])
+                places = np.arange(quota) * size // quota
+                drawn.append(rows_of_pair[places])
+            rows = random.permutation(np.concatenate(drawn))
+
+        return self._sorted_by_length(rows) if self._group_by_length else rows

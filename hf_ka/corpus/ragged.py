@@ -9,6 +9,8 @@ import numpy as np
 
 
 class Ragged:
+    """Rows of token ids. `values` holds all the rows end to end, and `lengths` says how long each is."""
+
     def __init__(self, values: np.ndarray, lengths: np.ndarray) -> None:
         self.values = values
         self.lengths = lengths
@@ -16,6 +18,7 @@ class Ragged:
 
     @classmethod
     def of(cls, rows: Iterable[Sequence[int]]) -> "Ragged":
+        """Store rows that fit in memory. `RaggedWriter` takes more, a block at a time."""
         writer = RaggedWriter()
         writer.extend(list(rows))
         return writer.finish()
@@ -24,20 +27,25 @@ class Ragged:
         return len(self.lengths)
 
     def __getitem__(self, row: int) -> list[int]:
-        return self.values[self.starts[row] : self.starts[row] + self.lengths[row]].tolist()
+        start = self.starts[row]
+        return self.values[start : start + self.lengths[row]].tolist()
 
     def flat(self, rows: np.ndarray) -> np.ndarray:
         """The values of `rows`, end to end."""
-        return self.values[spans(self.starts[rows], self.lengths[rows])].astype(np.int64)
+        indices = spans(self.starts[rows], self.lengths[rows])
+        return self.values[indices].astype(np.int64)
 
     def padded(self, rows: np.ndarray, pad: int) -> tuple[np.ndarray, np.ndarray]:
-        """`rows` as a right-padded matrix, and its mask."""
-        mask = np.arange(self.lengths[rows].max()) < self.lengths[rows, None]
+        """`rows` as a right-padded matrix, and the mask that is true where it is not padding."""
+        lengths = self.lengths[rows]
+        mask = np.arange(lengths.max()) < lengths[:, None]
+
         matrix = np.full(mask.shape, pad, dtype=np.int64)
         matrix[mask] = self.flat(rows)
         return matrix, mask
 
     def digest(self) -> str:
+        """A hash of the rows. Stored runs depend on it."""
         digest = hashlib.sha256(self.lengths.data)
         digest.update(self.values.data)
         return digest.hexdigest()[:32]
@@ -45,21 +53,29 @@ class Ragged:
 
 def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The indices `start, start + 1, ...` of every span, end to end."""
-    return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+    starts_in_result = np.cumsum(lengths) - lengths
+    shifts = np.repeat(starts - starts_in_result, lengths)
+    return shifts + np.arange(lengths.sum())
 
 
 class RaggedWriter:
+    """Builds a `Ragged` on the disk, a block of rows at a time."""
+
     def __init__(self) -> None:
-        # Nameless, so that not even a kill leaves it behind; the mapping outlives the handle.
+        # The file has no name, so that not even a kill leaves it behind. The mapping outlives the handle.
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._lengths = [np.zeros(0, np.int32)]
 
     def extend(self, rows: Sequence[Sequence[int]]) -> None:
-        self._lengths.append(np.fromiter(map(len, rows), np.int32, len(rows)))
-        self._file.write(np.fromiter(chain.from_iterable(rows), np.int32).tobytes())
+        lengths = np.fromiter(map(len, rows), np.int32, len(rows))
+        values = np.fromiter(chain.from_iterable(rows), np.int32)
+        self._lengths.append(lengths)
+        self._file.write(values.tobytes())
 
     def finish(self) -> Ragged:
+        """Close the file and map it into memory. Nothing can be added afterwards."""
         with self._file as file:
             file.flush()
-            values = np.asarray(np.memmap(file, np.int32, "r")) if file.tell() else np.zeros(0, np.int32)
+            is_empty = file.tell() == 0  # an empty file cannot be mapped
+            values = np.zeros(0, np.int32) if is_empty else np.asarray(np.memmap(file, np.int32, "r"))
         return Ragged(values, np.concatenate(self._lengths))

@@ -1,6 +1,8 @@
 """Distributions that the student is compared with: whole, as their top entries, or over buckets.
 
-For a chunk of tokens each gives KL(target || student), and a way to add that KL's gradient to the chunk's.
+For a chunk of tokens each gives KL(target || student), and a way to add that KL's gradient to the chunk's. As in the
+paper, `p` is the student's distribution and `q` is the target's. Both have a row for each token, and `gold` is a
+column with the ids of the gold tokens.
 """
 
 from collections.abc import Callable
@@ -10,54 +12,74 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from hf_ka.losses.heads import TINY, Buffers, Reader, sum_into_buckets
+from hf_ka.losses.heads import IMPOSSIBLE, TINY, Buffers, Reader, sum_into_buckets
 
 # 1 - sum(p) in float32 is noise below this.
 _LEAST_REST = 1e-5
+# A log-probability below every real one, for entries that have been taken out of a distribution.
+_REMOVED = -1e30
 
 
-class Outlook(NamedTuple):
-    """Whether each side's first choice is the gold token, and by how much the student's entropy is the higher."""
+class Predictions(NamedTuple):
+    """Whether each side's first choice is the gold token, and how sure the two sides are."""
 
     teacher_right: Tensor
     student_right: Tensor
-    entropy_gap: Tensor
+    entropy_gap: Tensor  # the student's entropy less the teacher's
 
 
 def _entropy(probs: Tensor) -> Tensor:
     return -torch.xlogy(probs, probs).sum(1)
 
 
-def outlook_of(q: Tensor, p: Tensor, gold: Tensor) -> Outlook:
-    return Outlook(q.argmax(1) == gold[:, 0], p.argmax(1) == gold[:, 0], _entropy(p) - _entropy(q))
+def predictions_of(q: Tensor, p: Tensor, gold: Tensor) -> Predictions:
+    return Predictions(
+        teacher_right=q.argmax(1) == gold[:, 0],
+        student_right=p.argmax(1) == gold[:, 0],
+        entropy_gap=_entropy(p) - _entropy(q),
+    )
 
 
 class Comparison(NamedTuple):
-    """The gradient of the KL with respect to the student's logits is `p * scale`, less what `pull` subtracts."""
+    """A target beside the student, on one chunk of tokens.
+
+    Attributes:
+        kl: The divergence at each token.
+        gold_log_ratio: `log q[gold] - log p[gold]` at each token.
+        scale: The gradient of `kl` with respect to the student's logits is `p * scale` and a remainder.
+        add_gradient: `add_gradient(gradient, slope)` adds that remainder, times each token's slope, in place.
+        predictions: A function, because the answer costs passes over the vocabulary and few detectors need it.
+    """
 
     kl: Tensor
-    lead: Tensor  # log q[gold] - log p[gold]
+    gold_log_ratio: Tensor
     scale: Tensor | float
-    pull: Callable[[Tensor, Tensor], None]  # (gradient, each token's coefficient), in place
-    outlook: Callable[[], Outlook]  # costs passes over the vocabulary, and few detectors ask
+    add_gradient: Callable[[Tensor, Tensor], None]
+    predictions: Callable[[], Predictions]
 
 
 class Target(Protocol):
-    @property
-    def dense(self) -> bool: ...
+    """A distribution for each token of a batch."""
 
-    def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison: ...
+    @property
+    def dense(self) -> bool:
+        """Whether a comparison needs buffers as wide as the vocabulary."""
+
+    def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison:
+        """Compare the tokens `at` with the student's. `name` keeps this target's buffers apart from the others'."""
 
 
 def compare_whole(log_q: Tensor, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers) -> Comparison:
-    """Overwrites `log_q`."""
-    gap = torch.sub(log_q, log_p, out=buffers.take("scratch", len(p), p.shape[1], p.device))
-    lead, q = gap.gather(1, gold).squeeze(1), log_q.exp_()
+    """Compare two whole distributions. This overwrites `log_q`."""
+    log_ratio = torch.sub(log_q, log_p, out=buffers.take("scratch", len(p), p.shape[1], p.device))
+    gold_log_ratio = log_ratio.gather(1, gold).squeeze(1)
+    q = log_q.exp_()
+    kl = log_ratio.mul_(q).sum(1)
 
-    def pull(gradient: Tensor, coefficient: Tensor) -> None:
-        gradient.addcmul_(q, coefficient[:, None], value=-1)
+    def add_gradient(gradient: Tensor, slope: Tensor) -> None:
+        gradient.addcmul_(q, slope[:, None], value=-1)
 
-    return Comparison(gap.mul_(q).sum(1), lead, 1.0, pull, lambda: outlook_of(q, p, gold))
+    return Comparison(kl, gold_log_ratio, 1.0, add_gradient, lambda: predictions_of(q, p, gold))
 
 
 @dataclass(frozen=True)
@@ -66,11 +88,13 @@ class Dense:
 
     reader: Reader
     states: Tensor
-    contexts: Tensor | None = None
+    contexts: Tensor | None = None  # see `BucketHead`
     dense = True
 
     def log_probs(self, at: slice, buffers: Buffers, name: str) -> Tensor:
-        states, contexts = self.states[at], None if self.contexts is None else self.contexts[at]
+        """The distributions of the tokens `at`, in the buffer `name`."""
+        states = self.states[at]
+        contexts = None if self.contexts is None else self.contexts[at]
         out = buffers.take(name, len(states), self.reader.columns, states.device)
         return self.reader.log_probs(states, contexts, out, buffers)
 
@@ -83,80 +107,110 @@ class Compact:
     """The gold token, the likeliest others, and the remaining mass as one more outcome."""
 
     gold_log_prob: Tensor
-    ids: Tensor
-    log_probs: Tensor
-    rest: Tensor
+    ids: Tensor  # the likeliest tokens other than the gold one
+    log_probs: Tensor  # of those tokens
+    rest: Tensor  # the probability of all the other tokens together
     dense = False
 
     @classmethod
     def of(cls, log_q: Tensor, gold: Tensor, k: int) -> "Compact":
-        """Overwrites `log_q`."""
+        """Keep the gold token and `k` others of each whole distribution. This overwrites `log_q`."""
         gold_log_prob = log_q.gather(1, gold).squeeze(1)
-        log_probs, ids = _top(log_q.scatter_(1, gold, -1e30), k)
-        rest = log_q.scatter_(1, ids, -1e30).exp_().sum(1)
-        return cls(gold_log_prob, ids, log_probs.clamp_(min=-1e4), rest)
+
+        log_q.scatter_(1, gold, _REMOVED)
+        log_probs, ids = _top_k(log_q, k)
+
+        log_q.scatter_(1, ids, _REMOVED)
+        rest = log_q.exp_().sum(1)
+        return cls(gold_log_prob, ids, log_probs.clamp_(min=IMPOSSIBLE), rest)
 
     def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison:
+        # From here on the gold token is entry 0.
         ids = torch.cat([gold, self.ids[at]], 1)
         q = torch.cat([self.gold_log_prob[at, None], self.log_probs[at]], 1).exp()
+
         # Stored entries are rounded, so they no longer sum to one.
         total = (q.sum(1) + self.rest[at]).clamp(min=TINY)
-        q, q_rest = q / total[:, None], self.rest[at] / total
-        log_top = log_p.gather(1, ids)
-        top = log_top.exp()
-        ratio = q_rest / (1 - top.sum(1)).clamp(min=_LEAST_REST)
-        kl = (torch.xlogy(q, q) - q * log_top).sum(1) + torch.xlogy(q_rest, ratio)
+        q = q / total[:, None]
+        q_rest = self.rest[at] / total
 
-        def pull(gradient: Tensor, coefficient: Tensor) -> None:
-            gradient.scatter_add_(1, ids, coefficient[:, None] * (ratio[:, None] * top - q))
+        log_p_top = log_p.gather(1, ids)
+        p_top = log_p_top.exp()
+        p_rest = (1 - p_top.sum(1)).clamp(min=_LEAST_REST)
 
-        def outlook() -> Outlook:
-            # Like with like: each side's entropy over its own likeliest entries, and the rest as one outcome.
-            own = torch.cat([top[:, :1], p.scatter(1, gold, 0).topk(ids.shape[1] - 1).values], 1)
-            theirs, ours = (torch.cat([s, (1 - s.sum(1, keepdim=True)).clamp(min=0)], 1) for s in (q, own))
-            return Outlook(q.argmax(1) == 0, own.argmax(1) == 0, _entropy(ours) - _entropy(theirs))
+        rest_ratio = q_rest / p_rest
+        kl = (torch.xlogy(q, q) - q * log_p_top).sum(1) + torch.xlogy(q_rest, rest_ratio)
+        gold_log_ratio = self.gold_log_prob[at] - log_p_top[:, 0]
 
-        return Comparison(kl, self.gold_log_prob[at] - log_top[:, 0], 1 - ratio, pull, outlook)
+        def add_gradient(gradient: Tensor, slope: Tensor) -> None:
+            gradient.scatter_add_(1, ids, slope[:, None] * (rest_ratio[:, None] * p_top - q))
+
+        def predictions() -> Predictions:
+            # To compare like with like, the student is cut down to its own likeliest entries too.
+            likeliest = p.scatter(1, gold, 0).topk(ids.shape[1] - 1).values
+            p_compact = torch.cat([p_top[:, :1], likeliest], 1)
+            return Predictions(
+                teacher_right=q.argmax(1) == 0,
+                student_right=p_compact.argmax(1) == 0,
+                entropy_gap=_entropy(_with_rest(p_compact)) - _entropy(_with_rest(q)),
+            )
+
+        return Comparison(kl, gold_log_ratio, 1 - rest_ratio, add_gradient, predictions)
 
 
-def _top(values: Tensor, k: int, block: int = 32) -> tuple[Tensor, Tensor]:
+def _with_rest(probs: Tensor) -> Tensor:
+    """`probs` with one more column, for the mass that they leave."""
+    rest = (1 - probs.sum(1, keepdim=True)).clamp(min=0)
+    return torch.cat([probs, rest], 1)
+
+
+def _top_k(values: Tensor, k: int, block: int = 32) -> tuple[Tensor, Tensor]:
     """`topk`, several times faster on wide rows: the k largest values lie in the k blocks with the largest maxima."""
     rows, columns = values.shape
-    whole = columns // block
-    if whole < 4 * k:
+    blocks = columns // block
+    if blocks < 4 * k:
         return values.topk(k, dim=1)
-    best = values[:, : whole * block].unflatten(1, (whole, block)).amax(2).topk(k, dim=1, sorted=False).indices
-    inside = (best[:, :, None] * block + torch.arange(block, device=values.device)).flatten(1)
-    ids = torch.cat([inside, torch.arange(whole * block, columns, device=values.device).expand(rows, -1)], 1)
-    top, places = values.gather(1, ids).topk(k, dim=1)
-    return top, ids.gather(1, places)
+
+    end_of_blocks = blocks * block
+    maxima = values[:, :end_of_blocks].unflatten(1, (blocks, block)).amax(2)
+    best_blocks = maxima.topk(k, dim=1, sorted=False).indices
+
+    # The candidates are the columns of those blocks, and the columns that are too few to fill a last block.
+    in_best_blocks = (best_blocks[:, :, None] * block + torch.arange(block, device=values.device)).flatten(1)
+    left_over = torch.arange(end_of_blocks, columns, device=values.device).expand(rows, -1)
+    candidates = torch.cat([in_best_blocks, left_over], 1)
+
+    top, places = values.gather(1, candidates).topk(k, dim=1)
+    return top, candidates.gather(1, places)
 
 
 @dataclass(frozen=True)
 class Bucketed:
-    """A target over buckets of the student's rows, for a teacher with another vocabulary."""
+    """A target over buckets of the student's tokens, for a teacher with another vocabulary."""
 
     inner: Target
-    buckets: Tensor
-    count: int
+    buckets: Tensor  # the bucket of each token in the student's vocabulary
+    count: int  # the number of buckets
 
     @property
     def dense(self) -> bool:
         return self.inner.dense
 
     def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison:
-        def small(part: str) -> Tensor:
+        def bucket_buffer(part: str) -> Tensor:
             return buffers.take(f"{name} {part}", len(p), self.count, p.device)
 
-        mass = sum_into_buckets(p, self.buckets, small("mass")).clamp_(min=TINY)
-        log_mass = torch.log(mass, out=small("log mass"))
-        inner = self.inner.compare(at, log_mass, mass, self.buckets[gold], buffers, name)
+        mass = sum_into_buckets(p, self.buckets, bucket_buffer("mass")).clamp_(min=TINY)
+        log_mass = torch.log(mass, out=bucket_buffer("log mass"))
+        comparison = self.inner.compare(at, log_mass, mass, self.buckets[gold], buffers, name)
 
-        def pull(gradient: Tensor, coefficient: Tensor) -> None:
-            # A bucket's pull is shared among its rows in proportion to the student's own probabilities.
-            per_bucket = log_mass.zero_()
-            inner.pull(per_bucket, coefficient)
-            spread = buffers.take("scratch", len(p), p.shape[1], p.device)
-            gradient.addcmul_(p, torch.gather(per_bucket.div_(mass), 1, self.buckets.expand(len(p), -1), out=spread))
+        def add_gradient(gradient: Tensor, slope: Tensor) -> None:
+            per_bucket = log_mass.zero_()  # its buffer is free by now
+            comparison.add_gradient(per_bucket, slope)
 
-        return inner._replace(pull=pull)
+            # A bucket's gradient is shared among its tokens in proportion to the student's own probabilities.
+            per_token = buffers.take("scratch", len(p), p.shape[1], p.device)
+            torch.gather(per_bucket.div_(mass), 1, self.buckets.expand(len(p), -1), out=per_token)
+            gradient.addcmul_(p, per_token)
+
+        return comparison._replace(add_gradient=add_gradient)

@@ -1,58 +1,81 @@
 """Targets for the KA paper's appendices: several models at once (E, H), inverse KL (G.1) and noise (G.2)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from hf_ka.losses.heads import Buffers
-from hf_ka.losses.targets import Comparison, Dense, Outlook, Target, compare_whole, outlook_of
+from hf_ka.losses.targets import Comparison, Dense, Predictions, Target, compare_whole, predictions_of
+
+# The kinds of noise that are the softmax of random numbers, and how each draws its numbers.
+_RANDOM_LOGITS: dict[str, Callable[[Tensor], Tensor]] = {
+    "uniform": torch.rand_like,
+    "normal": torch.randn_like,
+}
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """At each token the mean over the members that cover it, or the `best`: the one likeliest to write the gold token.
+    """Several targets as one. At each token it is the mean over the members that cover the token.
 
     The mean of the KLs has the gradient of the KL from the mean distribution, and needs no common vocabulary.
     """
 
     members: Sequence[Target]
     covered: Tensor  # (members, tokens)
-    best: bool
+    best: bool  # in place of the mean, take the member that is likeliest to write the gold token
 
     @property
     def dense(self) -> bool:
         return any(member.dense for member in self.members)
 
     def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison:
-        found = [member.compare(at, log_p, p, gold, buffers, f"{name} {i}") for i, member in enumerate(self.members)]
+        comparisons = [
+            member.compare(at, log_p, p, gold, buffers, f"{name} {index}") for index, member in enumerate(self.members)
+        ]
         covered = self.covered[:, at]
-        leads = torch.stack([one.lead for one in found]).masked_fill(~covered, -torch.inf)
-        chosen = torch.zeros_like(leads).scatter_(0, leads.argmax(0, keepdim=True), 1) if self.best else 1.0
-        shares = covered * chosen
-        shares /= shares.sum(0).clamp(min=1)
+        gold_log_ratios = torch.stack([one.gold_log_ratio for one in comparisons]).masked_fill(~covered, -torch.inf)
+        shares = self._shares(gold_log_ratios, covered)
 
         def mean(values: Sequence[Tensor | float]) -> Tensor:
             return torch.stack([share * value for share, value in zip(shares, values, strict=True)]).sum(0)
 
-        def pull(gradient: Tensor, coefficient: Tensor) -> None:
-            for one, share in zip(found, shares, strict=True):
-                one.pull(gradient, coefficient * share)
+        def add_gradient(gradient: Tensor, slope: Tensor) -> None:
+            for comparison, share in zip(comparisons, shares, strict=True):
+                comparison.add_gradient(gradient, slope * share)
 
-        def outlook() -> Outlook:
-            teacher, student, gap = map(mean, zip(*(one.outlook() for one in found), strict=True))
-            return Outlook(teacher >= 0.5, student >= 0.5, gap)
+        def predictions() -> Predictions:
+            of_members = [one.predictions() for one in comparisons]
+            return Predictions(
+                teacher_right=mean([one.teacher_right for one in of_members]) >= 0.5,
+                student_right=mean([one.student_right for one in of_members]) >= 0.5,
+                entropy_gap=mean([one.entropy_gap for one in of_members]),
+            )
 
-        kl, scale = mean([one.kl for one in found]), mean([one.scale for one in found])
-        return Comparison(kl, (leads + shares.log()).logsumexp(0), scale, pull, outlook)
+        kl = mean([one.kl for one in comparisons])
+        scale = mean([one.scale for one in comparisons])
+        gold_log_ratio = (gold_log_ratios + shares.log()).logsumexp(0)
+        return Comparison(kl, gold_log_ratio, scale, add_gradient, predictions)
+
+    def _shares(self, gold_log_ratios: Tensor, covered: Tensor) -> Tensor:
+        """Each member's weight at each token. They sum to one, or to zero where no member covers the token."""
+        chosen: Tensor | float = 1.0
+        if self.best:
+            chosen = torch.zeros_like(gold_log_ratios).scatter_(0, gold_log_ratios.argmax(0, keepdim=True), 1)
+
+        shares = covered * chosen
+        shares /= shares.sum(0).clamp(min=1)
+        return shares
 
 
-def _own_slope(log_r: Tensor, log_other: Tensor) -> tuple[Tensor, Tensor]:
+def _kl_with_gradient(log_r: Tensor, log_other: Tensor) -> tuple[Tensor, Tensor]:
     """KL(r || other), and its gradient with respect to the logits of r."""
-    gap, r = log_r - log_other, log_r.exp()
-    kl = (r * gap).sum(1)
-    return kl, gap.sub_(kl[:, None]).mul_(r)
+    log_ratio = log_r - log_other
+    r = log_r.exp()
+    kl = (r * log_ratio).sum(1)
+    return kl, log_ratio.sub_(kl[:, None]).mul_(r)
 
 
 @dataclass(frozen=True)
@@ -64,36 +87,48 @@ class Inverse:
 
     def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison:
         log_q = self.inner.log_probs(at, buffers, name)
-        kl, slope = _own_slope(log_p, log_q)
-        lead = (log_q.gather(1, gold) - log_p.gather(1, gold)).squeeze(1)
+        kl, kl_gradient = _kl_with_gradient(log_p, log_q)
+        gold_log_ratio = (log_q.gather(1, gold) - log_p.gather(1, gold)).squeeze(1)
 
-        def pull(gradient: Tensor, coefficient: Tensor) -> None:
-            gradient.addcmul_(slope, coefficient[:, None])
+        def add_gradient(gradient: Tensor, slope: Tensor) -> None:
+            gradient.addcmul_(kl_gradient, slope[:, None])
 
-        return Comparison(kl, lead, 0.0, pull, lambda: outlook_of(log_q.exp(), p, gold))
+        return Comparison(kl, gold_log_ratio, 0.0, add_gradient, lambda: predictions_of(log_q.exp(), p, gold))
 
 
 @dataclass(frozen=True)
 class Noise:
-    """A random distribution to learn against: the softmax of `uniform` or `normal` numbers, or the student's own at
-    another token of the batch, without a gradient (`shuffled`) or with one (`shuffled-attached`)."""
+    """A random distribution to learn against.
+
+    Attributes:
+        kind: `uniform` or `normal` is the softmax of such numbers. `shuffled` is the student's own distribution at
+            another token of the batch. `shuffled-attached` is the same, and that other token gets a gradient too.
+    """
 
     kind: str
     dense = True
 
     def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison:
-        if self.kind in ("uniform", "normal"):
-            numbers = torch.rand_like(p) if self.kind == "uniform" else torch.randn_like(p)
-            return compare_whole(numbers.log_softmax(1), log_p, p, gold, buffers)
-        count = len(p)
-        others = ((torch.arange(count) + torch.randint(1, max(count, 2), (count,))) % count).to(p.device)
-        found = compare_whole(log_p[others], log_p, p, gold, buffers)
+        if self.kind in _RANDOM_LOGITS:
+            logits = _RANDOM_LOGITS[self.kind](p)
+            return compare_whole(logits.log_softmax(1), log_p, p, gold, buffers)
+
+        others = _other_tokens(len(p)).to(p.device)
+        comparison = compare_whole(log_p[others], log_p, p, gold, buffers)
         if self.kind == "shuffled":
-            return found
-        slope = _own_slope(log_p[others], log_p)[1]
+            return comparison
 
-        def pull(gradient: Tensor, coefficient: Tensor) -> None:
-            found.pull(gradient, coefficient)
-            gradient.index_add_(0, others, slope * coefficient[:, None])
+        _, others_gradient = _kl_with_gradient(log_p[others], log_p)
 
-        return found._replace(pull=pull)
+        def add_gradient(gradient: Tensor, slope: Tensor) -> None:
+            comparison.add_gradient(gradient, slope)
+            gradient.index_add_(0, others, others_gradient * slope[:, None])
+
+        return comparison._replace(add_gradient=add_gradient)
+
+
+def _other_tokens(count: int) -> Tensor:
+    """For each of `count` tokens, the index of a random other one. A single token gets itself."""
+    tokens = torch.arange(count)
+    shifts = torch.randint(1, max(count, 2), (count,))
+    return (tokens + shifts) % count

@@ -10,22 +10,25 @@ from hf_ka.losses.detectors import Detector
 DECAY = 0.999
 
 
-def _cao(i: int) -> float:
-    return DECAY * (1 - DECAY ** (i - 1)) / (1 - DECAY**i)
+def _cao_weight(stage: int) -> float:
+    """The formula that the paper takes from Cao et al.: 0 at stage 1, and then about `1 - 1 / stage`."""
+    return DECAY * (1 - DECAY ** (stage - 1)) / (1 - DECAY**stage)
 
 
 # The teacher's weight w, given how many teachers the student has accepted. docs/method.md has the reasons.
 SCHEDULES: dict[str, Callable[[int], float]] = {
-    "decaying": lambda accepted: 1 - _cao(accepted + 2),
-    "printed": lambda accepted: _cao(accepted + 1),
+    "decaying": lambda accepted: 1 - _cao_weight(accepted + 2),
+    "printed": lambda accepted: _cao_weight(accepted + 1),
     "constant": lambda accepted: 0.5,
 }
 
 
 @dataclass(frozen=True)
 class Weights:
-    teacher: float = 0.0
-    store: float = 0.0
+    """The settings of the loss. `alpha`, `k_a`, `k_b` and `label_smoothing` are as in `ka_loss`."""
+
+    teacher: float = 0.0  # the weight of CKD
+    store: float = 0.0  # the weight of KL(store || student)
     alpha: float = 0.1
     k_a: float = 1.0
     k_b: float = 1.0
@@ -35,4 +38,6 @@ class Weights:
     def hinge(self, kl: Tensor) -> tuple[Tensor, Tensor]:
         """Eq. 7 on a token that is learned against, and that loss's slope with respect to the KL."""
         gap = (self.alpha - kl).clamp(min=0)
-        return self.k_b * gap, -self.k_b * (gap > 0).to(kl.dtype)
+        loss = self.k_b * gap
+        slope = -self.k_b * (gap > 0).to(kl.dtype)
+        return loss, slope

@@ -1,23 +1,28 @@
 """Text to ids and back, for one model and one direction."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 
 from hf_ka.models.directions import Direction
 
-IGNORE = -100
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+
+IGNORE = -100  # the label of padding, which the loss skips
 
 
-def max_positions(config: Any) -> int | None:
-    """The longest sequence that the model can index; T5's relative positions have no end."""
+def max_positions(config: PreTrainedConfig) -> int | None:
+    """The longest sequence that the model can index. None for T5, whose relative positions have no end."""
     return getattr(config, "max_position_embeddings", None)
 
 
-def decoder_start(config: Any) -> int | None:
+def decoder_start(config: PreTrainedConfig) -> int | None:
     """The decoder's first id. None for mBART, which starts from the last label."""
     if getattr(config, "model_type", None) == "mbart":
         return None
@@ -26,73 +31,114 @@ def decoder_start(config: Any) -> int | None:
 
 
 def shift_labels(labels: torch.Tensor, start: int | None, pad: int) -> torch.Tensor:
-    """Decoder inputs for right-padded labels."""
-    filled = labels.masked_fill(labels == IGNORE, pad)
+    """Decoder inputs for right-padded labels. `start` is what `decoder_start` gives."""
+    padded = labels.masked_fill(labels == IGNORE, pad)
+
     if start is None:
-        last = ((labels != IGNORE).sum(1, keepdim=True) - 1).clamp(min=0)
-        first = filled.gather(1, last)
+        lengths = (labels != IGNORE).sum(1, keepdim=True)
+        first = padded.gather(1, (lengths - 1).clamp(min=0))
     else:
-        first = torch.full_like(filled[:, :1], start)
-    return torch.cat([first, filled[:, :-1]], dim=1)
+        first = torch.full_like(padded[:, :1], start)
+
+    return torch.cat([first, padded[:, :-1]], dim=1)
 
 
 @dataclass(frozen=True)
 class Codec:
-    config: Any
-    tokenizer: Any
+    """A model's tokenizer, with the prefix or the language codes that one direction needs."""
+
+    config: PreTrainedConfig
+    tokenizer: PreTrainedTokenizerBase
     direction: Direction
 
-    @contextmanager
-    def _languages(self) -> Iterator[None]:
-        """Set the language codes for one call, and leave the caller's tokenizer as it was."""
-        if self.direction.source_code is None:
-            yield
-            return
-        before = self.tokenizer.src_lang, self.tokenizer.tgt_lang
-        self.tokenizer.src_lang, self.tokenizer.tgt_lang = self.direction.source_code, self.direction.target_code
-        try:
-            yield
-        finally:
-            self.tokenizer.src_lang, self.tokenizer.tgt_lang = before
-
     def encode_sources(self, texts: Sequence[str]) -> list[list[int]]:
-        with self._languages():
-            marked = [self.direction.prefix + text for text in texts]
-            return self.tokenizer(marked, return_attention_mask=False, verbose=False)["input_ids"] if texts else []
-
-    def encode_targets(self, texts: Sequence[str]) -> list[list[int]]:
+        """The encoder's input ids for each text, without padding or truncation."""
         if not texts:
             return []
-        with self._languages():
+
+        prefixed = [self.direction.prefix + text for text in texts]
+        with self._language_codes_set():
+            return self.tokenizer(prefixed, return_attention_mask=False, verbose=False)["input_ids"]
+
+    def encode_targets(self, texts: Sequence[str]) -> list[list[int]]:
+        """The labels for each text, without padding or truncation."""
+        if not texts:
+            return []
+
+        with self._language_codes_set():
             rows = self.tokenizer(text_target=list(texts), return_attention_mask=False, verbose=False)["input_ids"]
-        if getattr(self.tokenizer, "separate_vocabs", False):
+
+        if self._has_separate_vocabularies:
             # The stock class closes a target with the source side's </s>.
             end = self.tokenizer.target_encoder[self.tokenizer.eos_token]
             return [[*row[:-1], end] for row in rows]
         return rows
 
     def decode_targets(self, rows: Sequence[Sequence[int]]) -> list[str]:
-        known = len(getattr(self.tokenizer, "target_encoder", self.tokenizer))
-        rows = [[token for token in row if 0 <= token < known] for row in rows]
-        return [self.tokenizer.decode(row, skip_special_tokens=True).strip() for row in rows]
+        """The text of labels or of a model's output. Ids that the tokenizer does not have are skipped."""
+        target_vocabulary = getattr(self.tokenizer, "target_encoder", self.tokenizer)
+        size = len(target_vocabulary)
+
+        texts = []
+        for row in rows:
+            known = [token for token in row if 0 <= token < size]
+            texts.append(self.tokenizer.decode(known, skip_special_tokens=True).strip())
+        return texts
 
     def decode_sources(self, rows: Sequence[Sequence[int]]) -> list[str]:
         """The text of tokenised sources, without this direction's prefix."""
-        if getattr(self.tokenizer, "separate_vocabs", False):
-            pieces = {index: piece for piece, index in self.tokenizer.encoder.items()}
-            special = set(self.tokenizer.all_special_ids)
-            texts = ["".join(pieces[i] for i in row if i not in special).replace("▁", " ") for row in rows]
+        if self._has_separate_vocabularies:
+            texts = self._join_source_pieces(rows)
         else:
             texts = [self.tokenizer.decode(list(row), skip_special_tokens=True) for row in rows]
-        return [text.strip().removeprefix(self.direction.prefix.strip()).strip() for text in texts]
+
+        prefix = self.direction.prefix.strip()
+        return [text.strip().removeprefix(prefix).strip() for text in texts]
 
     def generation_start(self) -> dict[str, int]:
         """The arguments that make `generate` write the target language."""
         if self.direction.target_code is None:
             return {}
-        first, *rest = self.encode_targets([""])[0]
-        if first != self.tokenizer.eos_token_id:
-            return {"forced_bos_token_id": first}
+
+        # An empty target holds only the language code and the end of the sentence.
+        empty_target = self.encode_targets([""])[0]
+        if empty_target[0] != self.tokenizer.eos_token_id:
+            return {"forced_bos_token_id": empty_target[0]}
+
         # mBART-25 and legacy NLLB put the code last.
-        key = "decoder_start_token_id" if decoder_start(self.config) is None else "forced_bos_token_id"
-        return {key: rest[-1]}
+        if decoder_start(self.config) is None:
+            return {"decoder_start_token_id": empty_target[-1]}
+        return {"forced_bos_token_id": empty_target[-1]}
+
+    @property
+    def _has_separate_vocabularies(self) -> bool:
+        """Some Marian models have one vocabulary for sources and another for targets."""
+        return getattr(self.tokenizer, "separate_vocabs", False)
+
+    def _join_source_pieces(self, rows: Sequence[Sequence[int]]) -> list[str]:
+        """Decode with the source vocabulary, where the tokenizer's own `decode` would use the target's."""
+        pieces = {index: piece for piece, index in self.tokenizer.encoder.items()}
+        special = set(self.tokenizer.all_special_ids)
+
+        texts = []
+        for row in rows:
+            joined = "".join(pieces[token] for token in row if token not in special)
+            texts.append(joined.replace("▁", " "))
+        return texts
+
+    @contextmanager
+    def _language_codes_set(self) -> Iterator[None]:
+        """Set the language codes for one call, and leave the caller's tokenizer as it was."""
+        if self.direction.source_code is None:
+            yield
+            return
+
+        source_before = self.tokenizer.src_lang
+        target_before = self.tokenizer.tgt_lang
+        self.tokenizer.src_lang = self.direction.source_code
+        self.tokenizer.tgt_lang = self.direction.target_code
+        try:
+            yield
+        finally:
+            self.tokenizer.src_lang = source_before
+            self.tokenizer.tgt_lang = target_before

@@ -1,17 +1,27 @@
 """How a model is told which languages to translate between: a prefix, a tag or language codes."""
 
+from __future__ import annotations
+
 import difflib
+import itertools
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypedDict
 
 from hf_ka.errors import HfKaError
 from hf_ka.languages import english_name, language_of, pair_name, same_language
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+
 T5_TYPES = ("t5", "mt5", "umt5", "longt5")
-_CODE = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]{1,3}")
+
+_LANGUAGE_CODE = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]{1,3}")  # mBART's `de_DE`, or NLLB's `deu_Latn`
+_SCRIPT_SUFFIX = re.compile(r"[-_](?P<script>[A-Za-z]{4})$")
+_MARIAN_TAG = re.compile(r">>.*?<<")
+_TRANSLATION_TASK = re.compile(r"translation_(?P<source>.+)_to_(?P<target>.+)")
 
 
 class UnknownPair(HfKaError):
@@ -20,6 +30,11 @@ class UnknownPair(HfKaError):
 
 @dataclass(frozen=True)
 class Direction:
+    """A language pair, and the markers that ask one model for it.
+
+    Stored runs hash the `repr` of this class, so its name and its fields must not change.
+    """
+
     source_lang: str
     target_lang: str
     prefix: str = ""  # goes before every source: T5's task, or Marian's >>xx<< tag
@@ -31,80 +46,37 @@ class Direction:
         return pair_name(self.source_lang, self.target_lang)
 
 
-def is_marian(tokenizer: Any) -> bool:
+class _Markers(TypedDict, total=False):
+    """What a model's config records about one direction."""
+
+    prefix: str
+    source_code: str
+    target_code: str
+
+
+def is_marian(tokenizer: PreTrainedTokenizerBase) -> bool:
     return hasattr(tokenizer, "spm_target")
 
 
-def marian_tags(tokenizer: Any) -> list[str]:
+def marian_tags(tokenizer: PreTrainedTokenizerBase) -> list[str]:
+    """The tags, such as `>>fra<<`, that choose the target language of a multilingual Marian model."""
     return [piece for piece in tokenizer.encoder if piece.startswith(">>") and piece.endswith("<<")]
 
 
-def language_codes(tokenizer: Any) -> list[str]:
+def language_codes(tokenizer: PreTrainedTokenizerBase) -> list[str]:
     """The codes that `src_lang` and `tgt_lang` accept; none for families without them."""
     if not hasattr(tokenizer, "set_src_lang_special_tokens"):
         return []
-    if known := getattr(tokenizer, "lang_code_to_id", None):
-        return list(known)
-    return [token for token in {**tokenizer.get_added_vocab()} if _CODE.fullmatch(token)]
 
-
-def record_direction(config: Any, direction: Direction) -> None:
-    """Keep a direction in the model's config, where T5 keeps its prefixes, so that it survives reloading."""
-    tasks = dict(getattr(config, "task_specific_params", None) or {})
-    key = f"translation_{direction.source_lang}_to_{direction.target_lang}"
-    marks = {name: value for name, value in asdict(direction).items() if value is not None and "_lang" not in name}
-    config.task_specific_params = {**tasks, key: {**tasks.get(key, {}), **marks}}
-
-
-def _records(config: Any) -> dict[tuple[str, str], dict[str, Any]]:
-    tasks = (getattr(config, "task_specific_params", None) or {}).items()
-    return {(m[1], m[2]): marks for key, marks in tasks if (m := re.fullmatch(r"translation_(.+)_to_(.+)", key))}
-
-
-def _recorded(config: Any, source: str, target: str) -> dict[str, Any]:
-    records = _records(config)
-    alike = (marks for (s, t), marks in records.items() if same_language(s, source) and same_language(t, target))
-    return records.get((source, target), next(alike, {}))
-
-
-def _pick(label: str, codes: Collection[str], option: str) -> str:
-    """The one code for `label`. A near miss is an error, because the tokenizer would make it <unk>."""
-    if label in codes:
-        return label
-    if twins := [code for code in codes if code.casefold() == label.casefold()]:
-        raise HfKaError(f"The model has no language code {label!r}. Did you mean {twins[0]!r}?")
-    found = sorted(code for code in codes if same_language(code, label))
-    if len(found) > 1:
-        raise HfKaError(f"{label!r} could be {' or '.join(found)} for this model. Choose one with {option}.")
-    script = re.search(r"[-_]([A-Za-z]{4})$", label)
-    if found and not (script and "_" in found[0] and len(found[0].split("_")[1]) == 4 and script[1] not in found[0]):
-        return found[0]
-    near = found or difflib.get_close_matches(label, list(codes), n=1, cutoff=0.3)
-    hint = f" The nearest is {near[0]!r}." if near else ""
-    raise UnknownPair(f"The model has no language code {label!r}.{hint} `hf-ka evs` can add a language.")
-
-
-def _marian_prefix(tokenizer: Any, source: str, target: str, check: bool) -> str:
-    def denies(declared: str | None, wanted: str) -> bool:
-        # Groups such as `roa` or `mul` say nothing about one language.
-        codes = [language_of(part) for part in (declared or "").split("+")]
-        return check and all(code and len(code) == 2 for code in codes) and language_of(wanted) not in (None, *codes)
-
-    says = f"The model translates {tokenizer.source_lang} to {tokenizer.target_lang}, not {source} to {target}."
-    if denies(tokenizer.source_lang, source):
-        raise UnknownPair(says)
-    tags = [tag[2:-2] for tag in marian_tags(tokenizer)]
-    untagged = same_language(tokenizer.target_lang or "", target)
-    if tags and (not untagged or any(same_language(tag, target) for tag in tags)):
-        return f">>{_pick(target, tags, 'a prefix such as >>xx<<')}<< "
-    if denies(tokenizer.target_lang, target):
-        raise UnknownPair(says)
-    return ""
+    listed = getattr(tokenizer, "lang_code_to_id", None)
+    if listed:
+        return list(listed)
+    return [token for token in tokenizer.get_added_vocab() if _LANGUAGE_CODE.fullmatch(token)]
 
 
 def resolve_direction(
-    config: Any,
-    tokenizer: Any,
+    config: PreTrainedConfig,
+    tokenizer: PreTrainedTokenizerBase,
     source_lang: str,
     target_lang: str,
     *,
@@ -117,31 +89,156 @@ def resolve_direction(
 
     With `check`, a Marian model that declares other languages raises `UnknownPair`.
     """
-    recorded = _recorded(config, source_lang, target_lang)
+    recorded = _recorded_markers(config, source_lang, target_lang)
+
     if prefix is None:
         prefix = recorded.get("prefix")
-    if prefix is None and getattr(config, "model_type", None) in T5_TYPES:
-        for label in (source_lang, target_lang):
-            if language_of(label) is None:
-                raise HfKaError(f"{label!r} names no known language, so T5's prefix cannot be made. Give a prefix.")
-        prefix = f"translate {english_name(source_lang)} to {english_name(target_lang)}: "
-    if prefix is None and is_marian(tokenizer):
-        prefix = _marian_prefix(tokenizer, source_lang, target_lang, check)
-    if is_marian(tokenizer) and (tag := re.match(r">>.*?<<", prefix or "")) and tag[0] not in tokenizer.encoder:
-        raise HfKaError(f"The model has no tag {tag[0]}, which would become <unk>. `hf-ka evs` can add it.")
-    if codes := language_codes(tokenizer):
-        source_code = _pick(source_code or recorded.get("source_code") or source_lang, codes, "source_code")
-        target_code = _pick(target_code or recorded.get("target_code") or target_lang, codes, "target_code")
-        return Direction(source_lang, target_lang, prefix or "", source_code, target_code)
-    return Direction(source_lang, target_lang, prefix or "")
+    if prefix is None:
+        prefix = _family_prefix(config, tokenizer, source_lang, target_lang, check)
+    if is_marian(tokenizer):
+        _check_tag_exists(tokenizer, prefix)
+
+    codes = language_codes(tokenizer)
+    if not codes:
+        return Direction(source_lang, target_lang, prefix)
+
+    source_code = _pick_code(source_code or recorded.get("source_code") or source_lang, codes, "source_code")
+    target_code = _pick_code(target_code or recorded.get("target_code") or target_lang, codes, "target_code")
+    return Direction(source_lang, target_lang, prefix, source_code, target_code)
 
 
-def declared_directions(config: Any, tokenizer: Any) -> list[Direction]:
+def declared_directions(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> list[Direction]:
     """The directions that the model's own files name."""
-    pairs, directions = list(_records(config)), []
+    pairs = list(_recorded_pairs(config))
     if is_marian(tokenizer) and tokenizer.source_lang and tokenizer.target_lang:
-        pairs += [(s, t) for s in tokenizer.source_lang.split("+") for t in tokenizer.target_lang.split("+")]
-    for pair in dict.fromkeys(pairs):
+        pairs += itertools.product(tokenizer.source_lang.split("+"), tokenizer.target_lang.split("+"))
+
+    directions = []
+    for source_lang, target_lang in dict.fromkeys(pairs):
         with suppress(HfKaError):  # a group of languages, such as `roa`, has no tag of its own
-            directions.append(resolve_direction(config, tokenizer, *pair))
+            directions.append(resolve_direction(config, tokenizer, source_lang, target_lang))
     return directions
+
+
+def record_direction(config: PreTrainedConfig, direction: Direction) -> None:
+    """Keep a direction in the model's config, where T5 keeps its prefixes, so that it survives reloading."""
+    markers = _Markers(prefix=direction.prefix)
+    if direction.source_code is not None:
+        markers["source_code"] = direction.source_code
+    if direction.target_code is not None:
+        markers["target_code"] = direction.target_code
+
+    tasks = dict(getattr(config, "task_specific_params", None) or {})
+    task = f"translation_{direction.source_lang}_to_{direction.target_lang}"
+    tasks[task] = {**tasks.get(task, {}), **markers}
+    config.task_specific_params = tasks
+
+
+def _recorded_pairs(config: PreTrainedConfig) -> dict[tuple[str, str], _Markers]:
+    tasks = getattr(config, "task_specific_params", None) or {}
+
+    pairs = {}
+    for task, markers in tasks.items():
+        match = _TRANSLATION_TASK.fullmatch(task)
+        if match:
+            pairs[match["source"], match["target"]] = markers
+    return pairs
+
+
+def _recorded_markers(config: PreTrainedConfig, source: str, target: str) -> _Markers:
+    """What the config records for this pair, or else for another spelling of it."""
+    pairs = _recorded_pairs(config)
+    if (source, target) in pairs:
+        return pairs[source, target]
+
+    for (recorded_source, recorded_target), markers in pairs.items():
+        if same_language(recorded_source, source) and same_language(recorded_target, target):
+            return markers
+    return {}
+
+
+def _family_prefix(
+    config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase, source: str, target: str, check: bool
+) -> str:
+    if getattr(config, "model_type", None) in T5_TYPES:
+        return _t5_prefix(source, target)
+    if is_marian(tokenizer):
+        return _marian_prefix(tokenizer, source, target, check)
+    return ""
+
+
+def _t5_prefix(source: str, target: str) -> str:
+    for label in (source, target):
+        if language_of(label) is None:
+            raise HfKaError(f"{label!r} names no known language, so T5's prefix cannot be made. Give a prefix.")
+    return f"translate {english_name(source)} to {english_name(target)}: "
+
+
+def _marian_prefix(tokenizer: PreTrainedTokenizerBase, source: str, target: str, check: bool) -> str:
+    """The tag of the target language, or nothing for a model that needs none."""
+    mismatch = f"The model translates {tokenizer.source_lang} to {tokenizer.target_lang}, not {source} to {target}."
+    if check and _rules_out(tokenizer.source_lang, source):
+        raise UnknownPair(mismatch)
+
+    # A model that was given tags for new languages still writes its own language without one.
+    tag_codes = [tag.removeprefix(">>").removesuffix("<<") for tag in marian_tags(tokenizer)]
+    is_own_target = same_language(tokenizer.target_lang or "", target)
+    if tag_codes and (not is_own_target or any(same_language(code, target) for code in tag_codes)):
+        code = _pick_code(target, tag_codes, "a prefix such as >>xx<<")
+        return f">>{code}<< "
+
+    if check and _rules_out(tokenizer.target_lang, target):
+        raise UnknownPair(mismatch)
+    return ""
+
+
+def _rules_out(declared: str | None, wanted: str) -> bool:
+    """Whether the languages that a Marian model declares, such as `de+nl`, surely do not include `wanted`."""
+    codes = [language_of(part) for part in (declared or "").split("+")]
+
+    # Groups such as `roa` or `mul` say nothing about one language.
+    if any(code is None or len(code) != 2 for code in codes):
+        return False
+
+    language = language_of(wanted)
+    return language is not None and language not in codes
+
+
+def _check_tag_exists(tokenizer: PreTrainedTokenizerBase, prefix: str) -> None:
+    tag = _MARIAN_TAG.match(prefix)
+    if tag and tag[0] not in tokenizer.encoder:
+        raise HfKaError(f"The model has no tag {tag[0]}, which would become <unk>. `hf-ka evs` can add it.")
+
+
+def _pick_code(label: str, codes: Collection[str], option: str) -> str:
+    """The one code for `label`. A near miss is an error, because the tokenizer would make it <unk>.
+
+    `option` is the setting with which the user can choose between several codes.
+    """
+    if label in codes:
+        return label
+
+    for code in codes:
+        if code.casefold() == label.casefold():
+            raise HfKaError(f"The model has no language code {label!r}. Did you mean {code!r}?")
+
+    matches = sorted(code for code in codes if same_language(code, label))
+    if len(matches) > 1:
+        raise HfKaError(f"{label!r} could be {' or '.join(matches)} for this model. Choose one with {option}.")
+    if matches and not _scripts_differ(label, matches[0]):
+        return matches[0]
+
+    nearest = matches or difflib.get_close_matches(label, list(codes), n=1, cutoff=0.3)
+    hint = f" The nearest is {nearest[0]!r}." if nearest else ""
+    raise UnknownPair(f"The model has no language code {label!r}.{hint} `hf-ka evs` can add a language.")
+
+
+def _scripts_differ(label: str, code: str) -> bool:
+    """Whether both name a script, and not the same one: `deu_Cyrl` and `deu_Latn`."""
+    wanted = _SCRIPT_SUFFIX.search(label)
+    if wanted is None:
+        return False
+
+    parts = code.split("_")
+    code_names_script = len(parts) > 1 and len(parts[1]) == 4
+    return code_names_script and wanted["script"] not in code

@@ -3,10 +3,10 @@
 import copy
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import torch
 from transformers import (
@@ -20,6 +20,7 @@ from transformers import (
 from transformers.utils import logging
 
 from hf_ka.errors import HfKaError, first_line
+from hf_ka.models.decoding import STOCK_MAX_LENGTH
 from hf_ka.models.locating import loaded_revision, locate
 
 # A Hub id, the path of a folder, or the thing itself, already loaded.
@@ -29,32 +30,57 @@ TokenizerSource: TypeAlias = str | os.PathLike[str] | PreTrainedTokenizerBase
 
 @contextmanager
 def no_bars() -> Iterator[None]:
-    """A run loads and saves often, and each time would leave a finished bar. Downloads keep theirs."""
-    before = logging.set_tqdm_hook(lambda make, args, kwargs: make(*args, **{**kwargs, "disable": True}))
+    """Hide the progress bars of transformers. Downloads keep theirs.
+
+    A run loads and saves often, and each time would leave a finished bar.
+    """
+
+    def hidden_bar(make_bar: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+        return make_bar(*args, **{**kwargs, "disable": True})
+
+    hook_before = logging.set_tqdm_hook(hidden_bar)
     try:
         yield
     finally:
-        logging.set_tqdm_hook(before)
+        logging.set_tqdm_hook(hook_before)
 
 
-def _from_pretrained(auto: Any, what: str, name: str | Path, revision: str | None, **options: Any) -> Any:
-    path = Path(name).expanduser()
-    # A tokenizer may have a folder to itself.
-    folder = path if auto is AutoTokenizer and (path / "tokenizer_config.json").is_file() else locate(name, revision)
-    local = path.is_dir()
+@contextmanager
+def _loading(part: str, name: str | Path) -> Iterator[None]:
+    """Around a call of `from_pretrained`: turn its failure into an error that names the model and its `part`."""
     try:
         with no_bars():
-            return auto.from_pretrained(str(folder if local else name), revision=None if local else revision, **options)
+            yield
     except MemoryError:
         raise
     except Exception as error:  # a stranger's files fail in every way
         if "trust_remote_code" in str(error):
             raise HfKaError(f"{name} needs to run its own code. If you trust it, set trust_remote_code.") from error
-        raise HfKaError(f"The {what} of {name} cannot be loaded: {first_line(error)}") from error
+        raise HfKaError(f"The {part} of {name} cannot be loaded: {first_line(error)}") from error
 
 
-def load_tokenizer(name: str | Path, revision: str | None = None, trust_remote_code: bool = False) -> Any:
-    tokenizer = _from_pretrained(AutoTokenizer, "tokenizer", name, revision, trust_remote_code=trust_remote_code)
+def _address(name: str | Path, revision: str | None) -> tuple[str, str | None]:
+    """The name and the revision to give `from_pretrained`. A model that is not there fails here, with the cause."""
+    folder = locate(name, revision)
+    if Path(name).expanduser().is_dir():
+        return str(folder), None
+    return str(name), revision
+
+
+def load_tokenizer(
+    name: str | Path, revision: str | None = None, trust_remote_code: bool = False
+) -> PreTrainedTokenizerBase:
+    """The tokenizer of a Hub id or a folder."""
+    path = Path(name).expanduser()
+    if (path / "tokenizer_config.json").is_file():  # a tokenizer may have a folder to itself
+        address = str(path)
+        revision = None
+    else:
+        address, revision = _address(name, revision)
+
+    with _loading("tokenizer", name):
+        tokenizer = AutoTokenizer.from_pretrained(address, revision=revision, trust_remote_code=trust_remote_code)
+
     # Without its files, a tokenizer class loads with the special tokens alone.
     if len(tokenizer) <= len(set(tokenizer.all_special_tokens)) + 1:
         raise HfKaError(f"{name} holds no tokenizer files. Save the tokenizer beside the model.")
@@ -68,33 +94,55 @@ def load_model(
     *,
     dtype: torch.dtype | str = torch.float32,
     allow_causal: bool = False,
-) -> Any:
-    """A translation model in eval mode. float32 by default: half-precision weights go non-finite under AdamW."""
-    config = _from_pretrained(AutoConfig, "config", name, revision, trust_remote_code=trust_remote_code)
+) -> PreTrainedModel:
+    """A translation model in eval mode. With `allow_causal`, it may be a decoder-only language model.
+
+    The default is float32 because half-precision weights go non-finite under AdamW.
+    """
+    address, revision = _address(name, revision)
+
+    with _loading("config", name):
+        config = AutoConfig.from_pretrained(address, revision=revision, trust_remote_code=trust_remote_code)
     if not config.is_encoder_decoder and not allow_causal:
         raise HfKaError(f"{name} is a {config.model_type} model. Name an encoder-decoder, such as Marian or T5.")
-    auto = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-    model, info = _from_pretrained(
-        auto, "weights", name, revision, trust_remote_code=trust_remote_code, dtype=dtype, output_loading_info=True
-    )
-    if missing := sorted(key for key in info["missing_keys"] if "final_logits_bias" not in key):
+
+    auto_class = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    with _loading("weights", name):
+        model, loading_info = auto_class.from_pretrained(
+            address, revision=revision, trust_remote_code=trust_remote_code, dtype=dtype, output_loading_info=True
+        )
+
+    missing = sorted(key for key in loading_info["missing_keys"] if "final_logits_bias" not in key)
+    if missing:
         raise HfKaError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}. Name a whole checkpoint.")
+
     freeze_positions(model)
     return model.eval()
 
 
-def model_and_tokenizer(model: Any, tokenizer: Any = None, trust_remote_code: bool = False) -> tuple[Any, Any]:
-    """Accept a Hub id, a folder or a model, and find the tokenizer that goes with it."""
+def model_and_tokenizer(
+    model: ModelSource, tokenizer: TokenizerSource | None = None, trust_remote_code: bool = False
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """Load whichever of the two is not loaded yet. Without `tokenizer`, take the one that goes with the model."""
     if isinstance(model, str | os.PathLike):
-        tokenizer = str(model) if tokenizer is None else tokenizer
-        model = load_model(str(model), trust_remote_code=trust_remote_code)
-    elif tokenizer is None:
-        if not (name := getattr(model, "name_or_path", "")):
-            raise HfKaError("This model was not loaded from a folder or the Hub, so pass its tokenizer too.")
-        tokenizer = load_tokenizer(name, loaded_revision(model), trust_remote_code)
-    if isinstance(tokenizer, str | os.PathLike):
+        name = str(model)
+        model = load_model(name, trust_remote_code=trust_remote_code)
+        if tokenizer is None:
+            tokenizer = name
+
+    if tokenizer is None:
+        tokenizer = _tokenizer_of(model, trust_remote_code)
+    elif isinstance(tokenizer, str | os.PathLike):
         tokenizer = load_tokenizer(str(tokenizer), trust_remote_code=trust_remote_code)
     return model, tokenizer
+
+
+def _tokenizer_of(model: PreTrainedModel, trust_remote_code: bool) -> PreTrainedTokenizerBase:
+    """The tokenizer in the folder, or at the Hub commit, that a model was loaded from."""
+    name = getattr(model, "name_or_path", "")
+    if not name:
+        raise HfKaError("This model was not loaded from a folder or the Hub, so pass its tokenizer too.")
+    return load_tokenizer(name, loaded_revision(model), trust_remote_code)
 
 
 def freeze_positions(model: torch.nn.Module) -> None:
@@ -104,24 +152,33 @@ def freeze_positions(model: torch.nn.Module) -> None:
             module.requires_grad_(False)
 
 
-def save_model(model: Any, tokenizer: Any, folder: str | Path, max_length: int | None = None) -> None:
+def save_model(
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: str | Path, max_length: int | None = None
+) -> None:
     """Write what the Auto classes need. `max_length` fills in for a model that would stop near 20 tokens."""
-    original = model.generation_config
-    model.generation_config = settings = copy.deepcopy(original)
-    if max_length and settings.max_new_tokens is None and (settings.max_length or 0) <= 20:
+    original_settings = model.generation_config
+    settings = copy.deepcopy(original_settings)
+
+    stops_early = settings.max_new_tokens is None and (settings.max_length or 0) <= STOCK_MAX_LENGTH
+    if max_length and stops_early:
         settings.max_length = max_length
         settings._from_model_config = False
+
+    model.generation_config = settings
     try:
         with no_bars():
             model.save_pretrained(folder)
     finally:
-        model.generation_config = original
+        model.generation_config = original_settings
+
     tokenizer.save_pretrained(folder)
 
 
 def weights_digest(model: torch.nn.Module) -> str:
+    """A hash of the names and the bytes of a model's weights. Stored runs depend on it."""
     digest = hashlib.sha256()
     for name, tensor in sorted(model.state_dict().items()):
+        as_bytes = tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8)
         digest.update(name.encode())
-        digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+        digest.update(as_bytes.numpy().data)
     return digest.hexdigest()[:32]

@@ -1,8 +1,7 @@
 """Find a model's files and its commit, in a folder or on the Hub, with errors that name the cause."""
 
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TypeGuard
 
 import httpx2 as httpx
 import torch
@@ -21,15 +20,19 @@ def locate(name: str | Path, revision: str | None = None) -> Path:
             if (folder / "config.json").is_file():
                 return folder
         raise HfKaError(f"{name} holds no config.json. Name a folder written by save_pretrained, or a Hub id.")
+
     if path.exists():
         raise HfKaError(f"{name} is a file. Name the model's folder, or a Hub id.")
+
     try:
-        return Path(hf_hub_download(str(name), "config.json", revision=revision)).parent
+        config_file = hf_hub_download(str(name), "config.json", revision=revision)
     except (OSError, ValueError, httpx.HTTPError) as error:
         raise HfKaError(_why_not_found(str(name), revision, error)) from error
+    return Path(config_file).parent
 
 
 def _why_not_found(name: str, revision: str | None, error: BaseException) -> str:
+    """The cause and the remedy of a failed download, for the user."""
     if isinstance(error, errors.HFValidationError):
         return f"There is no folder {name}, and it is not a Hub id. Check the path."
     if isinstance(error, errors.GatedRepoError):
@@ -38,27 +41,38 @@ def _why_not_found(name: str, revision: str | None, error: BaseException) -> str
         return f"{name} has no revision {revision!r} on the Hub. Name a branch, tag or commit that it has."
     if isinstance(error, errors.RemoteEntryNotFoundError):
         return f"{name} has no config.json on the Hub, so it is no transformers model. Check the name."
-    status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
-    if isinstance(error, errors.RepositoryNotFoundError) or status in (401, 403, 404):
+
+    if isinstance(error, errors.RepositoryNotFoundError) or _http_status(error) in (401, 403, 404):
         return (
             f"{name} is neither a folder nor a model that the Hub shows you. "
             "Check the name; for a private model, log in with `hf auth login`."
         )
+
     if constants.HF_HUB_OFFLINE:
         return f"{name} is neither a folder nor in the Hub cache, and offline mode is on. Unset HF_HUB_OFFLINE."
     return f"{name} is neither a folder nor in the Hub cache, and the Hub cannot be reached. Check the network."
 
 
-def is_hub_id(model: Any) -> bool:
+def _http_status(error: BaseException) -> int | None:
+    """The status of the response behind an error, if there was one."""
+    cause = error.__cause__ or error
+    response = getattr(cause, "response", None)
+    return getattr(response, "status_code", None)
+
+
+def is_hub_id(model: object) -> TypeGuard[str]:
+    """Whether `model` is a name that is not a path on this machine."""
     return isinstance(model, str) and not Path(model).expanduser().exists()
 
 
 def hub_revision(name: str | Path, revision: str | None = None) -> str | None:
     """The commit that a Hub id resolves to; None for a folder."""
-    return None if Path(name).expanduser().is_dir() else locate(name, revision).name
+    if Path(name).expanduser().is_dir():
+        return None
+    return locate(name, revision).name  # the Hub cache names each snapshot after its commit
 
 
-def loaded_revision(model: Any) -> str | None:
+def loaded_revision(model: torch.nn.Module) -> str | None:
     """The Hub commit that a model was loaded from. transformers keeps no note of it, so the cached weights must tell.
 
     Where they cannot, it is the newest commit. None for a model from a folder or from nowhere.
@@ -66,27 +80,41 @@ def loaded_revision(model: Any) -> str | None:
     name = getattr(model, "name_or_path", "")
     if not name or not is_hub_id(name):
         return None
-    newest = None
-    with suppress(HfKaError):
+
+    try:
         newest = hub_revision(name)
-    cache = Path(constants.HF_HUB_CACHE) / f"models--{name.replace('/', '--')}" / "snapshots"
-    cached = [snapshot for snapshot in cache.glob("*") if _weight_files(snapshot)]
-    cached.sort(key=lambda snapshot: (snapshot.name == newest, snapshot.stat().st_mtime), reverse=True)
-    return next((snapshot.name for snapshot in cached if len(cached) == 1 or _holds(snapshot, model)), newest)
+    except HfKaError:
+        newest = None
+
+    snapshots = _cached_snapshots(name, newest)
+    if len(snapshots) == 1:
+        return snapshots[0].name
+
+    for snapshot in snapshots:
+        if _holds_weights_of(snapshot, model):
+            return snapshot.name
+    return newest
+
+
+def _cached_snapshots(name: str, newest: str | None) -> list[Path]:
+    """The model's snapshots that hold weights: first that of the commit `newest`, and then the latest downloads."""
+    folder = Path(constants.HF_HUB_CACHE) / f"models--{name.replace('/', '--')}" / "snapshots"
+    snapshots = [snapshot for snapshot in folder.glob("*") if _weight_files(snapshot)]
+    return sorted(snapshots, key=lambda snapshot: (snapshot.name == newest, snapshot.stat().st_mtime), reverse=True)
 
 
 def _weight_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
 
 
-def _holds(snapshot: Path, model: Any) -> bool:
-    ours = model.state_dict()
-    return all(
-        torch.equal(tensor.to(ours[name].dtype), ours[name].cpu())
-        for file in _weight_files(snapshot)
-        for name, tensor in load_state_dict(str(file)).items()
-        if name in ours
-    )
+def _holds_weights_of(snapshot: Path, model: torch.nn.Module) -> bool:
+    """Whether the snapshot and the model agree on every weight that both have."""
+    loaded = model.state_dict()
+    for file in _weight_files(snapshot):
+        for name, stored in load_state_dict(str(file)).items():
+            if name in loaded and not torch.equal(stored.to(loaded[name].dtype), loaded[name].cpu()):
+                return False
+    return True
 
 
 def optional_file(name: str | Path, filename: str, revision: str | None = None) -> Path | None:
@@ -94,6 +122,7 @@ def optional_file(name: str | Path, filename: str, revision: str | None = None) 
     if Path(name).expanduser().is_dir():
         path = locate(name) / filename
         return path if path.is_file() else None
+
     try:
         return Path(hf_hub_download(str(name), filename, revision=revision))
     except (OSError, ValueError, errors.EntryNotFoundError, httpx.HTTPError):
@@ -101,10 +130,16 @@ def optional_file(name: str | Path, filename: str, revision: str | None = None) 
 
 
 def license_of(name: str | Path, revision: str | None = None) -> str | None:
-    """The licence that the model's card declares."""
+    """The licence that the model's card declares. Several are joined with commas."""
     try:
         card = optional_file(name, "README.md", revision)
-        declared = (card and metadata_load(card) or {}).get("license")
+        metadata = metadata_load(card) if card else None
     except (OSError, ValueError, yaml.YAMLError):
         return None
-    return ", ".join(map(str, declared)) if isinstance(declared, list) else declared and str(declared)
+
+    declared = metadata.get("license") if metadata else None
+    if declared is None:
+        return None
+    if isinstance(declared, list):
+        return ", ".join(str(license_name) for license_name in declared)
+    return str(declared) if declared else ""

@@ -1,47 +1,62 @@
-"""A model's final hidden states and its output layer, apart, so that the logits need never be made whole."""
+"""A model in training: its mode, its dropout, its learning rate, and its hidden states and output layer.
+
+The states and the output layer are given apart, so that the logits need never be made whole.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import Dropout
 
 from hf_ka.errors import HfKaError
 from hf_ka.losses.heads import Head
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig, PreTrainedModel
 
-def output_head(model: Any) -> Head:
+_MAX_LEARNING_RATE = 1e-3
+
+
+def output_head(model: PreTrainedModel) -> Head:
     """The live output layer. It is found by asking the model: a config that says "tied" may be wrong."""
     layer = model.get_output_embeddings()
     if hasattr(layer, "lora_A") or not layer.weight.is_floating_point():
         raise HfKaError("The output layer must be a plain linear layer. Leave lm_head out of LoRA and quantisation.")
+
     bias = getattr(layer, "bias", None)
-    if (extra := getattr(model, "final_logits_bias", None)) is not None:
-        bias = extra[0] if bias is None else bias + extra[0]
+
+    # Marian and BART keep a bias outside the layer, as a matrix of one row.
+    outer_bias = getattr(model, "final_logits_bias", None)
+    if outer_bias is not None:
+        bias = outer_bias[0] if bias is None else bias + outer_bias[0]
+
     return Head(layer.weight, bias)
 
 
-def final_states(model: Any, bare: Any, **inputs: Tensor) -> Tensor:
+def final_states(model: torch.nn.Module, bare: PreTrainedModel, **inputs: Tensor) -> Tensor:
     """What `bare`'s output layer would be given, T5's scaling included.
 
     `model` is `bare` as DDP wraps it: calling `bare` itself would skip the gradient sync.
     """
-    caught: list[Tensor] = []
+    captured: list[Tensor] = []
 
-    def catch(_: torch.nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor]:
-        caught.append(arguments[0])
-        return (arguments[0][:, :0],)
+    def capture(_: torch.nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor]:
+        states = arguments[0]
+        captured.append(states)
+        return (states[:, :0],)  # the layer gets no positions, and so makes no logits
 
-    with bare.get_output_embeddings().register_forward_pre_hook(catch):
+    with bare.get_output_embeddings().register_forward_pre_hook(capture):
         model(**inputs, use_cache=False)
-    return caught[0]
+    return captured[0]
 
 
 @contextmanager
 def frozen(model: torch.nn.Module) -> Iterator[None]:
-    """No dropout and no gradients for a while; the model's mode comes back afterwards."""
+    """No dropout and no gradients within the block; the model's mode comes back afterwards."""
     was_training = model.training
     model.eval()
     try:
@@ -51,24 +66,47 @@ def frozen(model: torch.nn.Module) -> Iterator[None]:
         model.train(was_training)
 
 
+class _DropoutRate(NamedTuple):
+    """A dropout rate, and where the model keeps it."""
+
+    module: torch.nn.Module
+    attribute: str
+    rate: float
+
+
+def _dropout_rates(model: torch.nn.Module) -> Iterator[_DropoutRate]:
+    """T5 keeps its rates in Dropout modules, and BART and its relatives keep theirs in plain floats."""
+    for module in model.modules():
+        attributes = ["dropout", "activation_dropout"]
+        if isinstance(module, torch.nn.Dropout):
+            attributes.append("p")
+
+        for attribute in attributes:
+            rate = getattr(module, attribute, None)
+            if isinstance(rate, float):
+                yield _DropoutRate(module, attribute, rate)
+
+
 @contextmanager
 def dropout_capped(model: torch.nn.Module, most: float | None) -> Iterator[None]:
-    """For a while; the config is left as it is. T5 keeps its rates in Dropout modules, and BART's kin in floats."""
-    names = [
-        (m, n) for m in model.modules() for n in ("dropout", "activation_dropout", *["p"] * isinstance(m, Dropout))
-    ]
-    rates = [(module, name, rate) for module, name in names if isinstance(rate := getattr(module, name, None), float)]
-    for module, name, rate in rates:
-        setattr(module, name, rate if most is None else min(rate, most))
+    """Hold the model's dropout rates to `most` within the block. Its config is left as it is."""
+    rates = list(_dropout_rates(model))
+    if most is not None:
+        for module, attribute, rate in rates:
+            setattr(module, attribute, min(rate, most))
+
     try:
         yield
     finally:
-        for module, name, rate in rates:
-            setattr(module, name, rate)
+        for module, attribute, rate in rates:
+            setattr(module, attribute, rate)
 
 
-def default_learning_rate(config: Any) -> float:
+def default_learning_rate(config: PreTrainedConfig) -> float:
     """Wider models need smaller steps. T5's weights are an order of magnitude larger, and take larger ones."""
     width = getattr(config, "d_model", None) or getattr(config, "hidden_size", 512)
-    rate = 5e-4 * 512 / width if "t5" in config.model_type else 1e-3 * (128 / width) ** 1.5
-    return float(f"{min(rate, 1e-3):.2g}")
+    is_t5 = "t5" in config.model_type
+    rate = 5e-4 * 512 / width if is_t5 else 1e-3 * (128 / width) ** 1.5
+
+    two_digits = f"{min(rate, _MAX_LEARNING_RATE):.2g}"
+    return float(two_digits)
