@@ -5,7 +5,7 @@ import itertools
 import json
 import random
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import sentencepiece as spm
@@ -25,26 +25,34 @@ WORDS = {
     "ru": ["собака|кошка|ребёнок|женщина|фермер", "видит|находит|рисует|любит", "дом|дерево|лодку|цветок",
            "сегодня|часто|снова|снаружи|"],
 }  # fmt: skip
+FAIRSEQ_SPECIALS = ["<s>", "<pad>", "</s>", "<unk>"]
 _SCRATCH = tempfile.TemporaryDirectory()
 
 
 def sentences(lang):
     """400 sentences, parallel across languages."""
-    lines = [" ".join(words).strip() + "." for words in itertools.product(*(slot.split("|") for slot in WORDS[lang]))]
+    slots = [slot.split("|") for slot in WORDS[lang]]
+    lines = [" ".join(words).strip() + "." for words in itertools.product(*slots)]
     random.Random(0).shuffle(lines)
     return lines
 
 
 def pairs(start=0, stop=64, source="en", target="de"):
+    """A slice of the sentences, as a translation dataset."""
     rows = list(zip(sentences(source), sentences(target), strict=True))[start:stop]
     return Dataset.from_dict({"translation": [{source: s, target: t} for s, t in rows]})
 
 
 def _text(*langs):
-    return [line for lang in langs for line in sentences(lang)] + ["translate English to German: French Russian"] * 5
+    """Text to train a tokenizer on, with the words of T5's prefixes."""
+    lines = []
+    for lang in langs:
+        lines += sentences(lang)
+    return lines + ["translate English to German: French Russian"] * 5
 
 
 def _spm(path, lines, size, kind="unigram"):
+    """Train a SentencePiece model into `path`, and give its ordinary pieces with their scores."""
     proto = io.BytesIO()
     spm.SentencePieceTrainer.train(
         sentence_iterator=iter(lines), model_writer=proto, vocab_size=size, model_type=kind, hard_vocab_limit=False,
@@ -56,6 +64,7 @@ def _spm(path, lines, size, kind="unigram"):
 
 
 def _bpe(splitter, specials, size, **options):
+    """The vocabulary and the merges of a newly trained BPE model."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = splitter
     trainer = trainers.BpeTrainer(vocab_size=size, special_tokens=specials, show_progress=False, **options)
@@ -65,45 +74,88 @@ def _bpe(splitter, specials, size, **options):
 
 
 def _vocab(path, pieces):
+    """Write a vocabulary file, and give its path."""
     path.write_text(json.dumps({piece: index for index, piece in enumerate(dict.fromkeys(pieces))}))
     return str(path)
 
 
-def _build_tokenizer(family, folder, size):
-    fairseq = ["<s>", "<pad>", "</s>", "<unk>"]
-    if family.startswith("marian"):
-        source = [piece for piece, _ in _spm(folder / "s.spm", _text("en"), size // 2)]
-        target = [piece for piece, _ in _spm(folder / "t.spm", _text("de", "fr"), size)]
-        separate = family == "marian-separate"
-        return tf.MarianTokenizer(
-            str(folder / "s.spm"), str(folder / "t.spm"),
-            _vocab(folder / "v.json", ["</s>", "<unk>", *source, *([] if separate else target), "<pad>"]),
-            _vocab(folder / "tv.json", ["</s>", "<unk>", *target, "<pad>"]) if separate else None,
-            source_lang="en", target_lang="de", separate_vocabs=separate,
-        )  # fmt: skip
-    if family == "bart":
-        level = pre_tokenizers.ByteLevel(add_prefix_space=False)
-        return tf.BartTokenizer(**_bpe(level, [*fairseq, "<mask>"], 256 + size, initial_alphabet=level.alphabet()))
-    if family == "nllb":
-        codes = ["eng_Latn", "deu_Latn", "fra_Latn", "zho_Hans", "zho_Hant", "zul_Latn"]
-        return tf.NllbTokenizer(**_bpe(pre_tokenizers.Metaspace(), fairseq, size), extra_special_tokens=codes)
-    scored = _spm(folder / "s.spm", _text("en", "de", "fr"), size, "bpe" if family == "m2m100" else "unigram")
-    if family == "m2m100":
-        vocab = _vocab(folder / "v.json", fairseq + [piece for piece, _ in scored])
-        codes = tf.models.m2m_100.tokenization_m2m_100.FAIRSEQ_LANGUAGE_CODES["m2m100"]
-        return tf.M2M100Tokenizer(vocab, str(folder / "s.spm"), additional_special_tokens=[f"__{c}__" for c in codes])
-    if family == "mbart50":
-        return tf.MBart50Tokenizer(vocab=[("<unk>", 0.0), ("<s>", 0.0), ("</s>", 0.0), *scored])
-    if family == "mbart":
-        codes = [*tf.models.mbart.tokenization_mbart.FAIRSEQ_LANGUAGE_CODES, "<mask>"]
-        return tf.MBartTokenizer(vocab=[(p, 0.0) for p in fairseq] + scored + [(code, 0.0) for code in codes])
+def _marian_tokenizer(folder, size, separate=False):
+    source = [piece for piece, _ in _spm(folder / "s.spm", _text("en"), size // 2)]
+    target = [piece for piece, _ in _spm(folder / "t.spm", _text("de", "fr"), size)]
+
+    if separate:
+        vocab = _vocab(folder / "v.json", ["</s>", "<unk>", *source, "<pad>"])
+        target_vocab = _vocab(folder / "tv.json", ["</s>", "<unk>", *target, "<pad>"])
+    else:
+        vocab = _vocab(folder / "v.json", ["</s>", "<unk>", *source, *target, "<pad>"])
+        target_vocab = None
+
+    files = str(folder / "s.spm"), str(folder / "t.spm"), vocab, target_vocab
+    return tf.MarianTokenizer(*files, source_lang="en", target_lang="de", separate_vocabs=separate)
+
+
+def _t5_tokenizer(folder, size):
+    scored = _spm(folder / "s.spm", _text("en", "de", "fr"), size)
     return tf.T5Tokenizer(vocab=[("<pad>", 0.0), ("</s>", 0.0), ("<unk>", 0.0), *scored], extra_ids=0)
+
+
+def _m2m100_tokenizer(folder, size):
+    scored = _spm(folder / "s.spm", _text("en", "de", "fr"), size, "bpe")
+    vocab = _vocab(folder / "v.json", FAIRSEQ_SPECIALS + [piece for piece, _ in scored])
+    codes = tf.models.m2m_100.tokenization_m2m_100.FAIRSEQ_LANGUAGE_CODES["m2m100"]
+    return tf.M2M100Tokenizer(vocab, str(folder / "s.spm"), additional_special_tokens=[f"__{c}__" for c in codes])
+
+
+def _nllb_tokenizer(folder, size):
+    codes = ["eng_Latn", "deu_Latn", "fra_Latn", "zho_Hans", "zho_Hant", "zul_Latn"]
+    return tf.NllbTokenizer(**_bpe(pre_tokenizers.Metaspace(), FAIRSEQ_SPECIALS, size), extra_special_tokens=codes)
+
+
+def _bart_tokenizer(folder, size):
+    splitter = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    specials = [*FAIRSEQ_SPECIALS, "<mask>"]
+    return tf.BartTokenizer(**_bpe(splitter, specials, 256 + size, initial_alphabet=splitter.alphabet()))
+
+
+def _mbart50_tokenizer(folder, size):
+    scored = _spm(folder / "s.spm", _text("en", "de", "fr"), size)
+    return tf.MBart50Tokenizer(vocab=[("<unk>", 0.0), ("<s>", 0.0), ("</s>", 0.0), *scored])
+
+
+def _mbart_tokenizer(folder, size):
+    scored = _spm(folder / "s.spm", _text("en", "de", "fr"), size)
+    specials = [(piece, 0.0) for piece in FAIRSEQ_SPECIALS]
+    codes = [(code, 0.0) for code in tf.models.mbart.tokenization_mbart.FAIRSEQ_LANGUAGE_CODES]
+    return tf.MBartTokenizer(vocab=[*specials, *scored, *codes, ("<mask>", 0.0)])
+
+
+_TOKENIZERS = {
+    "marian": _marian_tokenizer,
+    "marian-separate": partial(_marian_tokenizer, separate=True),
+    "t5": _t5_tokenizer,
+    "flan-t5": _t5_tokenizer,
+    "m2m100": _m2m100_tokenizer,
+    "nllb": _nllb_tokenizer,
+    "bart": _bart_tokenizer,
+    "mbart50": _mbart50_tokenizer,
+    "mbart": _mbart_tokenizer,
+}
+# The families that are built like BART, and the name of each one's config class.
+_BART_LIKE_CONFIGS = {
+    "marian": "MarianConfig",
+    "marian-separate": "MarianConfig",
+    "m2m100": "M2M100Config",
+    "nllb": "M2M100Config",
+    "bart": "BartConfig",
+    "mbart50": "MBartConfig",
+    "mbart": "MBartConfig",
+}
 
 
 @cache
 def _tokenizer_folder(family, size):
     folder = Path(tempfile.mkdtemp(dir=_SCRATCH.name))
-    _build_tokenizer(family, folder, size).save_pretrained(folder / "saved")
+    _TOKENIZERS[family](folder, size).save_pretrained(folder / "saved")
     return folder / "saved"
 
 
@@ -111,36 +163,50 @@ def tiny_tokenizer(family, size=120):
     return tf.AutoTokenizer.from_pretrained(_tokenizer_folder(family, size))
 
 
+def _t5_model(family, width, tied, overrides):
+    settings = {"d_model": width, "d_kv": 8, "d_ff": 2 * width, "num_layers": 1, "num_heads": 2, "dropout_rate": 0.0}
+    if family == "flan-t5":
+        settings |= {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
+
+    model = tf.T5ForConditionalGeneration(tf.T5Config(**(settings | overrides), decoder_start_token_id=0))
+    if family == "flan-t5" or not tied:
+        model.lm_head.weight = torch.nn.Parameter(torch.randn(model.config.vocab_size, width) * 0.1)
+    return model
+
+
+def _bart_like_model(family, tokenizer, width, tied, overrides):
+    settings = {"d_model": width, "max_position_embeddings": 64, "init_std": 0.1}
+    settings |= {"dropout": 0.0, "attention_dropout": 0.0}
+    for side in ("encoder", "decoder"):
+        settings |= {f"{side}_layers": 1, f"{side}_attention_heads": 2, f"{side}_ffn_dim": 2 * width}
+        settings[f"{side}_layerdrop"] = 0.0
+
+    if family.startswith("marian"):
+        settings["decoder_start_token_id"] = tokenizer.pad_token_id
+        settings |= {"forced_eos_token_id": 0, "scale_embedding": True}
+    else:
+        settings["decoder_start_token_id"] = None if family == "mbart" else tokenizer.eos_token_id
+    if family == "marian-separate":
+        settings |= {"share_encoder_decoder_embeddings": False, "decoder_vocab_size": len(tokenizer.target_encoder)}
+
+    config_class = getattr(tf, _BART_LIKE_CONFIGS[family])
+    model = tf.AutoModelForSeq2SeqLM.from_config(config_class(**(settings | overrides), tie_word_embeddings=tied))
+    if hasattr(model, "final_logits_bias"):
+        model.final_logits_bias.normal_(std=0.1)
+    return model
+
+
 def tiny(family="marian", seed=0, *, tied=True, size=120, spare_rows=0, width=32, **config):
     """A model with random weights and no dropout, and its tokenizer. flan-t5's head is never tied."""
     tokenizer = tiny_tokenizer(family, size)
     rows = max(tokenizer.get_vocab().values()) + 1 + spare_rows
     ids = {"vocab_size": rows, "pad_token_id": tokenizer.pad_token_id, "eos_token_id": tokenizer.eos_token_id}
+
     torch.manual_seed(seed)
-    if family.endswith("t5"):
-        flan = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False} if family == "flan-t5" else {}
-        shape = {"d_model": width, "d_kv": 8, "d_ff": 2 * width, "num_layers": 1, "num_heads": 2, "dropout_rate": 0.0}
-        model = tf.T5ForConditionalGeneration(
-            tf.T5Config(**{**shape, **ids, **flan, **config}, decoder_start_token_id=0)
-        )
-        if flan or not tied:
-            model.lm_head.weight = torch.nn.Parameter(torch.randn(rows, width) * 0.1)
-        return model.eval(), tokenizer
-    shape = {"d_model": width, "max_position_embeddings": 64, "dropout": 0.0, "attention_dropout": 0.0, "init_std": 0.1}
-    for side in ("encoder", "decoder"):
-        shape |= {f"{side}_layers": 1, f"{side}_attention_heads": 2, f"{side}_ffn_dim": 2 * width}
-        shape[f"{side}_layerdrop"] = 0.0
-    if family.startswith("marian"):
-        kind = tf.MarianConfig
-        ids |= {"decoder_start_token_id": tokenizer.pad_token_id, "forced_eos_token_id": 0, "scale_embedding": True}
-        if family == "marian-separate":
-            ids |= {"share_encoder_decoder_embeddings": False, "decoder_vocab_size": len(tokenizer.target_encoder)}
+    if family in _BART_LIKE_CONFIGS:
+        model = _bart_like_model(family, tokenizer, width, tied, ids | config)
     else:
-        kind = {"bart": tf.BartConfig, "m2m100": tf.M2M100Config, "nllb": tf.M2M100Config}.get(family, tf.MBartConfig)
-        ids["decoder_start_token_id"] = None if family == "mbart" else tokenizer.eos_token_id
-    model = tf.AutoModelForSeq2SeqLM.from_config(kind(**{**shape, **ids, **config}, tie_word_embeddings=tied))
-    if hasattr(model, "final_logits_bias"):
-        model.final_logits_bias.normal_(std=0.1)
+        model = _t5_model(family, width, tied, ids | config)
     return model.eval(), tokenizer
 
 

@@ -7,6 +7,7 @@ from hf_ka.corpus.batching import Batches
 
 
 def lengths(seed, rows=500):
+    """Random lengths of sources and of targets."""
     random = np.random.default_rng(seed)
     return random.integers(1, 60, rows), random.integers(1, 60, rows)
 

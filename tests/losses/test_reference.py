@@ -1,3 +1,5 @@
+"""The plain loss against the paper's tables and against sums worked out in full."""
+
 import math
 
 import pytest
@@ -15,18 +17,25 @@ def logits(*probabilities):
 
 
 def ckd(student, teacher, **options):
+    """What the teacher adds to the loss of one token, whose gold id is 0."""
     gold = torch.tensor([0])
-    both, alone = (ka_loss(student, t, None, gold, teacher_weight=1.0, **options) for t in (teacher, None))
-    return float(both - alone)
+    with_teacher = ka_loss(student, teacher, None, gold, teacher_weight=1.0, **options)
+    alone = ka_loss(student, None, None, gold, teacher_weight=1.0, **options)
+    return float(with_teacher - alone)
 
 
 def teacher_at(student, gold_probability, kl):
     """A teacher over three tokens with this gold probability and KL from the student, by bisection."""
-    low, high = float(student[0, 1].exp() / (1 - student[0, 0].exp())), 1 - 1e-12
+    low = float(student[0, 1].exp() / (1 - student[0, 0].exp()))
+    high = 1 - 1e-12
     for _ in range(80):
         share = (low + high) / 2
         teacher = logits(gold_probability, (1 - gold_probability) * share, (1 - gold_probability) * (1 - share))
-        low, high = (share, high) if (teacher.exp() * (teacher - student)).sum() < kl else (low, share)
+        if (teacher.exp() * (teacher - student)).sum() < kl:
+            low = share
+        else:
+            high = share
+
     assert float((teacher.exp() * (teacher - student)).sum()) == pytest.approx(kl)
     return teacher
 
@@ -63,13 +72,15 @@ def test_a_tie_is_beneficial():
 
 def test_smoothing_and_padding_match_torch():
     torch.manual_seed(0)
-    student, labels = torch.randn(2, 4, 9), torch.tensor([[1, 2, -100, -100], [3, 4, 5, 6]])
+    student = torch.randn(2, 4, 9)
+    labels = torch.tensor([[1, 2, -100, -100], [3, 4, 5, 6]])
     expected = functional.cross_entropy(student.transpose(1, 2), labels, label_smoothing=0.2)
     assert ka_loss(student, None, None, labels, teacher_weight=0.5, label_smoothing=0.2) == pytest.approx(expected)
 
 
 def test_only_the_student_gets_a_gradient_and_masked_rows_do_no_harm():
-    student, teacher = torch.randn(3, 5, requires_grad=True), torch.randn(3, 5, requires_grad=True)
+    student = torch.randn(3, 5, requires_grad=True)
+    teacher = torch.randn(3, 5, requires_grad=True)
     masked = teacher.masked_fill(torch.arange(5) == 4, -math.inf)
     ka_loss(student, masked, masked, torch.tensor([0, 1, 2]), teacher_weight=0.5).backward()
     assert teacher.grad is None and student.grad.isfinite().all()

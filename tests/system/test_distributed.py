@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.kills import commands
 from hf_ka import KATrainer
 from hf_ka.history.history import History
 from hf_ka.models.loading import load_model
 from tests.runs import arguments
+from tests.system.kills import commands
 from tests.system.two_processes import updated
 from tests.tiny import pairs, sentences
 from tests.trainers.test_trainer import assert_close

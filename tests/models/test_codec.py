@@ -1,0 +1,30 @@
+import pytest
+import torch
+
+from hf_ka.models.codec import decoder_start, shift_labels
+from tests.models.codecs import codec_of
+from tests.tiny import FAMILIES, tiny
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_labels_are_shifted_as_the_model_would(family):
+    model, tokenizer = tiny(family)
+    codec = codec_of(model, tokenizer)
+    ids = torch.tensor(codec.encode_sources(["the dog"] * 2))
+    rows = [torch.tensor(row) for row in codec.encode_targets(["der Hund", "die Katze sieht das Haus"])]
+    labels = torch.nn.utils.rnn.pad_sequence(rows, True, -100)
+
+    ours = model(ids, decoder_input_ids=shift_labels(labels, decoder_start(model.config), model.config.pad_token_id))
+    assert torch.equal(ours.logits, model(ids, labels=labels).logits)
+    assert codec.decode_targets([rows[1].tolist()]) == ["die Katze sieht das Haus"]
+    assert codec.decode_sources(ids.tolist()) == ["the dog"] * 2
+
+
+@pytest.mark.parametrize("family, code", [("m2m100", "__fr__"), ("nllb", "fra_Latn"), ("mbart50", "fr_XX")])
+def test_each_target_language_gets_its_token(family, code):
+    model, tokenizer = tiny(family)
+    before = tokenizer.src_lang, tokenizer.tgt_lang
+    start = codec_of(model, tokenizer, "fr").generation_start()
+    assert start == {"forced_bos_token_id": tokenizer.convert_tokens_to_ids(code)}
+    assert start != codec_of(model, tokenizer, "German").generation_start()
+    assert (tokenizer.src_lang, tokenizer.tgt_lang) == before
