@@ -21,8 +21,8 @@ from hf_ka.models.decoding import translate
 from hf_ka.models.directions import resolve_direction
 from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.tokenization import substitute_vocabulary
+from hf_ka.tokenization.request import INITS
 from hf_ka.tokenization.respelling import forward, min_cost
-from hf_ka.tokenization.rows import INITS
 
 MODEL = "google-t5/t5-small"
 OLD, NEW = ("en", "de", "fr", "ro"), ("ru", "ta", "km", "ja", "pl")

@@ -9,11 +9,14 @@ from hf_ka import substitute_vocabulary
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--model", required=True)
-for name in ("old", "new"):
-    parser.add_argument(f"--{name}", nargs=2, action="append", required=True, metavar=("PAIR", "CORPUS"))
+parser.add_argument("--old", nargs=2, action="append", required=True, metavar=("PAIR", "CORPUS"))
+parser.add_argument("--new", nargs=2, action="append", required=True, metavar=("PAIR", "CORPUS"))
 parser.add_argument("--strategies", nargs="+", default=["guarded", "entropy", "frequency", "expansion"])
-given = parser.parse_args()
+options = parser.parse_args()
 
-for strategy in given.strategies:
-    *_, report = substitute_vocabulary(given.model, old=dict(given.old), new=dict(given.new), strategy=strategy)
+old = dict(options.old)
+new = dict(options.new)
+
+for strategy in options.strategies:
+    _, _, report = substitute_vocabulary(options.model, old=old, new=new, strategy=strategy)
     print(report, end="\n\n")

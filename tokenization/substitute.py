@@ -12,12 +12,15 @@ from hf_ka import KATrainer, KATrainingArguments, substitute_vocabulary
 parser = HfArgumentParser(KATrainingArguments)
 parser.add_argument("--model", required=True)
 parser.add_argument("--strategy", default="guarded")
-for name in ("old", "new"):
-    parser.add_argument(f"--{name}", nargs=2, action="append", required=True, metavar=("PAIR", "CORPUS"))
-args, given = parser.parse_args_into_dataclasses()
-old, new = dict(given.old), dict(given.new)
+parser.add_argument("--old", nargs=2, action="append", required=True, metavar=("PAIR", "CORPUS"))
+parser.add_argument("--new", nargs=2, action="append", required=True, metavar=("PAIR", "CORPUS"))
+args, options = parser.parse_args_into_dataclasses()
 
-model, tokenizer, report = substitute_vocabulary(given.model, old=old, new=new, strategy=given.strategy, seed=args.seed)
+old = dict(options.old)
+new = dict(options.new)
+model, tokenizer, report = substitute_vocabulary(
+    options.model, old=old, new=new, strategy=options.strategy, seed=args.seed
+)
 print(report)
 
 # Without a teacher this is plain fine-tuning, with the pairs sampled by temperature.

@@ -2,17 +2,32 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import Any
+from typing import TypedDict
 
 from hf_ka.cli.reading import MANY, add_reading_arguments, read_corpus
 from hf_ka.errors import HfKaError
 
+_EXAMPLE = "hf-ka evs --model MODEL --new en-ru=data/train --output-dir OUT"
+
+
+class SurgeryOptions(TypedDict, total=False):
+    """The keyword arguments of `substitute_vocabulary`, apart from the model, the corpora, the folder and the seed."""
+
+    strategy: str
+    max_swaps: int
+    new_vocab_size: int
+    init: str
+    language_codes: dict[str, str]
+
 
 def add_surgery_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that `hf-ka evs` and `hf-ka extend` share."""
     group = parser.add_argument_group("vocabulary")
     group.add_argument("--model", help="a Hub id or a folder")
     group.add_argument("--old", **MANY, metavar="PAIR=D", help="a sample of a pair the model has, as en-de=data/train")
     group.add_argument("--new", **MANY, metavar="PAIR=D", help="a pair to add, as en-ru=data/train")
+
+    # The choices are spelled out because importing them would load torch, and make --help slow.
     group.add_argument(
         "--strategy",
         choices=("guarded", "entropy", "frequency", "adapted", "unadapted", "expansion", "oracle"),
@@ -27,6 +42,7 @@ def add_surgery_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags of `hf-ka evs`."""
     add_surgery_arguments(parser)
     parser.add_argument("--output-dir", help="a new folder for the model, its tokenizer and the report")
     parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same model")
@@ -34,30 +50,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def assignments(items: Sequence[str] | None, flag: str, example: str) -> dict[str, str]:
-    """The NAME=VALUE words of one flag."""
-    found: dict[str, str] = {}
+    """Read the NAME=VALUE words of one flag. `example` is such a word, for the error message."""
+    values: dict[str, str] = {}
     for item in items or []:
         name, _, value = item.partition("=")
         if not name or not value:
             raise HfKaError(f"{flag} {item} has no name and value. Write it as {flag} {example}.")
-        if name in found:
+        if name in values:
             raise HfKaError(f"{flag} names {name} twice. Give it once.")
-        found[name] = value
-    return found
+        values[name] = value
+    return values
 
 
-def surgery_options(options: argparse.Namespace) -> dict[str, Any]:
-    """The keyword arguments of `substitute_vocabulary` that the user set, apart from the corpora, folder and seed."""
-    given = {name: getattr(options, name) for name in ("strategy", "max_swaps", "new_vocab_size", "init")}
-    given["language_codes"] = assignments(options.language_code, "--language-code", "kl=zu") or None
-    return {name: value for name, value in given.items() if value is not None}
+def surgery_options(options: argparse.Namespace) -> SurgeryOptions:
+    """The surgery's options that the user set. The others are left out, so that they keep their defaults."""
+    given = SurgeryOptions()
+    if options.strategy is not None:
+        given["strategy"] = options.strategy
+    if options.max_swaps is not None:
+        given["max_swaps"] = options.max_swaps
+    if options.new_vocab_size is not None:
+        given["new_vocab_size"] = options.new_vocab_size
+    if options.init is not None:
+        given["init"] = options.init
+    if options.language_code:
+        given["language_codes"] = assignments(options.language_code, "--language-code", "kl=zu")
+    return given
 
 
 def run(options: argparse.Namespace) -> int:
-    if missing := [name for name in ("model", "new", "output_dir") if not getattr(options, name)]:
-        flags = ", ".join("--" + name.replace("_", "-") for name in missing)
-        raise HfKaError(f"Missing {flags}. Try: hf-ka evs --model MODEL --new en-ru=data/train --output-dir OUT")
-    specs = {role: assignments(getattr(options, role), f"--{role}", "en-de=data/train") for role in ("old", "new")}
+    """Do the surgery, save its result and print its report."""
+    required = {"--model": options.model, "--new": options.new, "--output-dir": options.output_dir}
+    missing = [flag for flag, value in required.items() if not value]
+    if missing:
+        raise HfKaError(f"Missing {', '.join(missing)}. Try: {_EXAMPLE}")
+
+    old_specs = assignments(options.old, "--old", "en-de=data/train")
+    new_specs = assignments(options.new, "--new", "en-de=data/train")
     settings = surgery_options(options)
 
     from hf_ka.languages import split_pair
@@ -65,15 +94,15 @@ def run(options: argparse.Namespace) -> int:
     from hf_ka.tokenization.request import check_request
     from hf_ka.tokenization.substitution import substitute_vocabulary
 
-    checked = {name: value for name, value in settings.items() if name != "language_codes"}
-    check_request(specs["old"], specs["new"], output_dir=options.output_dir, **checked)
+    # Reading the corpora can take long, so other mistakes are looked for first.
+    check_request(old_specs, new_specs, output_dir=options.output_dir, **settings)
     locate(options.model)
-    old, new = (
-        {pair: read_corpus(spec, *split_pair(pair), options) for pair, spec in specs[role].items()}
-        for role in ("old", "new")
-    )
-    *_, report = substitute_vocabulary(
+
+    old = {pair: read_corpus(spec, *split_pair(pair), options) for pair, spec in old_specs.items()}
+    new = {pair: read_corpus(spec, *split_pair(pair), options) for pair, spec in new_specs.items()}
+    _, _, report = substitute_vocabulary(
         options.model, old=old, new=new, output_dir=options.output_dir, seed=options.seed, **settings
     )
+
     print(f"{report}\n\nSaved in {options.output_dir}. The model has yet to be trained on the new pairs.")
     return 0

@@ -3,47 +3,66 @@
 import re
 from bisect import bisect_left
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from transformers import PreTrainedTokenizerBase
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-OTHER, END = 0, 1
-_BYTES = {character: byte for byte, character in bytes_to_unicode().items()}
+OTHER = 0  # the bucket of pieces that begin with no anchor
+END = 1  # the bucket of the end of the sentence
+
+_BYTE_OF_CHARACTER = {character: byte for byte, character in bytes_to_unicode().items()}  # in byte-level BPE
+_BYTE_FALLBACK = re.compile(r"<0x[0-9A-F]{2}>")
+_MARIAN_TAG = re.compile(r">>.+<<")
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """A model's output rows as text. Bytes, since a byte-level piece can end inside a character."""
+    """A model's output rows as text. The text is bytes, since a byte-level piece can end inside a character."""
 
     ids: dict[str, int]
-    texts: list[bytes | None]  # None for special tokens and spare rows
+    texts: list[bytes | None]  # by row; None for special tokens and spare rows
     emitted: frozenset[bytes]  # what the target tokenizer can produce; half of a joint Marian vocabulary is not
-    end: int
-    unknown: int | None
+    end: int  # the row of </s>
+    unknown: int | None  # the row of <unk>
 
     @classmethod
-    def of(cls, tokenizer: Any, rows: int) -> "Vocabulary":
+    def of(cls, tokenizer: PreTrainedTokenizerBase, rows: int) -> "Vocabulary":
+        """The target vocabulary of a tokenizer, for a model with this many output rows."""
         ids = dict(getattr(tokenizer, "target_encoder", None) or tokenizer.get_vocab())
-        added = getattr(tokenizer, "added_tokens_decoder", {}).values()
-        special = {*tokenizer.all_special_tokens, *(token.content for token in added if token.special)}
-        decoder = getattr(getattr(tokenizer, "backend_tokenizer", None), "decoder", None)
-        byte_level = "ByteLevel" in str(decoder)
+        special = _special_tokens(tokenizer)
+        byte_level = _is_byte_level(tokenizer)
+
         texts: list[bytes | None] = [None] * rows
         for piece, row in ids.items():
-            if row < rows and piece not in special and not re.fullmatch(r">>.+<<", piece):
-                texts[row] = _text(piece, byte_level)
+            if row < rows and piece not in special and not _MARIAN_TAG.fullmatch(piece):
+                texts[row] = _text_of(piece, byte_level)
+
         emitted = {text for text in texts if text}
-        if spm := getattr(tokenizer, "spm_target", None):
-            emitted &= {_text(spm.id_to_piece(row), False) for row in range(len(spm))}
-        return cls(ids, texts, frozenset(emitted), ids[tokenizer.eos_token], ids.get(tokenizer.unk_token))
+        target_model = getattr(tokenizer, "spm_target", None)
+        if target_model:
+            target_pieces = map(target_model.id_to_piece, range(len(target_model)))
+            emitted &= {_text_of(piece, byte_level=False) for piece in target_pieces}
+
+        return cls(ids, texts, frozenset(emitted), end=ids[tokenizer.eos_token], unknown=ids.get(tokenizer.unk_token))
 
 
-def _text(piece: str, byte_level: bool) -> bytes:
-    if byte_level and all(character in _BYTES for character in piece):
-        return bytes(_BYTES[character] for character in piece)
-    if re.fullmatch(r"<0x[0-9A-F]{2}>", piece):
-        return bytes([int(piece[3:5], 16)])
+def _special_tokens(tokenizer: PreTrainedTokenizerBase) -> set[str]:
+    added = getattr(tokenizer, "added_tokens_decoder", {}).values()
+    return set(tokenizer.all_special_tokens) | {token.content for token in added if token.special}
+
+
+def _is_byte_level(tokenizer: PreTrainedTokenizerBase) -> bool:
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    return "ByteLevel" in str(getattr(backend, "decoder", None))
+
+
+def _text_of(piece: str, byte_level: bool) -> bytes:
+    """The bytes that a piece writes."""
+    if byte_level and all(character in _BYTE_OF_CHARACTER for character in piece):
+        return bytes(_BYTE_OF_CHARACTER[character] for character in piece)
+    if _BYTE_FALLBACK.fullmatch(piece):
+        return bytes.fromhex(piece[3:5])
     return piece.replace("▁", " ").encode()
 
 
@@ -57,44 +76,73 @@ def matching_rows(student: dict[str, int], teacher: dict[str, int], rows: int) -
 
 
 class Buckets:
-    """Anchors are the pieces that both sides can emit, and every piece belongs to its longest anchor prefix."""
+    """Groups of pieces, over which the distributions of two different vocabularies can be compared.
+
+    An anchor is a piece that both models can emit. Each anchor has a bucket, and every piece of either vocabulary
+    belongs to the bucket of the longest anchor that it begins with.
+
+    Attributes:
+        anchors: The text of each bucket's anchor, after two placeholders for OTHER and END.
+        of_student: The bucket of each of the student's rows.
+        of_teacher: The bucket of each of the teacher's rows.
+    """
 
     def __init__(self, student: Vocabulary, teacher: Vocabulary) -> None:
-        self.student, self.teacher = student, teacher
+        self.student = student
+        self.teacher = teacher
+
         self.anchors = [b"<other>", b"</s>", *sorted(student.emitted & teacher.emitted)]
-        self._index = {text: bucket for bucket, text in enumerate(self.anchors) if bucket > END}
-        self.of_student, self.of_teacher = self._assign(student), self._assign(teacher)
-        self._sorted = sorted((text, row) for row, text in enumerate(teacher.texts) if text)
+        self._bucket_of_anchor = {text: bucket for bucket, text in enumerate(self.anchors) if bucket > END}
+        self.of_student = self._buckets_of_rows(student)
+        self.of_teacher = self._buckets_of_rows(teacher)
+
+        self._sorted_teacher_pieces = sorted((text, row) for row, text in enumerate(teacher.texts) if text)
         self._contexts: dict[bytes | None, int] = {b"": 0}
 
     def __len__(self) -> int:
         return len(self.anchors)
 
     def bucket(self, text: bytes) -> int:
-        return next((self._index[text[:n]] for n in range(len(text), 0, -1) if text[:n] in self._index), OTHER)
-
-    def _assign(self, vocabulary: Vocabulary) -> np.ndarray:
-        buckets = np.array([self.bucket(text or b"") for text in vocabulary.texts])
-        buckets[vocabulary.end] = END
-        return buckets
+        """The bucket of the longest anchor that `text` begins with, or OTHER."""
+        for length in range(len(text), 0, -1):
+            if text[:length] in self._bucket_of_anchor:
+                return self._bucket_of_anchor[text[:length]]
+        return OTHER
 
     def context(self, written: bytes | None) -> int:
-        """The number of a place inside a teacher's token, of which `written` is out.
+        """Number a place inside a teacher's token, of which the bytes `written` are out already.
 
-        None is the start of a sentence for a teacher that omits the leading space which the student writes.
+        Context 0 is the start of a token. None is the start of a sentence, for a teacher that omits the leading space
+        which the student writes.
         """
         return self._contexts.setdefault(written, len(self._contexts))
 
     def context_tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Per context, the teacher's pieces that continue it and their buckets, as `BucketHead` takes them."""
-        offsets, rows, buckets = [0, 0], [], []
+        """The teacher's pieces that continue each context, as the (offsets, rows, buckets) that `BucketHead` takes.
+
+        Context `c` has the entries from `offsets[c]` up to `offsets[c + 1]`. Context 0 has none, since `of_teacher`
+        serves for it.
+        """
+        offsets = [0, 0]
+        rows, buckets = [], []
         for written in list(self._contexts)[1:]:
-            if written is None:
-                rests = [(b" " + text, row) for text, row in self._sorted]
-            else:
-                first, last = (bisect_left(self._sorted, (written + tail,)) for tail in (b"\0", b"\xff\xff"))
-                rests = [(text[len(written) :], row) for text, row in self._sorted[first:last]]
-            rows += [row for _, row in rests]
-            buckets += [self.bucket(rest) for rest, _ in rests]
+            for rest, row in self._continuations(written):
+                rows.append(row)
+                buckets.append(self.bucket(rest))
             offsets.append(len(rows))
         return np.array(offsets), np.array(rows, dtype=np.int64), np.array(buckets, dtype=np.int64)
+
+    def _buckets_of_rows(self, vocabulary: Vocabulary) -> np.ndarray:
+        buckets = np.array([self.bucket(text or b"") for text in vocabulary.texts])
+        buckets[vocabulary.end] = END
+        return buckets
+
+    def _continuations(self, written: bytes | None) -> list[tuple[bytes, int]]:
+        """For each of the teacher's pieces that goes on from `written`, what it has left to write, and its row."""
+        pieces = self._sorted_teacher_pieces
+        if written is None:
+            return [(b" " + text, row) for text, row in pieces]
+
+        first = bisect_left(pieces, (written + b"\0",))
+        last = bisect_left(pieces, (written + b"\xff\xff",))
+        return [(text[len(written) :], row) for text, row in pieces[first:last]]

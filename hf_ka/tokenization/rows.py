@@ -2,148 +2,196 @@
 
 import copy
 import random
-from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
+from typing import NamedTuple
 
 import torch
+from transformers import PreTrainedModel
 
 from hf_ka.errors import HfKaError
+from hf_ka.tokenization.request import Init
 from hf_ka.tokenization.respelling import min_cost
-from hf_ka.tokenization.vocabulary import Table, id_settings
+from hf_ka.tokenization.vocabulary.id_settings import move_id_settings
+from hf_ka.tokenization.vocabulary.plan import TableEdit
+from hf_ka.tokenization.vocabulary.tables import SOURCE_TABLE, TARGET_TABLE, Table
 
-INITS = ("spelling", "gaussian")
-STAND_INS = 4  # old rows that are blended for a character which no old piece spells
-
-
-def _tensors(model: Any) -> Iterator[tuple[torch.Tensor, int, int]]:
-    """(tensor, its table: 0 for source and -1 for target, its axis of ids). Tied tensors come more than once."""
-    head = model.get_output_embeddings()
-    yield model.get_encoder().embed_tokens.weight, 0, 0
-    yield model.get_decoder().embed_tokens.weight, -1, 0
-    yield head.weight, -1, 0
-    if (shared := getattr(model.base_model, "shared", None)) is not None:
-        yield shared.weight, 0, 0
-    if head.bias is not None:
-        yield head.bias, -1, 0
-    if hasattr(model, "final_logits_bias"):
-        yield model.final_logits_bias, -1, 1
+STAND_INS = 4  # old rows that are averaged for a character which no old piece spells
 
 
-def check_rows(model: Any, tables: Sequence[Table]) -> None:
+@dataclass(frozen=True)
+class RowInit:
+    """What decides how the rows of new pieces start."""
+
+    method: Init
+    seed: int
+    new_markers: Collection[str]  # the language tags and codes among the new pieces
+    old_markers: Collection[str]  # those that the vocabulary had
+
+
+class _PieceTensor(NamedTuple):
+    """One of the model's tensors that has an entry for each piece."""
+
+    tensor: torch.Tensor
+    table: int  # SOURCE_TABLE or TARGET_TABLE
+    axis: int = 0  # the one that the ids index
+
+
+def check_rows(model: PreTrainedModel, tables: Sequence[Table]) -> None:
     """Refuse a model whose rows cannot be edited, or are not this tokenizer's."""
     if hasattr(model, "peft_config"):
         raise HfKaError("This model has adapters, which a new vocabulary would break. Call merge_and_unload() first.")
+
     try:
-        tensors = list(_tensors(model))
+        tensors = _piece_tensors(model)
     except AttributeError as error:
         raise HfKaError(
             f"A {type(model).__name__} lacks the embeddings of a translation model. "
             "Load an encoder-decoder, such as Marian or T5, with AutoModelForSeq2SeqLM."
         ) from error
-    for tensor, table, axis in tensors:
+
+    for tensor, table_index, axis in tensors:
         if not tensor.is_floating_point() or tensor.is_meta:
             raise HfKaError("The model's embeddings are quantised or offloaded. Load it whole, in floating point.")
-        ordinary = [index for piece, index in tables[table].ids.items() if piece not in tables[table].pinned]
-        if tensor.shape[axis] <= max(ordinary, default=0):
+
+        table = tables[table_index]
+        ordinary_ids = [index for piece, index in table.ids.items() if piece not in table.pinned]
+        if tensor.shape[axis] <= max(ordinary_ids, default=0):
             raise HfKaError(
-                f"The tokenizer has {len(tables[table].ids):,} pieces and the model {tensor.shape[axis]:,} rows. "
+                f"The tokenizer has {len(table.ids):,} pieces and the model {tensor.shape[axis]:,} rows. "
                 "Pass the tokenizer that the model was trained with."
             )
-    if len(tables) == 2 and tensors[0][0] is tensors[1][0]:
+
+    shares_embeddings = model.get_encoder().embed_tokens.weight is model.get_decoder().embed_tokens.weight
+    if len(tables) == 2 and shares_embeddings:
         raise HfKaError("The tokenizer has separate vocabularies and the model shared ones. Pass its own tokenizer.")
 
 
-def _recipes(
-    table: Table, added: Sequence[str], tags: Collection[str], peers: Collection[str], seed: int
-) -> list[list[int]]:
-    """For each new piece, the old ids whose mean it starts from.
-
-    A mean's logit never exceeds its parts', so no new piece wins an argmax until it has been trained.
-    """
-    ordinary = {piece: index for piece, index in table.ids.items() if piece not in table.pinned or len(piece) == 1}
-    ids = list(ordinary.values())
-    old_tags = [table.ids[tag] for tag in sorted(peers) if tag in table.ids]
-    spellers = {piece: index for piece, index in table.ids.items() if piece in ordinary or piece not in peers}
-
-    def rows_of(part: str, pool: Sequence[int]) -> list[int]:
-        if part in spellers:
-            return [spellers[part]] * STAND_INS
-        # The same draw wherever the character occurs, so pieces that share characters start out alike.
-        return random.Random(f"{seed} {part}").choices(pool, k=STAND_INS)
-
-    return [
-        rows_of(piece, old_tags or ids)
-        if piece in tags
-        else [i for p in min_cost(piece, spellers) for i in rows_of(p, ids)]
-        for piece in added
-    ]
-
-
-def _new_rows(old: torch.Tensor, table: Table, recipes: list[list[int]], init: str, seed: int) -> torch.Tensor:
-    old = old.detach().float().cpu()
-    if init == "gaussian":
-        used = old[[index for index in table.ids.values() if index < len(old)]]
-        noise = torch.randn(len(recipes), old.shape[1], generator=torch.Generator().manual_seed(seed))
-        return used.mean(0) + used.std(0) * noise
-    flat = torch.tensor([index for recipe in recipes for index in recipe])
-    starts = torch.tensor([0, *accumulate(map(len, recipes[:-1]))])
-    return torch.nn.functional.embedding_bag(flat, old.contiguous(), starts, mode="mean")
+def attach_embeddings(model: PreTrainedModel, tables: Sequence[Table]) -> None:
+    """Give each table the model's input embeddings of its pieces. A joint table gets the encoder's."""
+    for table, stack in zip(tables, (model.get_encoder(), model.get_decoder()), strict=False):
+        table.embeddings = stack.embed_tokens.weight.detach()
 
 
 @torch.no_grad()
-def remap_model(
-    model: Any,
-    tables: Sequence[Table],
-    numberings: Sequence[dict[str, int]],
-    tags: Collection[str],
-    peers: Collection[str],
-    init: str,
-    seed: int,
-) -> Any:
-    """`tags` are the new language markers among the pieces, and `peers` the old ones."""
+def remap_model(model: PreTrainedModel, edits: Sequence[TableEdit], init: RowInit) -> PreTrainedModel:
+    """A copy of the model in which kept pieces keep their rows, and new pieces have new ones."""
     model = copy.deepcopy(model)
-    added = [[piece for piece in ids if piece not in table.ids] for table, ids in zip(tables, numberings, strict=True)]
-    recipes = [_recipes(table, pieces, tags, peers, seed) for table, pieces in zip(tables, added, strict=True)]
+    spellings = [_spell_in_old_ids(edit, init) for edit in edits]
+
     # Editing the tensors in place keeps whatever is tied, and ties nothing: resize_token_embeddings goes by the config.
-    for tensor, which, axis in {id(found[0]): found for found in _tensors(model)}.values():
-        table, ids = tables[which], numberings[which]
-        if not added[which]:
+    distinct_tensors = {id(entry.tensor): entry for entry in _piece_tensors(model)}
+    for tensor, table_index, axis in distinct_tensors.values():
+        if not spellings[table_index]:
             continue
-        old = tensor.data.movedim(axis, 0).reshape(tensor.shape[axis], -1)
-        kept = [(index, ids[piece]) for piece, index in table.ids.items() if piece in ids and index < len(old)]
-        fresh = [ids[piece] for piece in added[which]]
-        new = old.new_zeros(max(len(old), max(fresh) + 1, max(after for _, after in kept) + 1), old.shape[1])
-        new[: len(old)] = old
-        new[[after for _, after in kept]] = old[[before for before, _ in kept]]
-        new[fresh] = _new_rows(old, table, recipes[which], init, seed).to(old)
-        tensor.data = new.reshape(-1, *tensor.movedim(axis, 0).shape[1:]).movedim(0, axis).contiguous()
+        by_piece = tensor.data.movedim(axis, 0)
+        old_rows = by_piece.reshape(len(by_piece), -1)
+        new_rows = _remap_rows(old_rows, edits[table_index], spellings[table_index], init)
+        tensor.data = new_rows.reshape(-1, *by_piece.shape[1:]).movedim(0, axis).contiguous()
         tensor.grad = None
-    moved = {index: numberings[0][piece] for piece, index in tables[0].ids.items() if piece in numberings[0]}
-    _update_settings(model, moved)
+
+    moved_ids = edits[SOURCE_TABLE].moved_ids()
+    move_id_settings(model, moved_ids)
+    _update_layers(model, moved_ids)
     return model
 
 
-def _follow(value: Any, moved: dict[int, int]) -> Any:
-    if isinstance(value, dict):
-        return {_follow(key, moved): item for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(_follow(item, moved) for item in value)
-    return moved.get(value, value) if isinstance(value, int) else value
+def _piece_tensors(model: PreTrainedModel) -> list[_PieceTensor]:
+    """The embeddings, the output layer and its biases. Tied tensors come more than once."""
+    head = model.get_output_embeddings()
+    tensors = [
+        _PieceTensor(model.get_encoder().embed_tokens.weight, SOURCE_TABLE),
+        _PieceTensor(model.get_decoder().embed_tokens.weight, TARGET_TABLE),
+        _PieceTensor(head.weight, TARGET_TABLE),
+    ]
+
+    shared = getattr(model.base_model, "shared", None)
+    if shared is not None:
+        tensors.append(_PieceTensor(shared.weight, SOURCE_TABLE))
+    if head.bias is not None:
+        tensors.append(_PieceTensor(head.bias, TARGET_TABLE))
+    if hasattr(model, "final_logits_bias"):
+        tensors.append(_PieceTensor(model.final_logits_bias, TARGET_TABLE, axis=1))
+    return tensors
 
 
-def _update_settings(model: Any, moved: dict[int, int]) -> None:
-    for config, name, value in id_settings(model):
-        setattr(config, name, _follow(value, moved))
-    source, target, head = (
-        model.get_encoder().embed_tokens,
-        model.get_decoder().embed_tokens,
-        model.get_output_embeddings(),
-    )
-    for embedding in {source, target, getattr(model.base_model, "shared", source)}:
+def _spell_in_old_ids(edit: TableEdit, init: RowInit) -> dict[int, list[int]]:
+    """For the id of each new piece, the old ids whose mean its row starts from.
+
+    A mean's logit never exceeds those of all its parts, so no new piece wins an argmax until it has been trained.
+    """
+    table = edit.table
+    ordinary = {piece: index for piece, index in table.ids.items() if piece not in table.pinned or len(piece) == 1}
+    ordinary_ids = list(ordinary.values())
+    marker_ids = [table.ids[marker] for marker in sorted(init.old_markers) if marker in table.ids]
+    usable = {piece: index for piece, index in table.ids.items() if piece in ordinary or piece not in init.old_markers}
+
+    def ids_of(part: str, stand_ins: Sequence[int]) -> list[int]:
+        if part in usable:
+            return [usable[part]] * STAND_INS  # so that every part has the same weight
+        # The draw is the same wherever the character occurs, so pieces that share characters start out alike.
+        return random.Random(f"{init.seed} {part}").choices(stand_ins, k=STAND_INS)
+
+    spellings = {}
+    for piece, new_id in edit.new_ids.items():
+        if piece in table.ids:
+            continue
+        if piece in init.new_markers:
+            spellings[new_id] = ids_of(piece, marker_ids or ordinary_ids)
+        else:
+            parts = min_cost(piece, usable)
+            spellings[new_id] = [old_id for part in parts for old_id in ids_of(part, ordinary_ids)]
+    return spellings
+
+
+def _remap_rows(
+    old_rows: torch.Tensor, edit: TableEdit, spellings: Mapping[int, list[int]], init: RowInit
+) -> torch.Tensor:
+    """One matrix with a row a piece, after the edit. Spare rows that no piece takes stay as they are."""
+    moved = {old_id: new_id for old_id, new_id in edit.moved_ids().items() if old_id < len(old_rows)}
+    added_ids = list(spellings)
+    size = max(len(old_rows), max(added_ids) + 1, max(moved.values()) + 1)
+
+    exact_rows = old_rows.detach().float().cpu()
+    if init.method == Init.GAUSSIAN:
+        added_rows = _gaussian_rows(exact_rows, edit.table, len(added_ids), init.seed)
+    else:
+        added_rows = _mean_rows(exact_rows, list(spellings.values()))
+
+    new_rows = old_rows.new_zeros(size, old_rows.shape[1])
+    new_rows[: len(old_rows)] = old_rows
+    new_rows[list(moved.values())] = old_rows[list(moved)]
+    new_rows[added_ids] = added_rows.to(old_rows)
+    return new_rows
+
+
+def _gaussian_rows(old_rows: torch.Tensor, table: Table, count: int, seed: int) -> torch.Tensor:
+    """Random rows with the mean and spread of the rows that the table uses."""
+    used_rows = old_rows[[index for index in table.ids.values() if index < len(old_rows)]]
+    noise = torch.randn(count, old_rows.shape[1], generator=torch.Generator().manual_seed(seed))
+    return used_rows.mean(0) + used_rows.std(0) * noise
+
+
+def _mean_rows(old_rows: torch.Tensor, spellings: Sequence[list[int]]) -> torch.Tensor:
+    """For each list of ids, the mean of their rows."""
+    ids = torch.tensor(list(chain.from_iterable(spellings)))
+    starts = torch.tensor([0, *accumulate(map(len, spellings[:-1]))])
+    return torch.nn.functional.embedding_bag(ids, old_rows.contiguous(), starts, mode="mean")
+
+
+def _update_layers(model: PreTrainedModel, moved_ids: Mapping[int, int]) -> None:
+    """Bring the sizes and padding ids that the layers and the config record into line with the edited tensors."""
+    source = model.get_encoder().embed_tokens
+    target = model.get_decoder().embed_tokens
+    shared = getattr(model.base_model, "shared", source)
+    for embedding in {source, target, shared}:
         embedding.num_embeddings = len(embedding.weight)
-        embedding.padding_idx = _follow(embedding.padding_idx, moved)
+        embedding.padding_idx = moved_ids.get(embedding.padding_idx, embedding.padding_idx)
+
+    head = model.get_output_embeddings()
     head.out_features = len(head.weight)
+
     model.config.vocab_size = source.num_embeddings
     if hasattr(model.config, "decoder_vocab_size"):
         model.config.decoder_vocab_size = target.num_embeddings

@@ -1,38 +1,35 @@
 """Add languages to a model's vocabulary: the surgery from start to end."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from hf_ka.data import load_parallel
-from hf_ka.errors import HfKaError
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_ka.data import CorpusSource
 from hf_ka.files import atomic, write_json
-from hf_ka.history.history import FILENAME
+from hf_ka.history.history import FILENAME, History
 from hf_ka.history.origin import EVS_FILE, carry, origin_of, surgery_history
-from hf_ka.languages import same_language, split_pair
-from hf_ka.models.directions import Direction, declared_directions, is_marian, record_direction, resolve_direction
-from hf_ka.models.loading import model_and_tokenizer, save_model
-from hf_ka.tokenization.markers import new_directions, old_markers
+from hf_ka.languages import split_pair
+from hf_ka.models.directions import declared_directions, record_direction, resolve_direction
+from hf_ka.models.loading import ModelSource, TokenizerSource, model_and_tokenizer, save_model
+from hf_ka.tokenization.markers import describe_marker, new_directions, old_markers, protect_prefixes
 from hf_ka.tokenization.measuring import measure
 from hf_ka.tokenization.report import EVSReport
-from hf_ka.tokenization.request import check_request
-from hf_ka.tokenization.rows import check_rows, remap_model
-from hf_ka.tokenization.strategies import make_plan, required_pieces
-from hf_ka.tokenization.texts import Text, gather_texts
-from hf_ka.tokenization.vocabulary import Plan, Table, read_tables, renumber
-from hf_ka.tokenization.writers import write_tokenizer
-
-logger = logging.getLogger(__name__)
-_POSITIONS = {"source": [0], "target": [1], "both": [0, 1]}
+from hf_ka.tokenization.request import Init, SelectionSettings, Strategy, check_request
+from hf_ka.tokenization.rows import RowInit, attach_embeddings, check_rows, remap_model
+from hf_ka.tokenization.strategies.planning import plan_tables
+from hf_ka.tokenization.texts import LanguageText, known_languages, read_texts, sides_lacking_text
+from hf_ka.tokenization.vocabulary.plan import Plan, assign_ids
+from hf_ka.tokenization.vocabulary.tables import SOURCE_TABLE, read_tables
+from hf_ka.tokenization.vocabulary.writing import write_tokenizer
 
 
 def substitute_vocabulary(
-    model: Any,
-    tokenizer: Any = None,
+    model: ModelSource,
+    tokenizer: TokenizerSource | None = None,
     *,
-    old: Mapping[str, Any] | None = None,
-    new: Mapping[str, Any],
+    old: Mapping[str, CorpusSource] | None = None,
+    new: Mapping[str, CorpusSource],
     strategy: str = "guarded",
     max_swaps: int | None = None,
     new_vocab_size: int | None = None,
@@ -40,11 +37,10 @@ def substitute_vocabulary(
     language_codes: Mapping[str, str] | None = None,
     output_dir: str | Path | None = None,
     seed: int = 0,
-) -> tuple[Any, Any, EVSReport]:
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase, EVSReport]:
     """Swap pieces that the old languages hardly use for pieces of new ones (Huang et al. 2022).
 
-    Returns a new model, a new stock tokenizer and a report; the caller's are left as they were. The model still has to
-    be trained on the new pairs.
+    The model still has to be trained on the new pairs afterwards. `extend` does both.
 
     Args:
         model: A Hub id, a folder or an encoder-decoder model.
@@ -60,139 +56,117 @@ def substitute_vocabulary(
         language_codes: For M2M100, NLLB and mBART, the code that a new language takes, as `{"kl": "zu"}`.
         output_dir: An absent or empty folder for the model, the tokenizer, the history and the reports.
         seed: The same seed and inputs give the same bytes.
-    """
-    check_request(old, new, strategy, max_swaps, new_vocab_size, init, output_dir)
-    base_model = str(model if isinstance(model, str | Path) else getattr(model, "name_or_path", ""))
-    model, tokenizer = model_and_tokenizer(model, tokenizer)
-    tables = read_tables(model, tokenizer)
-    check_rows(model, tables)
-    for table, stack in zip(tables, (model.get_encoder(), model.get_decoder()), strict=False):
-        table.embeddings = stack.embed_tokens.weight.detach()
-    old = old or {}
-    given = [resolve_direction(model.config, tokenizer, *split_pair(pair)) for pair in old]
-    known = [*given, *declared_directions(model.config, tokenizer)]
-    directions, tags = new_directions(model.config, tokenizer, known, new, language_codes or {})
-    _protect_prefixes(tables[0], model.config, tokenizer, known + directions)
-    texts, unsampled = _read_texts(tables, old, new, known, bool(old_markers(tokenizer)), seed)
-    plans = _plan(tables, texts, tags, strategy, max_swaps, new_vocab_size, unsampled)
-    numberings = [renumber(table, plan, tokenizer) for table, plan in zip(tables, plans, strict=True)]
-    new_tokenizer = write_tokenizer(tokenizer, tables, plans, numberings, [] if is_marian(tokenizer) else tags)
-    new_model = remap_model(model, tables, numberings, tags, old_markers(tokenizer), init, seed)
-    for direction in given + directions:
-        record_direction(new_model.config, direction)
-    # The old name would lead to the old tokenizer.
-    new_model.name_or_path = new_model.config.name_or_path = new_tokenizer.name_or_path = str(output_dir or "")
 
-    size, evicted = sum(len(table.ids) for table in tables), sum(len(plan.evicted) for plan in plans)
-    estimates = [plan.expected_unchanged for plan in plans if plan.expected_unchanged is not None]
+    Returns:
+        A new model, a new stock tokenizer and an `EVSReport`. The caller's model and tokenizer are left as they were.
+
+    Raises:
+        HfKaError: If an argument is wrong, the model or its tokenizer cannot be edited, or the new languages'
+            characters need more rows than there are to give.
+
+    Example:
+        >>> model, tokenizer, report = substitute_vocabulary(
+        ...     "Helsinki-NLP/opus-mt-en-de", old={"en-de": "data/sample"}, new={"en-ru": "data/train"}
+        ... )
+        >>> print(report)
+    """
+    check_request(old, new, strategy, max_swaps, new_vocab_size, init, output_dir, language_codes)
+    settings = SelectionSettings(Strategy(strategy), max_swaps, new_vocab_size)
+    old = old or {}
+
+    # Read the vocabulary.
+    old_model, old_tokenizer = model_and_tokenizer(model, tokenizer)
+    tables = read_tables(old_model, old_tokenizer)
+    check_rows(old_model, tables)
+    attach_embeddings(old_model, tables)
+
+    # Decide how the new pairs will be selected.
+    config = old_model.config
+    given_directions = [resolve_direction(config, old_tokenizer, *split_pair(pair)) for pair in old]
+    old_directions = [*given_directions, *declared_directions(config, old_tokenizer)]
+    added_directions, new_markers = new_directions(config, old_tokenizer, old_directions, new, language_codes or {})
+    protect_prefixes(tables[SOURCE_TABLE], config, old_tokenizer, old_directions + added_directions)
+
+    # Read the corpora. A model that has tags or codes is taken to know more languages than they show.
+    segmenters = {side: segmenter for table in tables for side, segmenter in table.segmenters.items()}
+    known = known_languages(old_directions, segmenters)
+    texts = read_texts(old, new, segmenters, known, seed)
+    markers = old_markers(old_tokenizer)
+    unsampled_sides = set(segmenters) if markers or not old else sides_lacking_text(texts, known)
+
+    # Choose the pieces, and build a tokenizer and a model that have them.
+    plans = plan_tables(tables, texts, new_markers, unsampled_sides, settings)
+    edits = [assign_ids(table, plan, old_tokenizer) for table, plan in zip(tables, plans, strict=True)]
+    new_tokenizer = write_tokenizer(old_tokenizer, edits, new_markers)
+    new_model = remap_model(old_model, edits, RowInit(Init(init), seed, new_markers, markers))
+    for direction in given_directions + added_directions:
+        record_direction(new_model.config, direction)
+    _rename(new_model, new_tokenizer, str(output_dir or ""))
+
+    size_before = sum(len(table.ids) for table in tables)
+    evicted = sum(len(plan.evicted) for plan in plans)
     report = EVSReport(
-        base_model=base_model,
+        base_model=_name_of(model),
         strategy=strategy,
         init=init,
         seed=seed,
         old_pairs=list(old),
         new_pairs=list(new),
-        size_before=size,
-        size_after=sum(map(len, numberings)),
-        kept=size - evicted,
+        size_before=size_before,
+        size_after=sum(len(edit.new_ids) for edit in edits),
+        kept=size_before - evicted,
         evicted=evicted,
         added=sum(len(plan.added) for plan in plans),
-        overlap=1 - evicted / size,
-        expected_unchanged=sum(estimates) / len(estimates) if estimates else None,
-        markers={pair: _marker(direction) for pair, direction in zip(new, directions, strict=True)},
-        languages=[measure(text, tokenizer, new_tokenizer) for text in texts],
-        notes=_notes(bool(old), texts, strategy),
+        overlap=1 - evicted / size_before,
+        expected_unchanged=_expected_unchanged(plans),
+        markers={pair: describe_marker(direction) for pair, direction in zip(new, added_directions, strict=True)},
+        languages=[measure(text, old_tokenizer, new_tokenizer) for text in texts],
+        notes=_notes(texts, settings.strategy, has_old_text=bool(old)),
     )
-    carry(new_model, history := surgery_history(origin_of(model), report.to_dict()))
+
+    history = surgery_history(origin_of(old_model), report.to_dict())
+    carry(new_model, history)
     if output_dir is not None:
-        with atomic(Path(output_dir).expanduser().resolve()) as draft:
-            save_model(new_model, new_tokenizer, draft)
-            write_json(draft / EVS_FILE, report.to_dict())
-            history.save(draft / FILENAME)
-            report.write_html(draft / "report.html")
+        _save(Path(output_dir), new_model, new_tokenizer, report, history)
     return new_model, new_tokenizer, report
 
 
-def _protect_prefixes(table: Table, config: Any, tokenizer: Any, directions: Sequence[Direction]) -> None:
-    """No corpus holds the prefixes, yet every sentence depends on them."""
-    tasks = (getattr(config, "task_specific_params", None) or {}).values()
-    prefixes = {*(direction.prefix for direction in directions), *(task.get("prefix", "") for task in tasks)}
-    table.prefixes = tuple(sorted(prefix for prefix in prefixes if not prefix.startswith(">>")))
-    table.pinned.update(
-        piece for prefix in table.prefixes for piece in tokenizer.tokenize(prefix) if piece in table.ids
-    )
+def _name_of(model: ModelSource) -> str:
+    if isinstance(model, str | Path):
+        return str(model)
+    return str(getattr(model, "name_or_path", ""))
 
 
-def _read_texts(
-    tables: Sequence[Table],
-    old: Mapping[str, Any],
-    new: Mapping[str, Any],
-    known: Sequence[Direction],
-    tagged: bool,
-    seed: int,
-) -> tuple[list[Text], set[str]]:
-    """The texts, and the sides that have old languages of which there is no text."""
-    segmenters = {side: segmenter for table in tables for side, segmenter in table.segmenters.items()}
-    # A model that names no language at all is taken to know English.
-    pairs = [(d.source_lang, d.target_lang) for d in known] or [("en", "en")]
-    spoken = {side: [pair[position] for pair in pairs for position in _POSITIONS[side]] for side in segmenters}
-    corpora = {pair: load_parallel(source, *split_pair(pair)) for pair, source in {**old, **new}.items()}
-    texts = gather_texts(
-        {pair: corpora[pair] for pair in old},
-        {pair: corpora[pair] for pair in new},
-        segmenters,
-        lambda language, side: any(same_language(language, other) for other in spoken[side]),
-    )
-    for text in texts:
-        text.scan(segmenters[text.side], seed)
-        if not any(segmenters[text.side].words(line) for line in text.sample):
-            raise HfKaError(f"The corpus of {text.columns[0][1]} is empty in {text.language}. Give one with text.")
-    unsampled = {
-        side
-        for side, languages in spoken.items()
-        for language in languages
-        if tagged or not old or not any(t.side == side and same_language(t.language, language) for t in texts)
-    }
-    return texts, unsampled
+def _rename(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, name: str) -> None:
+    """Replace the name that the model was loaded by, which would lead to the old tokenizer."""
+    model.name_or_path = name
+    model.config.name_or_path = name
+    tokenizer.name_or_path = name
 
 
-def _plan(
-    tables: Sequence[Table],
-    texts: Sequence[Text],
-    tags: Sequence[str],
-    strategy: str,
-    budget: int | None,
-    size: int | None,
-    unsampled: set[str],
-) -> list[Plan]:
-    shares = [[text for text in texts if text.side in table.segmenters] for table in tables]
-    required = [required_pieces(tables[i], shares[i], [] if i else tags, strategy) for i in range(len(tables))]
-    needed = sum(map(len, required))
-    if budget is not None and budget < needed:
-        raise HfKaError(
-            f"max_swaps is {budget:,}, and the new languages need {needed:,} rows for their characters and tags alone. "
-            f"Raise it to {needed:,} or more."
-        )
-    logger.info("Choosing pieces for %s", ", ".join(text.language for text in texts if text.is_new) or "the new pairs")
-    languages = max(sum(text.is_new for text in texts), 1)
-    plans = []
-    for table, own, pieces in zip(tables, shares, required, strict=True):
-        # Two tables share what is left of the budget by their numbers of new languages.
-        limit = budget and len(pieces) + (budget - needed) * sum(text.is_new for text in own) // languages
-        plans.append(make_plan(table, own, pieces, strategy, limit, size, unsampled))
-    return plans
+def _expected_unchanged(plans: Sequence[Plan]) -> float | None:
+    """The mean of the tables' estimates, if the strategy makes any."""
+    estimates = [plan.expected_unchanged for plan in plans if plan.expected_unchanged is not None]
+    if not estimates:
+        return None
+    return sum(estimates) / len(estimates)
 
 
-def _marker(direction: Direction) -> str:
-    if direction.target_code:
-        return f"src_lang={direction.source_code}, tgt_lang={direction.target_code}"
-    return direction.prefix
-
-
-def _notes(has_old: bool, texts: Sequence[Text], strategy: str) -> list[str]:
+def _notes(texts: Sequence[LanguageText], strategy: Strategy, *, has_old_text: bool) -> list[str]:
     notes = []
-    if not has_old and strategy != "expansion":
+    if not has_old_text and strategy != Strategy.EXPANSION:
         notes.append("No old pair was given, so the tokenizer's own scores decided which pieces to evict.")
     if not any(text.is_new for text in texts):
         notes.append("The model has every language of the new pairs already, so none needed pieces.")
     return notes
+
+
+def _save(
+    folder: Path, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, report: EVSReport, history: History
+) -> None:
+    """Write the whole folder, or nothing."""
+    with atomic(folder.expanduser().resolve()) as draft:
+        save_model(model, tokenizer, draft)
+        write_json(draft / EVS_FILE, report.to_dict())
+        history.save(draft / FILENAME)
+        report.write_html(draft / "report.html")

@@ -37,7 +37,9 @@ def codec(model, tokenizer, pair):
 
 @pytest.fixture(scope="module")
 def stock(tmp_path_factory):
-    home, results, questions = tmp_path_factory.mktemp("stock"), {}, {}
+    """The result of each surgery, and what stock transformers makes of its folder."""
+    home = tmp_path_factory.mktemp("stock")
+    results, questions = {}, {}
     for case in CASES:
         family, strategy = case.split()
         results[case] = operate(*tiny(family), strategy=strategy, output_dir=home / case)[:2]
@@ -50,7 +52,10 @@ def stock(tmp_path_factory):
 
 @pytest.mark.parametrize("case", CASES)
 def test_every_family_reloads_without_hf_ka(stock, case):
-    (model, tokenizer), answer = stock[0][case], stock[1][case]
+    results, answers = stock
+    model, tokenizer = results[case]
+    answer = answers[case]
+
     ours = codec(model, tokenizer, "en-ru")
     ids, labels = ours.encode_sources([ENGLISH]), ours.encode_targets([RUSSIAN])
     assert answer["class"] == type(tiny(case.split()[0])[1]).__name__
@@ -60,7 +65,10 @@ def test_every_family_reloads_without_hf_ka(stock, case):
 
 
 def test_two_new_tags_have_stable_distinct_ids(stock):
-    vocabulary, answers = stock[0]["tags"][1].get_vocab(), stock[1]
+    results, answers = stock
+    _, tokenizer = results["tags"]
+    vocabulary = tokenizer.get_vocab()
+
     assert vocabulary[">>ru<<"] != vocabulary[">>fr<<"]
     for lang in ("ru", "fr"):
         assert answers[f"en-{lang}"]["ids"] == [vocabulary[f">>{lang}<<"], *answers["en-de"]["ids"]]
@@ -121,7 +129,8 @@ def test_ctranslate2_agrees_with_transformers(strategy, tmp_path):
 @pytest.fixture(scope="module")
 def published(shared, tmp_path_factory):
     """Each OPUS-MT tokenizer, on small random weights, gains Russian as a source and Tamil as a target."""
-    home, results, questions = tmp_path_factory.mktemp("opus"), {}, {}
+    home = tmp_path_factory.mktemp("opus")
+    results, questions = {}, {}
     lines = {lang: list(read_lines(shared / f"data/ntrex/news.{lang}.gz"))[:420] for lang in ("en", "fr", "ru", "ta")}
     for name, old in (("opus-mt-en-mg", []), ("opus-mt-tc-big-fr-en", ["fr-en"])):
         shape = {"d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8}
@@ -144,7 +153,10 @@ def corpus(lines, pair, size):
 
 @pytest.mark.parametrize("name", ["opus-mt-en-mg", "opus-mt-tc-big-fr-en"])
 def test_published_tokenizers_gain_a_script_on_each_side(published, name):
-    lines, (before, (model, tokenizer), folder), answer = published[0], published[1][name], published[2][name]
+    lines, results, answers = published
+    before, (model, tokenizer), folder = results[name]
+    answer = answers[name]
+
     assert_kept_rows(before, (model, tokenizer))
     assert len(tokenizer) == len(before[1])
     assert tokenizer.unk_token_id not in answer["ids"] + answer["labels"]

@@ -24,7 +24,10 @@ def test_algorithm_1_equals_brute_force(split):
         def cost(parts, vocabulary=vocabulary):
             return sum(part not in vocabulary for part in parts), len(parts)
 
-        allowed = [s for s in spellings(text) if all(p in vocabulary or len(p) == 1 for p in s) and len(s) > split]
+        fewest_parts = 2 if split else 1
+        possible = [parts for parts in spellings(text) if all(part in vocabulary or len(part) == 1 for part in parts)]
+        allowed = [parts for parts in possible if len(parts) >= fewest_parts]
+
         found = min_cost(text, vocabulary, split=split)
         assert found in allowed
         assert cost(found) == min(map(cost, allowed))

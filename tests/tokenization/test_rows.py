@@ -6,7 +6,7 @@ import transformers as tf
 from datasets import Dataset
 
 from hf_ka.models.loading import weights_digest
-from hf_ka.tokenization.strategies import STRATEGIES
+from hf_ka.tokenization.request import STRATEGIES
 from tests.tiny import FAMILIES, sentences, tiny
 from tests.tokenization.surgery import assert_kept_rows, operate, rows, vocabularies
 

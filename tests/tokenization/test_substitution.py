@@ -10,7 +10,7 @@ from hf_ka.cli.main import main
 from hf_ka.errors import HfKaError
 from hf_ka.models.directions import resolve_direction
 from hf_ka.tokenization import EVSReport, substitution, texts
-from hf_ka.tokenization.strategies import STRATEGIES
+from hf_ka.tokenization.request import STRATEGIES
 from tests.tiny import pairs, save_tiny, sentences, tiny
 from tests.tokenization.surgery import RUSSIAN_LETTERS, operate
 
@@ -103,8 +103,9 @@ def test_more_swaps_buy_shorter_sentences():
 
 def test_without_old_text_the_least_probable_pieces_go():
     model, tokenizer = tiny("t5")
-    _, after, report = operate(model, tokenizer, old=None, new={"ru-uk": Dataset.from_dict(
-        {"translation": [{"ru": line, "uk": line} for line in sentences("ru")]})}, max_swaps=40)  # fmt: skip
+    corpus = Dataset.from_dict({"translation": [{"ru": line, "uk": line} for line in sentences("ru")]})
+    _, after, report = operate(model, tokenizer, old=None, new={"ru-uk": corpus}, max_swaps=40)
+
     assert "own scores" in str(report)
     protected = {*tokenizer.tokenize(report.markers["ru-uk"]), *tokenizer.all_special_tokens}
     scores = {p: s for p, s in json.loads(tokenizer.backend_tokenizer.to_str())["model"]["vocab"] if len(p) > 1}
@@ -113,7 +114,7 @@ def test_without_old_text_the_least_probable_pieces_go():
 
 
 def test_a_corpus_beyond_the_sample_still_has_all_its_characters(monkeypatch):
-    monkeypatch.setattr(texts, "SAMPLE", 20)
+    monkeypatch.setattr(texts, "SAMPLE_SIZE", 20)
     rows = [{"en": s, "ru": t} for s, t in zip(sentences("en"), [*sentences("ru")[:-1], "щука"], strict=True)]
     _, tokenizer, report = operate(*tiny("t5"), new={"en-ru": Dataset.from_dict({"translation": rows})})
     assert report.languages[-1].sentences == 20

@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 import torch
 
-from hf_ka.tokenization.counting import count_pieces
-from hf_ka.tokenization.rates import old_rates, word_rates
-from hf_ka.tokenization.selection import entropy_scores, match, rank_by_counts
-from hf_ka.tokenization.texts import Text
-from hf_ka.tokenization.vocabulary import Table, read_tables
+from hf_ka.tokenization.strategies.rates import old_rates, word_rates
+from hf_ka.tokenization.strategies.selection import entropy_scores, match, rank_by_counts
+from hf_ka.tokenization.texts import LanguageText
+from hf_ka.tokenization.vocabulary.counting import count_pieces
+from hf_ka.tokenization.vocabulary.tables import Side, Table, read_tables
 from tests.tiny import sentences, tiny
 
 LANGUAGES = [{"own": 5, "ab": 3, "abcd": 30, "xy": 9}, {"ab": 3, "abcd": 30, "xy": 1, "solo": 2}]
@@ -30,21 +30,24 @@ def test_order_of_keeping(by_entropy, order):
     assert sorted(worth, key=worth.get, reverse=True) == order.split()
 
 
-def test_trades_keep_the_best_of_the_union():
+def test_swaps_keep_the_best_of_the_union():
     draw = random.Random(0)
     for _ in range(100):
-        old, new = [f"o{i}" for i in range(12)], [f"n{i}" for i in range(draw.randint(0, 12))]
+        old = [f"o{i}" for i in range(12)]
+        new = [f"n{i}" for i in range(draw.randint(0, 12))]
         worth = {piece: draw.random() for piece in old + new}
         table = Table(dict.fromkeys(["<s>", "x", *old], 0), {}, {"<s>"})
-        trades = match(table, ["я"], worth, [])
-        kept = {*table.ids, *(new for new, _ in trades)} - {old for _, old in trades}
+        swaps = match(table, ["я"], worth, [])
+        kept = {*table.ids, *(swap.added for swap in swaps)} - {swap.evicted for swap in swaps}
         assert kept == {"<s>", "x", "я", *sorted(worth, key=worth.get)[-11:]}
 
 
-def test_every_number_of_trades_leaves_bpe_pieces_their_parents():
-    draw, made = random.Random(0), 0
+def test_every_number_of_swaps_leaves_bpe_pieces_their_parents():
+    draw = random.Random(0)
+    made = 0
     for _ in range(100):
-        pieces, merges = list("abc"), []
+        pieces = list("abc")
+        merges = []
         while len(merges) < 24:
             left, right = draw.choices(pieces, k=2)
             if left + right not in pieces:
@@ -62,13 +65,15 @@ def test_every_number_of_trades_leaves_bpe_pieces_their_parents():
 @pytest.mark.parametrize("family", ["marian", "t5", "m2m100", "nllb", "bart"])
 def test_counts_equal_the_stock_tokenizers(family):
     model, tokenizer = tiny(family)
-    segmenter, lines = next(iter(read_tables(model, tokenizer)[0].segmenters.values())), sentences("en")
+    segmenter = next(iter(read_tables(model, tokenizer)[0].segmenters.values()))
+    lines = sentences("en")
+
     counts = count_pieces(segmenter, iter([lines[:150], [], lines[150:]]))
     assert counts == (Counter(piece for line in lines for piece in tokenizer.tokenize(line)), len(lines))
 
 
 def test_counting_memory_is_flat():
-    segmenter = read_tables(*tiny("marian"))[0].segmenters["source"]
+    segmenter = read_tables(*tiny("marian"))[0].segmenters[Side.SOURCE]
 
     def peak(batches):
         tracemalloc.start()
@@ -84,7 +89,8 @@ def test_counting_memory_is_flat():
 def test_an_unseen_piece_near_the_sampled_ones_is_thought_likelier():
     model, tokenizer = tiny("t5")
     (table,) = read_tables(model, tokenizer)
-    segmenter, text = table.segmenters["both"], Text("de", "both", False, sample=sentences("de")[:3])
+    segmenter = table.segmenters[Side.BOTH]
+    text = LanguageText("de", Side.BOTH, is_new=False, sample=sentences("de")[:3])
     seen = count_pieces(segmenter, [text.sample]).pieces
     unseen = next(piece for piece in reversed(segmenter.pieces.scores) if piece not in seen)
 

@@ -1,0 +1,1 @@
+"""Decide which pieces come and go. `planning.py` is the way in."""
