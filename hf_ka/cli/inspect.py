@@ -6,13 +6,18 @@ import statistics
 import sys
 from typing import TYPE_CHECKING
 
-from hf_ka.cli.reading import add_reading_arguments, corpus_arguments, read_corpus
+from hf_ka.cli.reading import CorpusSpec, add_reading_arguments, job_for, read_corpus
 from hf_ka.errors import HfKaError
+from hf_ka.terminal import printable
 
 if TYPE_CHECKING:
     from datasets import Dataset
+    from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-_SAMPLE = 10_000  # rows that are tokenised
+    from hf_ka.data.report import Report
+    from hf_ka.models.directions import Direction
+
+_SAMPLE_ROWS = 10_000  # that are tokenised
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,84 +31,129 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_arguments(parser)
 
 
-def _say(label: str, *lines: str) -> None:
-    for line in lines:
-        # A console in a Windows code page cannot show every script.
-        encoding = sys.stdout.encoding or "utf-8"
-        print(f"{label:<10} {line}".encode(encoding, "backslashreplace").decode(encoding))
-        label = ""
-
-
-def _sides(dataset: "Dataset", langs: tuple[str, ...]) -> list[list[str]]:
-    rows = dataset[:]
-    return [rows["text"]] if len(langs) == 1 else [[pair[lang] for pair in rows["translation"]] for lang in langs]
-
-
-def _show_tokens(name: str, dataset: "Dataset", langs: tuple[str, ...]) -> None:
-    from transformers import AutoConfig
-
-    from hf_ka.models.codec import Codec, max_positions
-    from hf_ka.models.directions import Direction, UnknownPair, resolve_direction
-    from hf_ka.models.loading import load_tokenizer
-    from hf_ka.models.locating import locate
-
-    tokenizer = load_tokenizer(name)
-    config = AutoConfig.from_pretrained(locate(name), trust_remote_code=False)
-    rows = sorted(random.Random(0).sample(range(len(dataset)), min(len(dataset), _SAMPLE)))
-    _say("model", name + (f", on a sample of {len(rows):,}" if len(rows) < len(dataset) else ""))
-    direction = Direction(langs[0], langs[-1])
-    try:
-        if len(langs) == 2:
-            direction = resolve_direction(config, tokenizer, langs[0], langs[1], check=True)
-    except UnknownPair as error:  # the rates matter most for a language that the model lacks
-        _say("note", str(error))
-    codec, limit = Codec(config, tokenizer, direction), max_positions(config)
-    sides = _sides(dataset.select(rows, keep_in_memory=True), langs)
-    unknown_ids = [tokenizer.unk_token_id] * 2
-    if getattr(tokenizer, "separate_vocabs", False):
-        unknown_ids[1] = tokenizer.target_encoder[tokenizer.unk_token]
-    encoders = (codec.encode_sources, codec.encode_targets)
-    for lang, texts, encode, unknown_id in zip(langs, sides, encoders, unknown_ids, strict=False):
-        encoded = encode(texts)
-        lengths = sorted(map(len, encoded))
-        unknown = [row.count(unknown_id) for row in encoded]
-        over = f"; {sum(length > limit for length in lengths):,} over the model's {limit:,}" if limit else ""
-        _say(
-            lang,
-            f"<unk>: {sum(unknown) / max(sum(lengths), 1):.2%} of tokens, "
-            f"in {sum(map(bool, unknown)) / len(texts):.2%} of sentences",
-            f"tokens: mean {statistics.fmean(lengths):.1f}, median {lengths[len(lengths) // 2]}, "
-            f"99th percentile {lengths[len(lengths) * 99 // 100]}, longest {lengths[-1]}{over}",
-        )
-
-
 def run(options: argparse.Namespace) -> int:
-    from hf_ka.data.job import Job
     from hf_ka.data.loading import read
-    from hf_ka.data.pairs import count_overlap
+
+    if (options.dev or options.test) and not options.target_lang:
+        raise HfKaError("--dev and --test are parallel corpora, so give --target-lang too.")
 
     langs = (options.source_lang, options.target_lang) if options.target_lang else (options.source_lang,)
-    others = {role: spec for role in ("dev", "test") if (spec := getattr(options, role))}
-    if others and len(langs) == 1:
-        raise HfKaError("--dev and --test are parallel corpora, so give --target-lang too.")
-    source, keywords = corpus_arguments(options.corpus, options)
-    job = Job(langs, **keywords)
-    dataset, report = read(source, job), job.report
-    _say("corpus", report.name)
-    for what, chosen in report.choices.items():
-        _say(what, ", ".join(chosen))
-    _say("kept", f"{report.kept:,}")
-    _say("dropped", f"{report.dropped:,}", *report.describe(report.drops))
-    _say("note", *report.describe(report.remarks), *report.notes)
-    for role, spec in others.items():
-        other = read_corpus(spec, langs[0], langs[-1], options, role)
-        shared = count_overlap(dataset, other, langs[0], langs[-1], role)
-        _say(role, f"{len(other):,} pairs, {shared:,} with a source that is also in the corpus")
+    corpus = CorpusSpec.parse(options.corpus)
+    job = job_for(corpus, langs, options)
+    dataset = read(corpus.source, job)
+
+    _show_report(job.report)
+    if options.dev:
+        _show_overlap(dataset, options.dev, "dev", options)
+    if options.test:
+        _show_overlap(dataset, options.test, "test", options)
     if options.model:
         _show_tokens(options.model, dataset, langs)
     if options.show > 0:
-        print()
-        first = _sides(dataset.select(range(min(options.show, len(dataset)))), langs)
-        for number, texts in enumerate(zip(*first, strict=True), 1):
-            _say(str(number), *(f"{lang}: {text!r}" for lang, text in zip(langs, texts, strict=True)))
+        _show_first_rows(dataset, langs, options.show)
     return 0
+
+
+def _show(label: str, *lines: str) -> None:
+    """Print lines in a column, with the label beside the first."""
+    # A console in a Windows code page cannot show every script.
+    encoding = sys.stdout.encoding or "utf-8"
+    for line in lines:
+        text = printable(f"{label:<10} {line}")
+        print(text.encode(encoding, "backslashreplace").decode(encoding))
+        label = ""
+
+
+def _show_report(report: "Report") -> None:
+    _show("corpus", report.name)
+    for what, chosen in report.choices.items():
+        _show(what, ", ".join(chosen))
+    _show("kept", f"{report.kept:,}")
+    _show("dropped", f"{report.dropped:,}", *report.describe(report.drops))
+    _show("note", *report.describe(report.remarks), *report.notes)
+
+
+def _show_overlap(dataset: "Dataset", spec: str, role: str, options: argparse.Namespace) -> None:
+    from hf_ka.data.pairs import count_overlap
+
+    other = read_corpus(spec, options.source_lang, options.target_lang, options, role)
+    shared = count_overlap(dataset, other, options.source_lang, options.target_lang, role)
+    _show(role, f"{len(other):,} pairs, {shared:,} with a source that is also in the corpus")
+
+
+def _show_first_rows(dataset: "Dataset", langs: tuple[str, ...], count: int) -> None:
+    first_rows = dataset.select(range(min(count, len(dataset))))
+    sides = [_texts(first_rows, lang) for lang in langs]
+
+    print()
+    for number, texts in enumerate(zip(*sides, strict=True), 1):
+        lines = [f"{lang}: {text!r}" for lang, text in zip(langs, texts, strict=True)]
+        _show(str(number), *lines)
+
+
+def _texts(dataset: "Dataset", lang: str) -> list[str]:
+    columns = dataset[:]
+    if "text" in columns:
+        return columns["text"]
+    return [pair[lang] for pair in columns["translation"]]
+
+
+def _show_tokens(model: str, dataset: "Dataset", langs: tuple[str, ...]) -> None:
+    from transformers import AutoConfig
+
+    from hf_ka.models.codec import Codec, max_positions
+    from hf_ka.models.loading import load_tokenizer
+    from hf_ka.models.locating import locate
+
+    tokenizer = load_tokenizer(model)
+    config = AutoConfig.from_pretrained(locate(model), trust_remote_code=False)
+
+    rows = random.Random(0).sample(range(len(dataset)), min(len(dataset), _SAMPLE_ROWS))
+    sample = dataset.select(sorted(rows), keep_in_memory=True)
+    _show("model", f"{model}, on a sample of {len(sample):,}" if len(sample) < len(dataset) else model)
+
+    codec = Codec(config, tokenizer, _direction(config, tokenizer, langs))
+    limit = max_positions(config)
+
+    sources = codec.encode_sources(_texts(sample, langs[0]))
+    _show_token_counts(langs[0], sources, tokenizer.unk_token_id, limit)
+    if len(langs) == 2:
+        targets = codec.encode_targets(_texts(sample, langs[1]))
+        _show_token_counts(langs[1], targets, _target_unknown_id(tokenizer), limit)
+
+
+def _direction(config: "PreTrainedConfig", tokenizer: "PreTrainedTokenizerBase", langs: tuple[str, ...]) -> "Direction":
+    from hf_ka.models.directions import Direction, UnknownPair, resolve_direction
+
+    if len(langs) == 2:
+        try:
+            return resolve_direction(config, tokenizer, langs[0], langs[1], check=True)
+        except UnknownPair as error:  # the rates matter most for a language that the model lacks
+            _show("note", str(error))
+    return Direction(langs[0], langs[-1])
+
+
+def _target_unknown_id(tokenizer: "PreTrainedTokenizerBase") -> int | None:
+    if getattr(tokenizer, "separate_vocabs", False):
+        return tokenizer.target_encoder[tokenizer.unk_token]
+    return tokenizer.unk_token_id
+
+
+def _show_token_counts(lang: str, sentences: list[list[int]], unknown_id: int | None, limit: int | None) -> None:
+    lengths = sorted(len(ids) for ids in sentences)
+    unknown_tokens = 0 if unknown_id is None else sum(ids.count(unknown_id) for ids in sentences)
+    with_unknown = [ids for ids in sentences if unknown_id in ids]
+
+    token_share = unknown_tokens / max(sum(lengths), 1)
+    sentence_share = len(with_unknown) / len(sentences)
+    unknown_line = f"<unk>: {token_share:.2%} of tokens, in {sentence_share:.2%} of sentences"
+
+    length_line = (
+        f"tokens: mean {statistics.fmean(lengths):.1f}, median {lengths[len(lengths) // 2]}, "
+        f"99th percentile {lengths[len(lengths) * 99 // 100]}, longest {lengths[-1]}"
+    )
+    if limit:
+        too_long = [length for length in lengths if length > limit]
+        length_line += f"; {len(too_long):,} over the model's {limit:,}"
+
+    _show(lang, unknown_line, length_line)

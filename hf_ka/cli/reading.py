@@ -2,12 +2,22 @@
 
 import argparse
 import os
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypedDict
 
 if TYPE_CHECKING:
     from datasets import Dataset
 
-MANY: dict[str, Any] = {"action": "extend", "nargs": "+"}  # a flag that takes several values, and may be repeated
+    from hf_ka.data.job import Job
+
+
+class _Repeatable(TypedDict):
+    action: str
+    nargs: str
+
+
+# Keywords of `add_argument` for a flag that takes several values, and may be repeated.
+MANY: _Repeatable = {"action": "extend", "nargs": "+"}
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,38 +39,61 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--dataset-config", metavar="NAME", help="of a Hub dataset, such as de-en")
 
 
-def corpus_arguments(spec: str, options: argparse.Namespace) -> tuple[str | tuple[str, ...], dict[str, Any]]:
-    """The source and the keyword options that a command line means."""
-    flags = {"format": "data_format", "config": "dataset_config"}
-    names = ("format", "config", "encoding", "delimiter", "columns", "sheet")
-    keywords = {name: getattr(options, flags.get(name, name), None) for name in names}
-    spec = os.path.expanduser(spec)
-    if os.path.exists(spec):
-        return spec, keywords
-    files = tuple(map(os.path.expanduser, spec.split(",")))
-    if len(files) == 2 and any(map(os.path.isfile, files)):
-        return files, keywords
-    name, _, split = spec.partition(":")
-    # A Windows drive or a URL has a colon too.
-    if len(name) > 1 and split and not set(split) & set("/\\"):
-        return name, {**keywords, "split": split}
-    return spec, keywords
+@dataclass(frozen=True)
+class CorpusSpec:
+    """A corpus as the command line names it: `NAME`, `NAME:SPLIT` or `FILE,FILE`."""
+
+    source: str | tuple[str, ...]
+    split: str | None = None
+
+    @classmethod
+    def parse(cls, spec: str) -> "CorpusSpec":
+        spec = os.path.expanduser(spec)
+        if os.path.exists(spec):
+            return cls(spec)
+
+        files = tuple(os.path.expanduser(name) for name in spec.split(","))
+        if len(files) == 2 and any(os.path.isfile(file) for file in files):
+            return cls(files)
+
+        # A Windows drive or a URL has a colon too.
+        name, _, split = spec.partition(":")
+        if len(name) > 1 and split and "/" not in split and "\\" not in split:
+            return cls(name, split)
+        return cls(spec)
+
+
+def job_for(corpus: CorpusSpec, langs: tuple[str, ...], options: argparse.Namespace, role: str = "train") -> "Job":
+    """The reading that the flags ask for. A flag that the command lacks counts as unset."""
+    from hf_ka.data.job import Job
+
+    flags = vars(options)
+    return Job(
+        langs,
+        split=corpus.split,
+        config=flags.get("dataset_config"),
+        format=flags.get("data_format"),
+        encoding=flags.get("encoding"),
+        delimiter=flags.get("delimiter"),
+        columns=flags.get("columns"),
+        sheet=flags.get("sheet"),
+        role=role,
+    )
 
 
 def read_corpus(
     spec: str, source_lang: str, target_lang: str, options: argparse.Namespace, role: str = "train"
 ) -> "Dataset":
-    """`role` is train, dev or test, and picks the split where `spec` has several and names none."""
-    from hf_ka.data.job import Job
+    """A parallel corpus. `role` is train, dev or test, and picks the split where `spec` has several and names none."""
     from hf_ka.data.loading import load
 
-    source, keywords = corpus_arguments(spec, options)
-    return load(source, Job((source_lang, target_lang), role=role, **keywords))
+    corpus = CorpusSpec.parse(spec)
+    return load(corpus.source, job_for(corpus, (source_lang, target_lang), options, role))
 
 
 def read_monolingual(spec: str, lang: str, options: argparse.Namespace) -> "Dataset":
     """Text in one language. Of the flags only --encoding applies: the rest describe the parallel corpora."""
     from hf_ka.data import load_monolingual
 
-    source, keywords = corpus_arguments(spec, options)
-    return load_monolingual(source, lang, encoding=keywords["encoding"], split=keywords.get("split"))
+    corpus = CorpusSpec.parse(spec)
+    return load_monolingual(corpus.source, lang, encoding=getattr(options, "encoding", None), split=corpus.split)

@@ -1,7 +1,10 @@
-"""Check rows and stream them into a Dataset.
+"""Stream checked rows into a Dataset.
 
 Nothing is kept between runs, so nothing can be stale. A large corpus goes to a memory-mapped file in a folder that
 belongs to this process; the folder goes at exit, or at the next large load if the process was killed.
+
+pyarrow does the writing. `Dataset.from_generator` would not do here: it caches by the generator's code and arguments,
+so a changed file would be served stale, and it never removes what it wrote.
 """
 
 import atexit
@@ -10,7 +13,7 @@ import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -22,7 +25,7 @@ from datasets.table import InMemoryTable, MemoryMappedTable
 from filelock import FileLock
 
 from hf_ka.data.job import Job, Rows
-from hf_ka.data.values import checked
+from hf_ka.data.values import usable_rows
 from hf_ka.errors import HfKaError
 from hf_ka.progress import progress
 
@@ -30,87 +33,136 @@ IN_MEMORY = 32 << 20  # bytes
 _BATCH_ROWS = 10_000
 _BATCH_BYTES = 8 << 20
 
+_Batch = list[list[bytes]]  # rows, each with its one or two sides
+
+
+class _Fingerprint:
+    """A hash of the languages and of the rows seen so far."""
+
+    def __init__(self, langs: tuple[str, ...]) -> None:
+        self._hash = hashlib.sha256(repr(langs).encode())
+
+    def add(self, batch: _Batch) -> None:
+        sides = itertools.chain.from_iterable(batch)
+        self._hash.update(b"\xff".join(sides) + b"\xff")
+
+    def __str__(self) -> str:
+        return self._hash.hexdigest()[:32]
+
 
 def features_of(langs: Sequence[str]) -> Features:
-    return Features({"translation": Translation(list(langs))} if len(langs) == 2 else {"text": Value("string")})
+    """The columns of a loaded corpus."""
+    if len(langs) == 2:
+        return Features({"translation": Translation(list(langs))})
+    return Features({"text": Value("string")})
 
 
-def _release(folder: Path, lock: FileLock, owner: int) -> None:
-    if os.getpid() == owner:
-        lock.release()
-        shutil.rmtree(folder, ignore_errors=True)
+def build(rows: Rows, job: Job) -> Dataset:
+    """A Dataset of the usable rows: in memory if it is small, and memory-mapped if not."""
+    features = features_of(job.langs)
+    schema = features.arrow_schema
+    fingerprint = _Fingerprint(job.langs)
+    batches = _record_batches(rows, job, schema, fingerprint)
+
+    held = []
+    held_bytes = 0
+    for batch in batches:
+        held.append(batch)
+        held_bytes += batch.nbytes
+        if held_bytes > IN_MEMORY:
+            table = _write_to_disk(itertools.chain(held, batches), schema, fingerprint)
+            break
+    else:
+        table = InMemoryTable(pa.Table.from_batches(held, schema))
+
+    return Dataset(table, info=DatasetInfo(features=features), fingerprint=str(fingerprint))
 
 
-@cache
-def _own_folder(root: Path, owner: int) -> Path:
-    root.mkdir(parents=True, exist_ok=True)
-    # Held so that nobody sweeps a folder between its making and its locking.
-    with FileLock(root / "sweep.lock"):
-        for other in root.glob("corpus-*"):
-            with suppress(OSError):  # Timeout is one: its owner lives
-                with FileLock(other / "owner.lock", timeout=0):
-                    pass
-                shutil.rmtree(other)
-        folder = Path(tempfile.mkdtemp(prefix="corpus-", dir=root))
-        lock = FileLock(folder / "owner.lock", thread_local=False)
-        lock.acquire()
-    atexit.register(_release, folder, lock, owner)
-    return folder
+def _batched(rows: Iterable[list[bytes]]) -> Iterator[_Batch]:
+    batch = []
+    size = 0
+    for sides in rows:
+        batch.append(sides)
+        size += len(sides[0]) + len(sides[-1])
+        if len(batch) == _BATCH_ROWS or size > _BATCH_BYTES:
+            yield batch
+            batch = []
+            size = 0
+
+    if batch:
+        yield batch
 
 
-def _batches(rows: Rows, job: Job, schema: pa.Schema, digest: "hashlib._Hash") -> Iterator[pa.RecordBatch]:
-    kept = checked(rows, job)
+def _to_arrow(batch: _Batch, langs: Sequence[str], schema: pa.Schema) -> pa.RecordBatch:
+    sides = [pa.array(side, pa.string()) for side in zip(*batch, strict=True)]
+    if len(sides) == 1:
+        return pa.RecordBatch.from_arrays(sides, schema=schema)
+
+    # The schema may order the languages differently.
+    by_lang = dict(zip(langs, sides, strict=True))
+    fields = list(schema.field("translation").type)
+    translation = pa.StructArray.from_arrays([by_lang[field.name] for field in fields], fields=fields)
+    return pa.RecordBatch.from_arrays([translation], schema=schema)
+
+
+def _record_batches(rows: Rows, job: Job, schema: pa.Schema, fingerprint: _Fingerprint) -> Iterator[pa.RecordBatch]:
     with progress(desc=f"Reading {job.report.name}", unit=" rows") as bar:
-        while True:
-            batch, size = [], 0
-            for sides in itertools.islice(kept, _BATCH_ROWS):
-                batch.append(sides)
-                if (size := size + len(sides[0]) + len(sides[-1])) > _BATCH_BYTES:
-                    break
-            if not batch:
-                return
+        for batch in _batched(usable_rows(rows, job)):
             job.report.kept += len(batch)
             bar.update(len(batch))
-            digest.update(b"\xff".join(itertools.chain.from_iterable(batch)) + b"\xff")
-            columns = [pa.array(side, pa.string()) for side in zip(*batch, strict=True)]
-            if len(columns) == 2:
-                named = dict(zip(job.langs, columns, strict=True))
-                fields = list(schema.field(0).type)
-                columns = [pa.StructArray.from_arrays([named[field.name] for field in fields], fields=fields)]
-            yield pa.RecordBatch.from_arrays(columns, schema=schema)
+            fingerprint.add(batch)
+            yield _to_arrow(batch, job.langs, schema)
 
 
-def _spill(batches: Iterator[pa.RecordBatch], schema: pa.Schema, digest: "hashlib._Hash") -> MemoryMappedTable:
+def _write_to_disk(
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, fingerprint: _Fingerprint
+) -> MemoryMappedTable:
     root = Path(datasets.config.HF_DATASETS_CACHE) / "hf_ka"
     try:
-        folder = _own_folder(root, os.getpid())
+        folder = _folder_of_process(root, os.getpid())
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             draft = Path(scratch) / "draft"
             with pa.OSFile(str(draft), "wb") as file, pa.ipc.new_stream(file, schema) as writer:
                 for batch in batches:
                     writer.write_batch(batch)
+
             # Named by content, so that loading a corpus again takes no more room.
-            path = folder / f"{digest.hexdigest()[:32]}.arrow"
+            path = folder / f"{fingerprint}.arrow"
             if not path.exists():
                 draft.rename(path)
     except OSError as error:
         raise HfKaError(
             f"The corpus cannot be written to {root}: {error}. Free some space, or set HF_DATASETS_CACHE."
         ) from error
+
     return MemoryMappedTable.from_file(str(path))
 
 
-def build(rows: Rows, job: Job) -> Dataset:
-    features = features_of(job.langs)
-    schema = features.arrow_schema
-    digest = hashlib.sha256(repr(job.langs).encode())
-    batches = _batches(rows, job, schema, digest)
-    held, size = [], 0
-    for batch in batches:
-        held.append(batch)
-        if (size := size + batch.nbytes) > IN_MEMORY:
-            table = _spill(itertools.chain(held, batches), schema, digest)
-            break
-    else:
-        table = InMemoryTable(pa.Table.from_batches(held, schema))
-    return Dataset(table, info=DatasetInfo(features=features), fingerprint=digest.hexdigest()[:32])
+@cache
+def _folder_of_process(root: Path, pid: int) -> Path:
+    """A new folder under `root`, which stays locked for as long as this process lives."""
+    root.mkdir(parents=True, exist_ok=True)
+
+    # Held so that nobody removes a folder between its making and its locking.
+    with FileLock(root / "sweep.lock"):
+        _remove_abandoned_folders(root)
+        folder = Path(tempfile.mkdtemp(prefix="corpus-", dir=root))
+        lock = FileLock(folder / "owner.lock", thread_local=False)
+        lock.acquire()
+
+    def remove_at_exit() -> None:
+        if os.getpid() == pid:  # a forked child inherits this handler
+            lock.release()
+            shutil.rmtree(folder, ignore_errors=True)
+
+    atexit.register(remove_at_exit)
+    return folder
+
+
+def _remove_abandoned_folders(root: Path) -> None:
+    for folder in root.glob("corpus-*"):
+        # filelock's Timeout is an OSError. It means that the folder's owner is alive.
+        with suppress(OSError):
+            with FileLock(folder / "owner.lock", timeout=0):
+                pass
+            shutil.rmtree(folder)

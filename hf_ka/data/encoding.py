@@ -1,23 +1,31 @@
-"""Find the encoding of a text from its bytes and its languages."""
+"""Choose the encoding of a text: the one that is named or declared, or else the one that chardet detects."""
 
 import codecs
 import re
 from collections.abc import Sequence
 
-from hf_ka.data.job import logger, option
+import chardet
+
+from hf_ka.data.report import logger, option
 from hf_ka.errors import HfKaError
 from hf_ka.languages import language_of
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
+_BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: "utf-8",
 }
-# What Notepad's "ANSI" and Excel's "CSV" mean where each language is spoken.
-_CODE_PAGES = {
+_XML_DECLARATION = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
+_PO_HEADER = re.compile(rb'^"Content-Type:[^\n]*charset=([\w.-]+)', re.MULTILINE)
+
+_WIDE = ("utf-16", "utf-32")
+_MAX_STRAY_NULS = 16  # chardet calls a short text with a few control characters binary too
+
+# What Notepad's "ANSI" and Excel's "CSV" mean where each language is spoken. Any other guess counts as doubtful.
+_WINDOWS_CODE_PAGES = {
     "cp1252": "af br ca da de en es eu fi fo fr ga gd gl id is it lb mg ms nl nn no oc pt sv sw tl fil",
     "cp1250": "bs cs hr hu pl ro sk sl sq",
     "cp1251": "be bg mk ru uk",
@@ -30,11 +38,42 @@ _CODE_PAGES = {
     "cp932": "ja",
     "cp949": "ko",
 }
-_CODE_PAGE_OF = {lang: page for page, langs in _CODE_PAGES.items() for lang in langs.split()}
-_INSIDE_WORDS = set("’‘´–—…·\xa0\xad")
 
 
-def checked_encoding(name: str) -> str:
+def marked_encoding(head: bytes) -> str | None:
+    """The encoding that a byte-order mark declares."""
+    for mark, name in _BYTE_ORDER_MARKS.items():
+        if head.startswith(mark):
+            return name
+    return None
+
+
+def find_encoding(head: bytes, sample: bytes, given: str | None, langs: Sequence[str], name: str) -> str:
+    """The encoding of a text that begins with `head`, or an error if it is doubtful.
+
+    `sample` is the part of the text that chardet is shown, and `given` is the encoding that the user named.
+    """
+    if given:
+        given = _codec_name(given)
+    named = marked_encoding(head) or given
+    if named and named not in _WIDE:  # these two names leave the byte order open
+        return named
+
+    sample = sample.removesuffix(b"\x1a")  # the end-of-file byte of DOS tools
+    guess = chardet.detect(sample, compat_names=False, no_match_encoding=None)["encoding"]
+
+    if guess and guess.startswith(_WIDE):
+        return guess
+    if named:
+        return f"{named}-le"
+    if guess is None and head.count(0) > _MAX_STRAY_NULS:
+        raise HfKaError(f"{name} is not a text file. Unpack it, save it as text, or set {option('format')}.")
+    if _is_utf8(sample):
+        return "utf-8"
+    return _declared_encoding(head) or _confirmed_code_page(guess, sample, langs, name)
+
+
+def _codec_name(name: str) -> str:
     try:
         "".encode(name)
     except LookupError:
@@ -42,72 +81,49 @@ def checked_encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
-def marked_encoding(head: bytes) -> str | None:
-    return next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
+def _is_utf8(sample: bytes) -> bool:
+    """Whether the sound UTF-8 letters outnumber the damaged bytes.
 
-
-def wide_encoding(head: bytes) -> str | None:
-    """UTF-16 or UTF-32 without a mark, told by where the zero bytes of spaces, digits and line ends fall."""
-    if b"\0" not in head:
-        return None
-    for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        text = codecs.getincrementaldecoder(name)("replace").decode(head)
-        plain = len(re.findall(r"[\t\n\r -~]", text))
-        zeros_per_letter = 3 if "32" in name else 1
-        # One stray zero in UTF-8 also makes one such letter, but leaves the other spaces and line ends unexplained.
-        spaces = sum(map(text.count, " \n")) >= 0.5 * sum(map(head.count, b" \n"))
-        if "\ufffd" not in text and plain * zeros_per_letter > 0.5 * head.count(0) and spaces:
-            return name
-    return None
-
-
-def is_utf8(sample: bytes) -> bool:
-    """True too where a few bytes are damaged, since a code page would garble all the sound lines."""
+    chardet takes UTF-8 with one damaged byte for a code page, which would garble every sound line.
+    """
     text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(sample)
     damaged = len(re.findall("[\udc80-\udcff]", text))
-    return damaged <= len(re.findall("[^\0-\x7f\udc80-\udcff]", text))
+    sound = len(re.findall("[^\0-\x7f\udc80-\udcff]", text))
+    return damaged <= sound
 
 
-def _reads_well(sample: bytes, page: str) -> bool:
-    """A wrong code page puts symbols and capitals inside words."""
+def _declared_encoding(head: bytes) -> str | None:
+    """What an XML declaration or a PO header says, unless it claims Unicode or ASCII, which the bytes are not."""
+    declaration = _XML_DECLARATION.match(head) or _PO_HEADER.search(head)
+    if declaration is None:
+        return None
+
     try:
-        text = codecs.getincrementaldecoder(page)().decode(sample)
-    except UnicodeDecodeError:
-        return False
-    if page == "cp1250" and not re.search(rb"[\x80-\x9f]", sample) and text != sample.decode("iso8859-2"):
-        return False
-    if page in ("cp932", "cp949"):
-        script = "[\u3040-\u30ff]" if page == "cp932" else "[\uac00-\ud7a3]"
-        return len(re.findall(script, text)) > 0.2 * len(re.findall("[^\0-\x7f]", text))
-    odd = 0
-    words = [word for word in text.split() if not word.isascii()]
-    for word in words:
-        odd += any(
-            (one.islower() and two.isupper() and not (one + two).isascii() and one != "ß")
-            or (one.isalpha() and three.isalpha() and two >= "\x80" and _is_symbol(two))
-            for one, two, three in zip(word, word[1:], word[2:] + " ", strict=False)
-        )
-    return odd <= 0.03 * len(words)
+        declared = _codec_name(declaration[1].decode())
+    except HfKaError:
+        return None
+
+    if declared.startswith(("utf", "ascii")):
+        return None
+    # Windows writes its own code page under the name of Latin-1.
+    return "cp1252" if declared == "iso8859-1" else declared
 
 
-def _is_symbol(letter: str) -> bool:
-    # Hebrew, Arabic and Thai write their vowels as marks, which are not letters.
-    return not (letter.isalpha() or letter in _INSIDE_WORDS or "\u0590" <= letter <= "\u0e7f")
-
-
-def legacy_encoding(sample: bytes, langs: Sequence[str], name: str) -> str:
-    """The Windows code page of the text's languages. Bytes alone cannot tell one code page from another."""
+def _confirmed_code_page(guess: str | None, sample: bytes, langs: Sequence[str], name: str) -> str:
+    """The Windows code page of the languages, if chardet's guess reads the sample in the same way."""
     codes = {language_of(lang) for lang in langs}
-    pages = {_CODE_PAGE_OF.get(code or "") for code in codes - {"en"} or codes}
-    if len(pages) == 1 and (page := pages.pop()) and _reads_well(sample, page):
-        logger.warning(
-            f"{name} is not UTF-8, so it is read as {page}. If letters look wrong, set {option('encoding')}."
-        )
-        return page
-    from charset_normalizer import from_bytes
+    # Every code page can spell English, so the other language decides.
+    deciding = codes - {"en"} or codes
 
-    guess = from_bytes(sample).best()
-    hint = f" It may be {guess.encoding}." if guess else ""
+    for page, spoken in _WINDOWS_CODE_PAGES.items():
+        is_expected = bool(deciding) and deciding <= set(spoken.split())
+        if guess and is_expected and sample.decode(page, "replace") == sample.decode(guess, "replace"):
+            logger.warning(
+                f"{name} is not UTF-8, so it is read as {page}. If letters look wrong, set {option('encoding')}."
+            )
+            return page
+
+    hint = f" It may be {guess}." if guess else ""
     raise HfKaError(
         f"{name} is not UTF-8, and its encoding is not certain.{hint} "
         f"Save it as UTF-8, or name its encoding with {option('encoding')}."

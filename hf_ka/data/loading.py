@@ -1,42 +1,19 @@
 """Load a corpus from wherever it is."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from datasets import Dataset
 
 from hf_ka.data.building import build
 from hf_ka.data.formats import arrow
 from hf_ka.data.job import Job
-from hf_ka.data.sources import open_source
+from hf_ka.data.report import Report
+from hf_ka.data.sources import CorpusSource, open_source
 from hf_ka.errors import HfKaError
 
 
-def read(source: Any, job: Job) -> Dataset:
-    """The corpus, with the account of its reading left in `job.report`."""
-    report = job.report
-    found = open_source(source, job)
-    if isinstance(found, Dataset):
-        # A saved folder is copied all the same: it may be overwritten while a run has it mapped.
-        if not report.choices.get("format") and arrow.is_loaded(found, job):
-            report.kept = len(found)
-            return found
-        found = arrow.read_dataset(found, job)
-    dataset = build(found, job)
-    if not report.kept:
-        why = f" All was dropped: {'; '.join(report.describe(report.drops))}." if report.drops else ""
-        raise HfKaError(f"The corpus is empty: {report.name} holds no usable text.{why} Check the file and its format.")
-    return dataset
-
-
-def load(source: Any, job: Job) -> Dataset:
-    dataset = read(source, job)
-    job.report.warn()
-    return dataset
-
-
 def load_parallel(
-    source: Any,
+    source: CorpusSource,
     source_lang: str,
     target_lang: str,
     *,
@@ -48,13 +25,15 @@ def load_parallel(
     columns: Sequence[str | int] | None = None,
     sheet: str | int | None = None,
 ) -> Dataset:
-    """Read sentence pairs into a Dataset with one `translation` column, keyed by the two languages as given.
+    """Read sentence pairs from a file, a folder, the Hub or memory.
 
     Rows that cannot be used are dropped whole, counted by reason and logged as a warning.
 
     Args:
         source: A file; a prefix (`data/train` for train.en and train.de); a tuple of two files; a dataset folder;
             a Hub id; a Dataset or DatasetDict; or a list of pairs or of dicts.
+        source_lang: The language to translate from, in any usual spelling: `en`, `eng_Latn` or `English`.
+        target_lang: The language to translate into.
         split: Of a dataset that has several. The default is `train`.
         config: Of a Hub dataset. The default is the one named after the two languages.
         format: text, tsv, csv, xlsx, json, jsonl, parquet, tmx, xliff or po, where the file's name misleads.
@@ -62,12 +41,24 @@ def load_parallel(
         delimiter: Between the columns of a table.
         columns: The source's and the target's: names, or numbers from 1 for a table without a header.
         sheet: Of a workbook: its name, or its number from 1.
+
+    Returns:
+        A Dataset with one `translation` column, keyed by the two languages as they were given.
+
+    Raises:
+        HfKaError: If the source cannot be found, is ambiguous, or holds no usable pair.
+
+    Example:
+        >>> pairs = load_parallel([("Good morning.", "Guten Morgen.")], "en", "de")
+        >>> pairs[0]["translation"]["de"]
+        'Guten Morgen.'
     """
-    return load(source, Job((source_lang, target_lang), split, config, format, encoding, delimiter, columns, sheet))
+    job = Job((source_lang, target_lang), split, config, format, encoding, delimiter, columns, sheet)
+    return load(source, job)
 
 
 def load_monolingual(
-    source: Any,
+    source: CorpusSource,
     lang: str | None = None,
     *,
     split: str | None = None,
@@ -78,8 +69,59 @@ def load_monolingual(
     columns: Sequence[str | int] | None = None,
     sheet: str | int | None = None,
 ) -> Dataset:
-    """Read sentences into a Dataset with one `text` column. The options are those of `load_parallel`.
+    """Read sentences in one language.
 
-    `lang` completes a prefix, picks a side of a parallel corpus, and tells which Windows code page to expect.
+    Args:
+        source: A text file, a list of sentences, or anything that `load_parallel` reads.
+        lang: Completes a prefix, picks a side of a parallel corpus, and tells which Windows code page to expect.
+        split: Of a dataset that has several. The default is `train`.
+        config: Of a Hub dataset.
+        format: As in `load_parallel`, where the file's name misleads.
+        encoding: Of a text file that is not Unicode.
+        delimiter: Between the columns of a table.
+        columns: The one column to read: its name, or its number from 1 for a table without a header.
+        sheet: Of a workbook: its name, or its number from 1.
+
+    Returns:
+        A Dataset with one `text` column.
+
+    Raises:
+        HfKaError: If the source cannot be found, is ambiguous, or holds no usable text.
+
+    Example:
+        >>> load_monolingual(["Good morning.", "Thank you."])[1]
+        {'text': 'Thank you.'}
     """
-    return load(source, Job((lang or "",), split, config, format, encoding, delimiter, columns, sheet))
+    job = Job((lang or "",), split, config, format, encoding, delimiter, columns, sheet)
+    return load(source, job)
+
+
+def load(source: CorpusSource, job: Job) -> Dataset:
+    """The corpus, with warnings about whatever was dropped or doubtful."""
+    dataset = read(source, job)
+    job.report.warn()
+    return dataset
+
+
+def read(source: CorpusSource, job: Job) -> Dataset:
+    """The corpus, with the account of its reading left in `job.report`."""
+    found = open_source(source, job)
+
+    if isinstance(found, Dataset):
+        # A saved folder is copied even if it is clean: it may be overwritten while a run has it mapped.
+        was_given_in_memory = "format" not in job.report.choices
+        if was_given_in_memory and arrow.is_loaded(found, job):
+            job.report.kept = len(found)
+            return found
+        found = arrow.read_dataset(found, job)
+
+    dataset = build(found, job)
+    if not job.report.kept:
+        raise _empty_corpus_error(job.report)
+    return dataset
+
+
+def _empty_corpus_error(report: Report) -> HfKaError:
+    reasons = "; ".join(report.describe(report.drops))
+    why = f" All was dropped: {reasons}." if reasons else ""
+    return HfKaError(f"The corpus is empty: {report.name} holds no usable text.{why} Check the file and its format.")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from datasets import Dataset
 
-from hf_ka.data.job import logger
+from hf_ka.data.report import logger
 from hf_ka.errors import HfKaError
 
 
@@ -21,14 +21,18 @@ def iter_pairs(
         yield pairs.field(source_lang).to_pylist(), pairs.field(target_lang).to_pylist()
 
 
+def _sentences(dataset: Dataset, lang: str) -> Iterator[str]:
+    for sentences, _ in iter_pairs(dataset, lang, lang):
+        yield from sentences
+
+
 def corpus_digest(dataset: Dataset, source_lang: str, target_lang: str) -> str:
     """A hash of the pairs and their order, whichever format they came from."""
     digest = hashlib.sha256()
     for sources, targets in iter_pairs(dataset, source_lang, target_lang):
-        # UTF-8 never holds these two bytes, so no two corpora give the same stream.
-        digest.update(
-            b"".join(b"%b\xfe%b\xff" % (s.encode(), t.encode()) for s, t in zip(sources, targets, strict=True))
-        )
+        for source, target in zip(sources, targets, strict=True):
+            # UTF-8 never holds these two bytes, so no two corpora give the same stream.
+            digest.update(b"%b\xfe%b\xff" % (source.encode(), target.encode()))
     return digest.hexdigest()[:32]
 
 
@@ -39,14 +43,16 @@ def sentence_key(text: str) -> str:
 
 def count_overlap(train: Dataset, other: Dataset, source_lang: str, target_lang: str, name: str) -> int:
     """How many rows of `other` have a source that is also a source in `train`. Warns if any do."""
-    unseen = Counter(
-        sentence_key(text) for sources, _ in iter_pairs(other, source_lang, target_lang) for text in sources
-    )
-    count, example = 0, ""
-    for sources, _ in iter_pairs(train, source_lang, target_lang):
-        for text in sources:
-            if found := unseen.pop(sentence_key(text), 0):
-                count, example = count + found, example or text
+    not_yet_found = Counter(map(sentence_key, _sentences(other, source_lang)))
+
+    count = 0
+    example = ""
+    for text in _sentences(train, source_lang):
+        copies = not_yet_found.pop(sentence_key(text), 0)
+        if copies:
+            count += copies
+            example = example or text
+
     if count:
         logger.warning(
             f"{count:,} of {len(other):,} {name} sentences are also in train, such as {example[:80]!r}. "
@@ -55,46 +61,68 @@ def count_overlap(train: Dataset, other: Dataset, source_lang: str, target_lang:
     return count
 
 
+def hold_out(dataset: Dataset, seed: int, source_lang: str | None = None) -> tuple[Dataset, Dataset]:
+    """Split a corpus into train and a seeded dev set. Every other row with a dev source leaves train, so none leaks.
+
+    The source is the dataset's first language, as `load_parallel` orders them, unless `source_lang` names it.
+    """
+    source_lang = source_lang or _first_language(dataset)
+    size = _dev_size(len(dataset))
+
+    # Number the candidates, and find for each row of the corpus the candidate whose source it shares, if any.
+    candidates = _draw_candidates(dataset, source_lang, 4 * size, seed)
+    numbers = {key: number for number, key in enumerate(candidates)}
+    no_candidate = len(candidates)
+    keys = map(sentence_key, _sentences(dataset, source_lang))
+    candidate_of_row = np.fromiter((numbers.get(key, no_candidate) for key in keys), np.int32, len(dataset))
+
+    # In a repetitive corpus a dev source takes its copies along; train keeps at least half of the rows.
+    copies = np.bincount(candidate_of_row)[:no_candidate].tolist()
+    chosen = _choose_candidates(copies, size, room=len(dataset) // 2)
+    if not chosen:
+        raise HfKaError("The corpus has too few distinct sentences to hold out a dev set. Give one with --dev.")
+
+    candidate_rows = list(candidates.values())
+    dev_rows = sorted(candidate_rows[number] for number in chosen)
+    train_rows = np.flatnonzero(~np.isin(candidate_of_row, chosen))
+    dev = dataset.select(dev_rows, keep_in_memory=True)
+    train = dataset.select(train_rows, keep_in_memory=True)
+
+    left_out = len(dataset) - len(train) - len(dev)
+    also = f" {left_out:,} more with the same sources were left out." if left_out else ""
+    logger.warning(
+        f"No dev set was given, so {len(dev):,} pairs are held out (seed {seed}) and {len(train):,} remain.{also}"
+    )
+    return train, dev
+
+
+def _first_language(dataset: Dataset) -> str:
+    feature = dataset.features["translation"]
+    languages = getattr(feature, "languages", feature)  # a Translation, or a plain dict of features
+    return next(iter(languages))
+
+
 def _dev_size(rows: int) -> int:
     """A fifth of a tiny corpus, 100 pairs or a tenth of a small one, and never over 1,000."""
     return max(1, min(rows // 5, max(100, rows // 10), 1000))
 
 
-def hold_out(dataset: Dataset, seed: int, source_lang: str | None = None) -> tuple[Dataset, Dataset]:
-    """Split off a seeded dev set. Every other row with a dev source leaves train, so that none leaks.
+def _draw_candidates(dataset: Dataset, source_lang: str, count: int, seed: int) -> dict[str, int]:
+    """Random rows with distinct sources, by the source's key and in the order in which they were drawn."""
+    rows = random.Random(seed).sample(range(len(dataset)), min(len(dataset), count))
+    sources = _sentences(dataset.select(rows, keep_in_memory=True), source_lang)
 
-    The source is the dataset's first language, as `load_parallel` orders them, unless `source_lang` names it.
-    """
-    feature = dataset.features["translation"]
-    source = source_lang or next(iter(getattr(feature, "languages", feature)))
-    size = _dev_size(len(dataset))
-    drawn = random.Random(seed).sample(range(len(dataset)), min(len(dataset), 4 * size))
-    texts = (
-        text
-        for sources, _ in iter_pairs(dataset.select(drawn, keep_in_memory=True), source, source)
-        for text in sources
-    )
     candidates: dict[str, int] = {}
-    for row, text in zip(drawn, texts, strict=True):
-        candidates.setdefault(sentence_key(text), row)
-    ranks = {key: rank for rank, key in enumerate(candidates)}
-    keys = (sentence_key(text) for sources, _ in iter_pairs(dataset, source, source) for text in sources)
-    rank_of_row = np.fromiter((ranks.get(key, len(ranks)) for key in keys), np.int32, len(dataset))
-    # In a repetitive corpus a dev source takes its copies along; train keeps at least half of the rows.
+    for row, source in zip(rows, sources, strict=True):
+        candidates.setdefault(sentence_key(source), row)
+    return candidates
+
+
+def _choose_candidates(copies: list[int], size: int, room: int) -> list[int]:
+    """The first `size` candidates whose copies together take no more than `room` rows."""
     chosen: list[int] = []
-    room = len(dataset) // 2
-    for rank, copies in enumerate(np.bincount(rank_of_row)[: len(ranks)]):
-        if copies <= room and len(chosen) < size:
-            chosen.append(rank)
-            room -= copies
-    if not chosen:
-        raise HfKaError("The corpus has too few distinct sentences to hold out a dev set. Give one with --dev.")
-    rows = list(candidates.values())
-    dev = dataset.select(sorted(rows[rank] for rank in chosen), keep_in_memory=True)
-    train = dataset.select(np.flatnonzero(~np.isin(rank_of_row, chosen)), keep_in_memory=True)
-    copies = len(dataset) - len(train) - len(dev)
-    also = f" {copies:,} more with the same sources were left out." if copies else ""
-    logger.warning(
-        f"No dev set was given, so {len(dev):,} pairs are held out (seed {seed}) and {len(train):,} remain.{also}"
-    )
-    return train, dev
+    for number, count in enumerate(copies):
+        if count <= room and len(chosen) < size:
+            chosen.append(number)
+            room -= count
+    return chosen

@@ -143,3 +143,9 @@ def test_published_corpora_lose_nothing(shared):
         pairs, report = reading(shared / "data/ntrex/news", ("en", lang))
         assert (len(pairs), report.drops) == (1997, {})
         assert not any("\r" in side for pair in pairs for side in pair)
+
+
+def test_a_binary_file_is_refused_but_text_with_control_characters_is_read():
+    assert "not a text file" in refusal(write("c.txt", b"\xde\x12\x04\x95" + b"\0\0\0\1" * 20 + b"a\tb\n"))
+    for line in "\x1b[A", "GIF89a is a format", "~{ab~} +AGE-":
+        assert list(read_lines(io.BytesIO(line.encode()))) == [line]

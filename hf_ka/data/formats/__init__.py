@@ -1,77 +1,142 @@
 """One reader per file format. Each yields unchecked rows and records its choices in the job's report."""
 
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hf_ka.data.formats import aligned, arrow, delimited, json_, po, tmx, xliff
-from hf_ka.data.job import Job, Rows, option
+from hf_ka.data.formats import aligned, arrow, delimited, json_, po
+from hf_ka.data.formats.markup import tmx, xliff
+from hf_ka.data.job import Job, Rows
+from hf_ka.data.report import option
 from hf_ka.data.text import COMPRESSED, job_text, open_bytes
 from hf_ka.errors import HfKaError
 
 FORMATS = ("text", "tsv", "csv", "xlsx", "json", "jsonl", "parquet", "tmx", "xliff", "po")
-ENDINGS = {name: name for name in FORMATS[1:]} | {
+
+# The format that each file ending means.
+ENDINGS = {
+    "tsv": "tsv",
     "tab": "tsv",
+    "csv": "csv",
+    "xlsx": "xlsx",
     "xlsm": "xlsx",
+    "json": "json",
+    "jsonl": "jsonl",
     "ndjson": "jsonl",
+    "parquet": "parquet",
     "pq": "parquet",
+    "tmx": "tmx",
+    "xliff": "xliff",
     "xlf": "xliff",
     "sdlxliff": "xliff",
     "mqxliff": "xliff",
     "mxliff": "xliff",
+    "po": "po",
     "pot": "po",
 }
-_SIGNS = {
+
+# How the text of each format begins, for files whose ending says nothing.
+_OPENINGS = {
     "tmx": r"\s*(?=<)(?s:.*?)<tmx\b",
     "xliff": r"\s*(?=<)(?s:.*?)<(\w+:)?xliff\b",
     "json": r'\s*(\[\s*)?(\{\s*"[^"\n]*"\s*:|\[\s*"[^\n]*"\s*,\s*")',
     "po": r'(?:\s*+#.*+)*+\s*(msgid|msgctxt) "',
 }
+_OPENING_LENGTH = 4096
+
+_OLD_OR_LOCKED_WORKBOOK = b"\xd0\xcf\x11\xe0"
+_ZIP_ARCHIVE = b"PK\3\4"
+_PARQUET = b"PAR1"
+
+
+def _read_workbook(path: Path, job: Job) -> Rows:
+    from hf_ka.data.formats import xlsx  # openpyxl is slow to import
+
+    return xlsx.read(path, job)
+
+
+_READERS: dict[str, Callable[[Path, Job], Rows]] = {
+    "xlsx": _read_workbook,
+    "parquet": arrow.read_parquet,
+    "tmx": tmx.read,
+    "xliff": xliff.read,
+    "po": po.read,
+}
 
 
 def plain_name(path: Path) -> str:
+    """A file's name without `.gz` or the like."""
     return path.stem if path.suffix.lower() in COMPRESSED else path.name
 
 
 def ending(path: Path) -> str:
+    """`tsv` for train.tsv and for train.TSV.gz."""
     return Path(plain_name(path)).suffix[1:].lower()
 
 
+def read_files(paths: Sequence[Path], job: Job) -> Rows:
+    """The rows of one file, or of two that hold a language each."""
+    for path in paths:
+        job.report.choose("files", str(path))
+
+    if len(paths) == 1:
+        return read_file(paths[0], job)
+    return aligned.read(paths, job)
+
+
+def read_file(path: Path, job: Job) -> Rows:
+    """The rows of one file, in whichever format it is."""
+    kind = _format_of(path, job)
+
+    if kind == "text" and not job.is_parallel:
+        return aligned.read([path], job)
+    if not path.is_file():
+        raise HfKaError(f"{path} is a pipe or a device, which cannot be read twice. Save it to a file first.")
+
+    if kind in ("json", "jsonl"):
+        return json_.read(path, job, kind)
+    if kind in ("csv", "tsv"):
+        return delimited.read(path, job, kind)
+    if kind in ("table", "text"):
+        return delimited.read(path, job, "table")
+
+    job.report.choose("format", kind)
+    return _READERS[kind](path, job)
+
+
 def _format_of(path: Path, job: Job) -> str:
+    """One of `FORMATS`, or `table` for delimited text whose name does not say which kind."""
     if job.format is not None:
         if job.format not in FORMATS:
             raise HfKaError(f"{job.format!r} is not a format. Give {option('format')} one of {', '.join(FORMATS)}.")
         return job.format
     if not path.is_file():
         return "text"
+
+    known = _binary_format(path) or ENDINGS.get(ending(path)) or _format_by_opening(path, job)
+    if known:
+        return known
+    return "table" if job.is_parallel or job.columns or job.delimiter else "text"
+
+
+def _binary_format(path: Path) -> str | None:
     with open_bytes(path, str(path)) as stream:
         magic = stream.read(4)
-    if magic == b"\xd0\xcf\x11\xe0" or ending(path) in ("ods", "numbers"):
+
+    if magic == _OLD_OR_LOCKED_WORKBOOK or ending(path) in ("ods", "numbers"):
         raise HfKaError(f"{path} is not an xlsx workbook, or has a password. Save it as plain .xlsx or as CSV.")
-    if magic == b"PK\3\4" and ending(path) != "zip":
+    if magic == _ZIP_ARCHIVE and ending(path) != "zip":
         return "xlsx"
-    if magic == b"PAR1":
+    if magic == _PARQUET:
         return "parquet"
-    if ending(path) in ENDINGS:
-        return ENDINGS[ending(path)]
+    return None
+
+
+def _format_by_opening(path: Path, job: Job) -> str | None:
     with job_text(path, job) as file:
-        head = file.read(4096)
-    plain = "text" if len(job.langs) == 1 and not job.columns and not job.delimiter else "table"
-    return next((name for name, sign in _SIGNS.items() if re.match(sign, head)), plain)
+        opening = file.read(_OPENING_LENGTH)
 
-
-def read_file(path: Path, job: Job) -> Rows:
-    kind = _format_of(path, job)
-    if not path.is_file() and (kind != "text" or len(job.langs) == 2):
-        raise HfKaError(f"{path} is a pipe or a device, which cannot be read twice. Save it to a file first.")
-    if kind in ("json", "jsonl"):
-        return json_.read(path, job, kind)
-    if kind == "text" and len(job.langs) == 1:
-        return aligned.read([path], job)
-    if kind in ("csv", "tsv", "table", "text"):
-        return delimited.read(path, job, "table" if kind == "text" else kind)
-    job.report.choose("format", kind)
-    if kind == "xlsx":
-        from hf_ka.data.formats import xlsx  # openpyxl is slow to import
-
-        return xlsx.read(path, job)
-    return {"parquet": arrow.read_parquet, "tmx": tmx.read, "xliff": xliff.read, "po": po.read}[kind](path, job)
+    for name, pattern in _OPENINGS.items():
+        if re.match(pattern, opening):
+            return name
+    return None

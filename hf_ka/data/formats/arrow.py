@@ -1,48 +1,27 @@
 """Parquet files and Datasets."""
 
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Dataset
 
-from hf_ka.data import records
 from hf_ka.data.building import features_of
+from hf_ka.data.columns import records
+from hf_ka.data.columns.picking import language_columns, no_match, note_picks, pick
 from hf_ka.data.job import MAX_LINE, Job, Rows
-from hf_ka.data.labels import no_match, note_picks, pick, stated_languages
 from hf_ka.data.values import INVISIBLE
 from hf_ka.errors import HfKaError, first_line
 
-_BATCH = 2000
-
-
-def _flat(table: pa.Table) -> tuple[list[str], list[Any]]:
-    table = table.flatten()
-    labels = [name[12:] if name.lower().startswith("translation.") else name for name in table.column_names]
-    return labels, table.columns
-
-
-def _rows(schema: pa.Schema, tables: Iterable[pa.Table], job: Job) -> Rows:
-    job.report.unit = "row"
-    labels, _ = _flat(schema.empty_table())
-    varying = {"translation.language", "translation.translation"} <= set(schema.empty_table().flatten().column_names)
-    varying = varying or any(field.name == "translation" and pa.types.is_map(field.type) for field in schema)
-    picks = None if varying else pick(labels, job) or ([0] if len(labels) == 1 and job.langs == ("",) else None)
-    if varying or (picks and stated_languages(labels, picks, job)):
-        dicts = chain.from_iterable(table.to_pylist(maps_as_pydicts="lossy") for table in tables)
-        return records.select(enumerate(dicts, 1), job, "columns and languages")
-    if picks is None:
-        raise no_match(labels, job)
-    note_picks([labels[index] for index in picks], job, 1)
-    batches = (_flat(table)[1] for table in tables)
-    return enumerate((row for batch in batches for row in zip(*(batch[i].to_pylist() for i in picks), strict=True)), 1)
+_BATCH_ROWS = 2000
+_CHECKED_ROWS = 50_000
+_NESTED = "translation."  # what flattening puts before the name of each language
 
 
 def read_dataset(dataset: Dataset, job: Job) -> Rows:
-    return _rows(dataset.features.arrow_schema, dataset.with_format("arrow").iter(_BATCH), job)
+    tables = dataset.with_format("arrow").iter(_BATCH_ROWS)
+    return _rows(dataset.features.arrow_schema, tables, job)
 
 
 def read_parquet(path: Path, job: Job) -> Rows:
@@ -50,23 +29,83 @@ def read_parquet(path: Path, job: Job) -> Rows:
 
     try:
         with parquet.ParquetFile(path) as file:
-            tables = (pa.Table.from_batches([batch]) for batch in file.iter_batches(_BATCH))
+            tables = (pa.Table.from_batches([batch]) for batch in file.iter_batches(_BATCH_ROWS))
             yield from _rows(file.schema_arrow, tables, job)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise HfKaError(f"{path} is not a sound Parquet file ({first_line(error)}). Fetch it again.") from error
+
+
+def _rows(schema: pa.Schema, tables: Iterable[pa.Table], job: Job) -> Rows:
+    job.report.unit = "row"
+    if _languages_vary_by_row(schema):
+        return _rows_as_records(tables, job)
+
+    labels = [_label(name) for name in _flat_names(schema)]
+    picks = pick(labels, job)
+    if picks is None and len(labels) == 1 and job.langs == ("",):
+        picks = [0]  # the only column of monolingual text, whatever its name
+    if picks is None:
+        raise no_match(labels, job)
+    if language_columns(labels, picks, job):
+        return _rows_as_records(tables, job)
+
+    note_picks([labels[index] for index in picks], job, 1)
+    return enumerate(_picked_values(tables, picks), 1)
+
+
+def _flat_names(schema: pa.Schema) -> list[str]:
+    return schema.empty_table().flatten().column_names
+
+
+def _label(flat_name: str) -> str:
+    return flat_name[len(_NESTED) :] if flat_name.lower().startswith(_NESTED) else flat_name
+
+
+def _languages_vary_by_row(schema: pa.Schema) -> bool:
+    has_lists = {"translation.language", "translation.translation"} <= set(_flat_names(schema))
+    has_map = any(field.name == "translation" and pa.types.is_map(field.type) for field in schema)
+    return has_lists or has_map
+
+
+def _rows_as_records(tables: Iterable[pa.Table], job: Job) -> Rows:
+    """The slow way, for tables in which each row names its own languages."""
+
+    def dicts() -> Iterator[object]:
+        for table in tables:
+            yield from table.to_pylist(maps_as_pydicts="lossy")
+
+    return records.select(enumerate(dicts(), 1), job, "columns and languages")
+
+
+def _picked_values(tables: Iterable[pa.Table], picks: list[int]) -> Iterator[Sequence[object]]:
+    for table in tables:
+        columns = table.flatten().columns
+        sides = [columns[index].to_pylist() for index in picks]
+        yield from zip(*sides, strict=True)
 
 
 def is_loaded(dataset: Dataset, job: Job) -> bool:
     """Whether reading would change nothing. The table under a selection is checked whole, which is faster."""
     if job.columns or dataset.features != features_of(job.langs) or dataset.format["type"] or not len(dataset):
         return False
-    for batch in dataset.data.table.to_batches(max_chunksize=50_000):
-        for texts in batch[0].flatten() if len(job.langs) == 2 else batch.columns:
-            sizes = pc.binary_length(texts)
-            trimmed = pc.binary_length(pc.utf8_trim_whitespace(texts))
-            visible = pc.greater(pc.binary_length(pc.utf8_trim(texts, INVISIBLE)), 0)
-            sound = pc.and_(pc.and_(pc.equal(sizes, trimmed), visible), pc.less_equal(sizes, MAX_LINE))
-            sound = pc.and_not(sound, pc.match_substring(texts, "\0"))
-            if texts.null_count or not pc.all(sound, min_count=0).as_py():
-                return False
+
+    for batch in dataset.data.table.to_batches(max_chunksize=_CHECKED_ROWS):
+        sides = batch[0].flatten() if job.is_parallel else batch.columns
+        if not all(map(_is_clean, sides)):
+            return False
     return True
+
+
+def _is_clean(texts: pa.Array) -> bool:
+    """The checks of `usable_rows`, for a whole column at once."""
+    if texts.null_count:
+        return False
+
+    sizes = pc.binary_length(texts)
+    is_trimmed = pc.equal(sizes, pc.binary_length(pc.utf8_trim_whitespace(texts)))
+    is_visible = pc.greater(pc.binary_length(pc.utf8_trim(texts, INVISIBLE)), 0)
+    is_short_enough = pc.less_equal(sizes, MAX_LINE)
+    has_no_nul = pc.invert(pc.match_substring(texts, "\0"))
+
+    checks = (is_trimmed, is_visible, is_short_enough, has_no_nul)
+    return all(pc.all(check, min_count=0).as_py() for check in checks)

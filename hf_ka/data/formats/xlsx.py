@@ -7,62 +7,43 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import openpyxl
+from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils.escape import unescape
+from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
-from hf_ka.data import tables
-from hf_ka.data.job import Job, Rows, listed, option
+from hf_ka.data.columns import tables
+from hf_ka.data.columns.headers import filled, find_header
+from hf_ka.data.job import Job, Row, Rows
+from hf_ka.data.report import listed, option
 from hf_ka.data.text import open_bytes
 from hf_ka.errors import HfKaError, first_line
+
+_SAMPLE_ROWS = 50  # of each sheet, in which a header is looked for
 
 
 class _Digits(str):
     """A whole number, as the sheet shows it."""
 
 
-def _value(cell: Any) -> object:
-    value = cell.value
-    if cell.data_type == "e":
-        return ValueError(value)  # #N/A and its kind are not text
-    if isinstance(value, str):
-        return unescape(value)
-    if type(value) is int and re.fullmatch("General|@|0+", style := cell.number_format):
-        return _Digits(str(value).zfill(style.count("0")))
-    return "" if value is None else value
+def read(path: Path, job: Job) -> Rows:
+    job.report.unit = "row"
+    with _open_workbook(path) as book:
+        sheet = _find_sheet(book, job) if job.sheet is None else _named_sheet(book, job)
+        job.report.choose("sheet", sheet.title)
 
-
-def _rows(sheet: Any) -> Rows:
-    sheet.reset_dimensions()  # some writers state a size that cuts rows off
-    return enumerate(([_value(cell) for cell in row] for row in sheet.iter_rows()), 1)
-
-
-def _choose_sheet(book: Any, job: Job) -> Any:
-    sheets = book.worksheets
-    if job.sheet is not None:
-        wanted = str(job.sheet).strip().casefold()
-        named = [sheet for sheet in sheets if sheet.title.strip().casefold() == wanted]
-        if found := named or [sheet for number, sheet in enumerate(sheets, 1) if str(number) == wanted]:
-            return found[0]
-        titles = listed([sheet.title for sheet in sheets])
-        raise HfKaError(f"{job.report.name} has no sheet {job.sheet!r}. Give {option('sheet')} one of {titles}.")
-    visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
-    samples = {sheet: list(islice((row for row in _rows(sheet) if tables.filled(row[1])), 50)) for sheet in visible}
-    used = [sheet for sheet in visible if samples[sheet]] or sheets[:1]
-    found = [sheet for sheet in used if tables.find_header(samples.get(sheet, []), job)] or used
-    if len(found) > 1:
-        titles = listed([sheet.title for sheet in found])
-        raise HfKaError(f"{job.report.name} has the sheets {titles}. Choose one with {option('sheet')}.")
-    if others := [sheet.title for sheet in used if sheet is not found[0]]:
-        job.report.notes.append(f"only the sheet {found[0].title!r} is read, not {listed(others)}")
-    return found[0]
+        for place, values in tables.select(_rows(sheet), job, can_shift=False):
+            if any(isinstance(value, _Digits) for value in values):
+                job.report.remark("a number is read as the digits that the sheet shows", place)
+            yield place, values
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _open_workbook(path: Path) -> Iterator[openpyxl.Workbook]:
     with open_bytes(path, str(path)) as stream:
         data = io.BytesIO(stream.read())
+
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and extensions, which hold no text
@@ -77,12 +58,60 @@ def _opened(path: Path) -> Iterator[Any]:
         ) from error
 
 
-def read(path: Path, job: Job) -> Rows:
-    job.report.unit = "row"
-    with _opened(path) as book:
-        sheet = _choose_sheet(book, job)
-        job.report.choose("sheet", sheet.title)
-        for place, values in tables.select(_rows(sheet), job, can_shift=False):
-            if any(isinstance(value, _Digits) for value in values):
-                job.report.remark("a number is read as the digits that the sheet shows", place)
-            yield place, values
+def _named_sheet(book: openpyxl.Workbook, job: Job) -> ReadOnlyWorksheet:
+    """The sheet with the title that the user gave, or else with that number."""
+    wanted = str(job.sheet).strip().casefold()
+    by_title = [sheet for sheet in book.worksheets if sheet.title.strip().casefold() == wanted]
+    by_number = [sheet for number, sheet in enumerate(book.worksheets, 1) if str(number) == wanted]
+
+    found = by_title or by_number
+    if not found:
+        titles = listed([sheet.title for sheet in book.worksheets])
+        raise HfKaError(f"{job.report.name} has no sheet {job.sheet!r}. Give {option('sheet')} one of {titles}.")
+    return found[0]
+
+
+def _find_sheet(book: openpyxl.Workbook, job: Job) -> ReadOnlyWorksheet:
+    """The one visible sheet whose header names the languages, or else the one that has text."""
+    samples = {sheet: _first_rows(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
+    with_text = [sheet for sheet, sample in samples.items() if sample]
+    if not with_text:
+        return book.worksheets[0]
+
+    with_header = [sheet for sheet in with_text if find_header(samples[sheet], job)]
+    candidates = with_header or with_text
+    if len(candidates) > 1:
+        titles = listed([sheet.title for sheet in candidates])
+        raise HfKaError(f"{job.report.name} has the sheets {titles}. Choose one with {option('sheet')}.")
+
+    chosen = candidates[0]
+    others = [sheet.title for sheet in with_text if sheet is not chosen]
+    if others:
+        job.report.note(f"only the sheet {chosen.title!r} is read, not {listed(others)}")
+    return chosen
+
+
+def _first_rows(sheet: ReadOnlyWorksheet) -> list[Row]:
+    with_text = ((place, cells) for place, cells in _rows(sheet) if filled(cells))
+    return list(islice(with_text, _SAMPLE_ROWS))
+
+
+def _rows(sheet: ReadOnlyWorksheet) -> Rows:
+    sheet.reset_dimensions()  # some writers state a size that cuts rows off
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        yield number, [_value(cell) for cell in cells]
+
+
+def _value(cell: ReadOnlyCell) -> object:
+    value = cell.value
+    if cell.data_type == "e":
+        return ValueError(value)  # #N/A and its kind are not text
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return unescape(value)
+
+    # A format such as 000 pads the number with zeros.
+    if type(value) is int and re.fullmatch("General|@|0+", cell.number_format):
+        return _Digits(str(value).zfill(cell.number_format.count("0")))
+    return value

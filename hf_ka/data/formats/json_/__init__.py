@@ -1,0 +1,68 @@
+"""JSON Lines, and JSON documents read one record at a time."""
+
+import re
+from itertools import chain, islice
+from pathlib import Path
+
+from hf_ka.data.columns import records, tables
+from hf_ka.data.columns.records import Records
+from hf_ka.data.formats.json_.documents import records_in
+from hf_ka.data.formats.json_.scanner import CHUNK, parse_value
+from hf_ka.data.job import Job, Rows
+from hf_ka.data.text import job_lines, job_text
+from hf_ka.errors import HfKaError
+
+
+def read(path: Path, job: Job, kind: str) -> Rows:
+    """`kind` is json or jsonl, as the file's name says."""
+    by_line = _is_json_lines(path, job, kind)
+    job.report.choose("format", "jsonl" if by_line else "json")
+    values = _values_by_line(path, job) if by_line else records_in(path, job)
+
+    first = list(islice(values, 1))
+    is_table = any(isinstance(value, list) for _, value in first)
+    values = chain(first, values)
+    if is_table:
+        return tables.select(_as_cells(values), job)
+    return records.select(values, job)
+
+
+def _as_cells(values: Records) -> Rows:
+    for place, value in values:
+        yield place, value if isinstance(value, list) else [value]
+
+
+def _is_json_lines(path: Path, job: Job, kind: str) -> bool:
+    """Each kind is often saved under the other's name."""
+    with job_text(path, job) as file:
+        lines = [line.strip() for line in file.read(CHUNK).split("\n") if line.strip()]
+    if not lines or job.split:
+        return False
+
+    first = lines[0]
+    opens_a_document = first in ("[", "{") or re.match(r"\[\s*[\[{]", first)
+    if opens_a_document:
+        return False
+
+    is_whole_value = first[0] + first[-1] in ("{}", "[]")
+    return kind == "jsonl" or (is_whole_value and len(lines) > 1)
+
+
+def _values_by_line(path: Path, job: Job) -> Records:
+    for number, line in enumerate(job_lines(path, job), 1):
+        line = line.strip().removesuffix(",")
+        if not line:
+            job.report.drop("blank", number)
+            continue
+
+        try:
+            value, end = parse_value(line, 0, f"{path}, line {number}")
+        except HfKaError:
+            raise
+        except ValueError:
+            end = 0
+
+        if end == len(line):
+            yield number, value
+        else:
+            job.report.drop("not valid JSON", number)

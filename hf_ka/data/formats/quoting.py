@@ -1,0 +1,150 @@
+"""Split lines into cells, with quotes as markup or as text, and tell which of the two a TSV file means."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from statistics import mode
+
+from hf_ka.data.job import MAX_LINE, Job, Rows
+from hf_ka.data.report import Report, option
+from hf_ka.data.text import job_lines
+
+_Line = tuple[int, str]  # with its number
+
+_HIDDEN_CR = "\udc0d"  # hides a lone CR from the csv module, which would end the row there
+
+_QUOTED_CELL = r'"(?:[^"]++|"")*+"'
+_TSV_CELL = rf'(?:{_QUOTED_CELL}|[^"\t\n]*+)'
+_WELL_QUOTED_ROW = re.compile(rf"{_TSV_CELL}(?:\t{_TSV_CELL})*+")
+_FULLY_QUOTED_ROW = re.compile(rf"{_QUOTED_CELL}(?:\t(?:{_QUOTED_CELL}|\d*+))*+")
+
+_MAX_ROWS_WITH_QUOTES = 1000  # that are looked at to tell markup from text
+_MAX_LINES_IN_ROW = 50
+
+
+def split_literally(lines: Iterable[str], delimiter: str) -> Rows:
+    """Cells in which a quote is a character like any other."""
+    return enumerate((line.split(delimiter) for line in lines), 1)
+
+
+class _LineQueue:
+    """Numbered lines, of which some can be put back to be read again."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self._fresh = enumerate(lines, 1)
+        self._put_back: deque[_Line] = deque()
+
+    def __iter__(self) -> Iterator[_Line]:
+        return self
+
+    def __next__(self) -> _Line:
+        return self._put_back.popleft() if self._put_back else next(self._fresh)
+
+    def put_back(self, lines: list[_Line]) -> None:
+        self._put_back.extendleft(reversed(lines))
+
+
+def split_quoted(lines: Iterable[str], delimiter: str, report: Report) -> Rows:
+    """RFC 4180, except that a quote that is never closed costs one line and not the rest of the file.
+
+    The csv module parses each row. It cannot go back after an error, so the lines are handed to it row by row.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    queue = _LineQueue(lines)
+
+    for number, line in queue:
+        if '"' not in line:
+            yield number, line.split(delimiter)
+            continue
+
+        cells, later_lines = _parse_row(line, queue, delimiter)
+        if cells is None:
+            report.drop("a quote is not closed where its cell ends", number)
+            queue.put_back(later_lines)
+            continue
+
+        texts = [line, *(text for _, text in later_lines)]
+        if later_lines and len(cells) > 1 and all(text.count(delimiter) >= len(cells) - 1 for text in texts):
+            report.remark("kept as one row, though its quotes span lines that look like rows", number)
+        yield number, cells
+
+
+def _parse_row(line: str, queue: _LineQueue, delimiter: str) -> tuple[list[str] | None, list[_Line]]:
+    """The cells of the row that begins with `line` (None if its quotes are broken), and the later lines it took."""
+    if line.count('"') % 2 == 0:
+        line = line.rstrip(" ")  # the csv module allows nothing after a closing quote
+    later_lines = []
+
+    def lines_of_row() -> Iterator[str]:
+        yield line
+        for number, text in queue:
+            later_lines.append((number, text))
+            yield text
+
+    fed = (text.replace("\r", _HIDDEN_CR) + "\n" for text in lines_of_row())
+    try:
+        cells = next(csv.reader(fed, delimiter=delimiter, strict=True, skipinitialspace=True))
+    except csv.Error:
+        return None, later_lines
+    return [cell.replace(_HIDDEN_CR, "\r") for cell in cells], later_lines
+
+
+def _tsv_rows(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+    """Each line with its number, together with the lines that follow for as long as a quote is open."""
+    numbered = enumerate(lines, 1)
+    for number, line in numbered:
+        row = [line]
+        quotes = line.count('"')
+        while quotes % 2 and len(row) < _MAX_LINES_IN_ROW:
+            following = next(numbered, None)
+            if following is None:
+                break
+            _, text = following
+            row.append(text)
+            quotes += text.count('"')
+        yield number, row
+
+
+def _needs_its_quotes(row: str) -> bool:
+    """Whether a quoted cell holds a quote, a tab or a line break, which is when a spreadsheet quotes it."""
+    return any(re.search('["\t\n]', cell[1:-1]) for cell in re.findall(_QUOTED_CELL, row))
+
+
+def quotes_are_markup(path: Path, head: list[str], job: Job) -> bool:
+    """Spreadsheets quote the cells of a TSV file; in a corpus that a script wrote, quotes are text."""
+    usual_tabs = mode([line.count("\t") for line in head if "\t" in line] or [1])
+
+    markup_rows = 0
+    text_rows = 0
+    unsure_lines = []
+    quotes_every_row = None  # unknown until the first line with a tab
+
+    for number, lines in _tsv_rows(job_lines(path, job)):
+        has_tab = "\t" in lines[0].strip()
+        if quotes_every_row is None and has_tab:
+            quotes_every_row = _FULLY_QUOTED_ROW.fullmatch(lines[0]) is not None
+        if '"' not in lines[0]:
+            if has_tab:
+                quotes_every_row = False
+            continue
+
+        row = "\n".join(lines)
+        whole_rows = [line for line in lines if line.count("\t") >= usual_tabs]
+        if len(whole_rows) > 1 or not _WELL_QUOTED_ROW.fullmatch(row):
+            text_rows += 1
+        elif _needs_its_quotes(row):
+            markup_rows += 1
+        else:
+            unsure_lines.append(number)
+
+        if markup_rows + text_rows + len(unsure_lines) >= _MAX_ROWS_WITH_QUOTES:
+            break
+
+    if markup_rows > text_rows or (quotes_every_row and not text_rows):
+        return True
+    if unsure_lines and not text_rows:
+        remark = f"quotes around cells are kept as text; {option('format')} csv removes them"
+        job.report.remark(remark, unsure_lines[0])
+    return False

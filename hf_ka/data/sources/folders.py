@@ -1,0 +1,103 @@
+"""Folders: from `save_to_disk`, with files named after splits, or copies of a dataset repository."""
+
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+import datasets
+
+from hf_ka.data.formats import ENDINGS, ending, read_files
+from hf_ka.data.job import Job, Rows
+from hf_ka.data.report import listed
+from hf_ka.data.sources.paths import files_of, siblings
+from hf_ka.data.sources.splits import SPLITS, choose_config, choose_split, split_names
+from hf_ka.errors import HfKaError, first_line
+
+
+def open_folder(folder: Path, job: Job) -> datasets.Dataset | Rows:
+    """The split of a folder that the job asks for."""
+    if (folder / "state.json").is_file() or (folder / "dataset_dict.json").is_file():
+        return _saved_dataset(folder, job)
+
+    paths = None if job.config else _files_named_after_split(folder, job)
+    if paths:
+        job.split = None  # it is chosen now, so a JSON reader must not look for it inside the file
+        return read_files(paths, job)
+
+    shards = _repository_files(folder, job)
+    job.split = None
+    return _read_shards(shards, job)
+
+
+def _saved_dataset(folder: Path, job: Job) -> datasets.Dataset:
+    job.report.choose("format", "save_to_disk folder")
+    try:
+        saved = datasets.load_from_disk(str(folder))
+    except (OSError, ValueError, KeyError) as error:
+        raise HfKaError(f"{folder} is not a whole saved dataset ({first_line(error)}). Save it again.") from error
+
+    if isinstance(saved, dict):
+        return saved[choose_split(list(saved), job)]
+    return saved
+
+
+def _has_dataset_card(folder: Path) -> bool:
+    return (folder / "README.md").exists()
+
+
+def _files_named_after_split(folder: Path, job: Job) -> list[Path] | None:
+    """Such as train.en and train.de, or dev.csv."""
+    for split in split_names(job):
+        paths = files_of(folder / split, job)
+        if paths:
+            job.report.choose("split", split)
+            return paths
+
+    # If only other splits have files, say which. A dataset card may keep this one elsewhere.
+    present = [split for split in chain.from_iterable(SPLITS.values()) if siblings(folder / split)]
+    if present and not _has_dataset_card(folder):
+        job.split = split_names(job)[0]
+        choose_split(present, job)
+    return None
+
+
+def _data_files(folder: Path, job: Job) -> dict[str, list[Path]]:
+    """The files of each split, as `datasets` finds them."""
+    address = str(folder.absolute())
+    try:
+        config = choose_config(datasets.get_dataset_config_names(address), job)
+        files = datasets.load_dataset_builder(address, config).config.data_files
+    except HfKaError:
+        raise
+    except (OSError, ValueError, RuntimeError) as error:
+        raise HfKaError(
+            f"{folder} is a folder with no corpus that can be told apart ({first_line(error)}). "
+            f"Name a file in it, or a prefix such as {folder / 'train'}."
+        ) from error
+
+    return {str(split): list(map(Path, paths)) for split, paths in files.items()}
+
+
+def _repository_files(folder: Path, job: Job) -> list[Path]:
+    """The files of one split in a copy of a dataset repository. Our own readers then read them."""
+    by_split = _data_files(folder, job)
+    paths = by_split[choose_split(list(by_split), job)]
+
+    readable = set(ENDINGS) if job.is_parallel else {*ENDINGS, "txt"}
+    has_unreadable = any(ending(path) not in readable for path in paths)
+
+    # Among files of several formats `datasets` takes the commonest, and says nothing of the rest.
+    taken = {path.name for path in chain.from_iterable(by_split.values())}
+    beside = sorted(path for path in paths[0].parent.iterdir() if path.is_file())
+    has_passed_over = any(ending(path) in ENDINGS and path.name not in taken for path in beside)
+
+    if has_unreadable or (has_passed_over and not _has_dataset_card(folder)):
+        names = listed([path.name for path in beside])
+        raise HfKaError(f"{folder} holds {names}. Name one of them, or the prefix that a pair of them shares.")
+    return paths
+
+
+def _read_shards(paths: Sequence[Path], job: Job) -> Rows:
+    for path in paths:
+        job.report.part = f"{path.name}:" if len(paths) > 1 else ""
+        yield from read_files([path], job)
