@@ -53,8 +53,10 @@ def _contrastive_term(
     teacher: Comparison, negatives: Sequence[Comparison], verdicts: Tensor, weights: Weights, terms: Tensor
 ) -> list[_WeightedKL]:
     """Write Eq. 7 into `terms`, and return its slope with respect to each KL in it."""
-    terms[_BENEFICIAL] = verdicts > 0
-    terms[_BEHIND] = verdicts < 0
+    beneficial = verdicts > 0
+    behind = verdicts < 0
+    terms[_BENEFICIAL] = beneficial
+    terms[_BEHIND] = behind
 
     # The student learns from the teacher on the beneficial tokens.
     terms[_CKD] = weights.k_a * teacher.kl * terms[_BENEFICIAL]

@@ -149,10 +149,13 @@ class Compact:
             # To compare like with like, the student is cut down to its own likeliest entries too.
             likeliest = p.scatter(1, gold, 0).topk(ids.shape[1] - 1).values
             p_compact = torch.cat([p_top[:, :1], likeliest], 1)
+
+            q_outcomes = _with_rest(q)
+            p_outcomes = _with_rest(p_compact)
             return Predictions(
                 teacher_right=q.argmax(1) == 0,
                 student_right=p_compact.argmax(1) == 0,
-                entropy_gap=_entropy(_with_rest(p_compact)) - _entropy(_with_rest(q)),
+                entropy_gap=_entropy(p_outcomes) - _entropy(q_outcomes),
             )
 
         return Comparison(kl, gold_log_ratio, 1 - rest_ratio, add_gradient, predictions)

@@ -48,11 +48,10 @@ class Mixture:
 
         def predictions() -> Predictions:
             of_members = [one.predictions() for one in comparisons]
-            return Predictions(
-                teacher_right=mean([one.teacher_right for one in of_members]) >= 0.5,
-                student_right=mean([one.student_right for one in of_members]) >= 0.5,
-                entropy_gap=mean([one.entropy_gap for one in of_members]),
-            )
+            teacher_votes = mean([one.teacher_right for one in of_members])
+            student_votes = mean([one.student_right for one in of_members])
+            entropy_gap = mean([one.entropy_gap for one in of_members])
+            return Predictions(teacher_votes >= 0.5, student_votes >= 0.5, entropy_gap)
 
         kl = mean([one.kl for one in comparisons])
         scale = mean([one.scale for one in comparisons])
