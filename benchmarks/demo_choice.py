@@ -6,10 +6,10 @@ python -m benchmarks.demo_choice
 from benchmarks.small import markdown
 from hf_ka import load_parallel
 from hf_ka.cli.demo_text import django_messages, split
+from hf_ka.evaluation.eval_set import EvalSet
+from hf_ka.evaluation.scoring import Scorer
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.trainers.corpus import student_codec
-from hf_ka.trainers.options import KAOptions
-from hf_ka.trainers.scoring import EvalSet, evaluate
+from hf_ka.models.markers import codec_for
 
 LANGUAGES = ("de", "fr", "ro")
 
@@ -18,8 +18,8 @@ if __name__ == "__main__":
     rows = [["Dev BLEU / chrF", *(f"{lang} ({len(dev[lang])})" for lang in LANGUAGES)]]
     for name in ("google/flan-t5-small", "google-t5/t5-small"):
         model, tokenizer = model_and_tokenizer(name)
-        codecs = {lang: student_codec(model.config, tokenizer, f"en-{lang}", KAOptions()) for lang in LANGUAGES}
+        codecs = {lang: codec_for(model.config, tokenizer, f"en-{lang}") for lang in LANGUAGES}
         sets = {lang: EvalSet.of(codecs[lang], dev[lang]) for lang in LANGUAGES}
-        scores = evaluate(model, sets, "bleu", 1, 64).scores["pairs"]
+        scores = Scorer("bleu", 1, 64).evaluate(model, sets).scores["pairs"]
         rows.append([name, *(f"{scores[lang]['bleu']:.1f} / {scores[lang]['chrf']:.1f}" for lang in LANGUAGES)])
     print(markdown(rows))

@@ -12,14 +12,15 @@ from typing import Any
 
 from benchmarks import small
 from hf_ka import KATrainer, KATrainingArguments, extend, load_parallel, substitute_vocabulary
+from hf_ka.corpus.building import CorpusBuilder
+from hf_ka.evaluation.eval_set import EvalSet
+from hf_ka.evaluation.scoring import Scorer
 from hf_ka.files import remove
 from hf_ka.languages import split_pair
 from hf_ka.models.codec import Codec
 from hf_ka.models.loading import model_and_tokenizer
+from hf_ka.models.markers import codecs_for
 from hf_ka.tokenization import respell
-from hf_ka.trainers.corpus import CorpusBuilder, student_codecs
-from hf_ka.trainers.options import KAOptions
-from hf_ka.trainers.scoring import EvalSet, evaluate
 
 PAIRS, DEV, PIECES, SHAPE = 4000, 200, 1000, (96, 192, (2, 1))
 BASE_EPOCHS, EXTEND_EPOCHS, RATE = 15, 3, 3e-3
@@ -72,10 +73,10 @@ class Experiment:
         return small.train_from_nothing(self.work / "base", model, tokenizer, self.old, BASE_EPOCHS, RATE)
 
     def score(self, model: Any, tokenizer: Any, pairs: Any, codecs: Any = None) -> dict[str, Any]:
-        codecs = codecs or student_codecs(model.config, tokenizer, list(pairs), KAOptions())
+        codecs = codecs or codecs_for(model.config, tokenizer, list(pairs))
         sets = {pair: EvalSet.of(codecs[pair], self.test[pair]) for pair in pairs}
         started = time.process_time()
-        scores = evaluate(model, sets, "bleu", 4, 80).scores["pairs"]
+        scores = Scorer("bleu", 4, 80).evaluate(model, sets).scores["pairs"]
         decoding = time.process_time() - started
         sides = [
             (one.codec.encode_sources(one.sources), one.codec.encode_targets(one.references)) for one in sets.values()
@@ -113,7 +114,7 @@ class Experiment:
 
     def respelled(self, method: str) -> dict[str, Any]:
         (model, tokenizer, _), (wide, united, _) = self.surgery("entropy"), self.surgery("expansion")
-        theirs = student_codecs(wide.config, united, self.pairs, KAOptions())
+        theirs = codecs_for(wide.config, united, self.pairs)
         codecs = {
             pair: Respelled(model.config, tokenizer, codec.direction, codec, method) for pair, codec in theirs.items()
         }

@@ -26,7 +26,7 @@ class Tempered(KATrainer):
 
     def compute_loss(self, model: Any, inputs: Any, *_: Any, **__: Any) -> torch.Tensor:
         rows, labels = inputs.pop("rows"), inputs.pop("labels")
-        log_q = self._teaching.guidance(rows).teacher.members[0].log_probs(slice(None), Buffers(), "q")
+        log_q = self._supervision.guidance(rows).teacher.members[0].log_probs(slice(None), Buffers(), "q")
         logits = model(**inputs).logits[labels != -100]
         kl = functional.kl_div((logits / 2).log_softmax(1), (log_q / 2).softmax(1), reduction="batchmean")
         ce = functional.cross_entropy(logits, labels[labels != -100], label_smoothing=0.1)
@@ -37,10 +37,10 @@ class GatedByStore(KATrainer):
     """The teacher must beat the student as the stage began, and not the live one under dropout."""
 
     def compute_loss(self, model: Any, inputs: Any, *more: Any, **options: Any) -> torch.Tensor:
-        teaching = self._teaching
-        guidance = type(teaching).guidance(teaching, inputs["rows"])
+        supervision = self._supervision
+        guidance = type(supervision).guidance(supervision, inputs["rows"])
         ahead = guidance.teacher.members[0].gold_log_prob >= guidance.previous.members[0].gold_log_prob
-        teaching.guidance = lambda _: replace(guidance, covered=ahead)
+        supervision.guidance = lambda _: replace(guidance, covered=ahead)
         return super().compute_loss(model, inputs, *more, **options)
 
 

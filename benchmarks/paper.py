@@ -14,8 +14,8 @@ from benchmarks import small
 from benchmarks.bars import bars
 from benchmarks.cast import ROLES, STUDENTS, Cast
 from benchmarks.lab import Lab, Runs
+from hf_ka.distillation.methods import DETECTORS, METHODS, NEGATIVES
 from hf_ka.files import remove
-from hf_ka.trainers.methods import DETECTORS, METHODS, NEGATIVES
 
 SEQUENCE = ("strong", "recurrent", "weak", "out-of-domain")
 GOOD = ("recurrent", "strong", "second", "big")

@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hf_ka import KATrainingArguments
 from hf_ka.corpus.batching import Batches
+from hf_ka.corpus.building import CorpusSettings, build_corpus
 from hf_ka.trainers.collator import Collator
-from hf_ka.trainers.corpus import build_corpus
 
 
 class Recurrent(nn.Module):
@@ -31,7 +30,7 @@ class Recurrent(nn.Module):
 
 def train_recurrent(model: Recurrent, config: Any, tokenizer: Any, data: Any, epochs: int) -> Recurrent:
     """`config` is that of any Marian model with this tokenizer."""
-    corpus = build_corpus({"en-de": data}, config, tokenizer, KATrainingArguments())
+    corpus = build_corpus({"en-de": data}, config, tokenizer, CorpusSettings())
     batches = Batches(corpus.sources.lengths, corpus.labels.lengths, corpus.pair_of_rows(), budget=1024)
     optimiser, collate = torch.optim.AdamW(model.parameters()), Collator(corpus, config)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=epochs * len(batches), pct_start=0.1)

@@ -15,12 +15,12 @@ from benchmarks import small
 from benchmarks.bars import bars
 from benchmarks.twin import twin_teacher
 from hf_ka import KATrainingArguments, Teacher, accumulate, load_parallel
+from hf_ka.evaluation.eval_set import EvalSet
+from hf_ka.evaluation.scoring import Scorer
+from hf_ka.evaluation.significance import paired_bootstrap
 from hf_ka.files import remove
-from hf_ka.metrics import paired_bootstrap
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.trainers.corpus import student_codec
-from hf_ka.trainers.options import KAOptions
-from hf_ka.trainers.scoring import EvalSet, evaluate
+from hf_ka.models.markers import codec_for
 
 T5 = "google-t5/t5-small"
 # What `auto` does with a good teacher, for the student to do with itself.
@@ -55,9 +55,9 @@ def teacher_of(kind: str, options: Any) -> Teacher:
 
 def scored(name: Any, split: str, options: Any) -> tuple[float, list[str]]:
     model, tokenizer = model_and_tokenizer(name)
-    codec = student_codec(model.config, tokenizer, "en-de", KAOptions())
+    codec = codec_for(model.config, tokenizer, "en-de")
     one = EvalSet.of(codec, load_parallel(options.data / "captions" / split, "en", "de"))
-    found = evaluate(model, {"en-de": one}, "bleu", 1, 128)
+    found = Scorer("bleu", 1, 128).evaluate(model, {"en-de": one})
     return found.scores["bleu"], found.hypotheses["en-de"]
 
 

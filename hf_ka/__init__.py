@@ -1,34 +1,34 @@
 """Keep improving a translation model: knowledge accumulation and vocabulary substitution."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hf_ka.version import __version__
 
 if TYPE_CHECKING:
     from hf_ka.data import load_parallel
     from hf_ka.errors import HfKaError
+    from hf_ka.teachers.teacher import Teacher
     from hf_ka.tokenization import substitute_vocabulary
-    from hf_ka.trainers.accumulation import accumulate
     from hf_ka.trainers.arguments import KATrainingArguments
-    from hf_ka.trainers.extension import extend
-    from hf_ka.trainers.screening import screen
-    from hf_ka.trainers.teacher import Teacher
-    from hf_ka.trainers.token_view import view_tokens
     from hf_ka.trainers.trainer import KATrainer
+    from hf_ka.workflows.accumulate import accumulate
+    from hf_ka.workflows.extend import extend
+    from hf_ka.workflows.screen import screen
+    from hf_ka.workflows.view_tokens import view_tokens
 
 # Imported on first use, so that `hf-ka --help` need not wait for torch.
 _HOMES = {
     "HfKaError": "errors",
     "KATrainer": "trainers.trainer",
     "KATrainingArguments": "trainers.arguments",
-    "Teacher": "trainers.teacher",
-    "accumulate": "trainers.accumulation",
-    "extend": "trainers.extension",
+    "Teacher": "teachers.teacher",
+    "accumulate": "workflows.accumulate",
+    "extend": "workflows.extend",
     "load_parallel": "data",
-    "screen": "trainers.screening",
+    "screen": "workflows.screen",
     "substitute_vocabulary": "tokenization",
-    "view_tokens": "trainers.token_view",
+    "view_tokens": "workflows.view_tokens",
 }
 
 __all__ = [
@@ -46,7 +46,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name in _HOMES:
         return getattr(import_module(f"hf_ka.{_HOMES[name]}"), name)
     if name in ("data", "evaluate_module", "losses", "metrics", "tokenization"):

@@ -1,22 +1,30 @@
 """Translation quality (sacreBLEU) and the two scores of accumulation."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, Protocol, TypeAlias, TypedDict, runtime_checkable
 
 from sacrebleu.metrics import BLEU, CHRF
-from sacrebleu.significance import PairedTest
 
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.languages import language_of
 
 __all__ = ["accumulation_scores"]
 
-# Q: "bleu", "chrf", a function of (hypotheses, references), or an `evaluate` metric. Higher is better.
-Quality = str | Callable[[list[str], list[str]], float] | Any
 TITLES = {"bleu": "BLEU", "chrf": "chrF"}
 _TOKENIZERS = {"zh": "zh", "yue": "zh", "ja": "ja-mecab", "km": "char", "th": "char", "lo": "char", "my": "char"}
+
+
+@runtime_checkable
+class EvaluateMetric(Protocol):
+    """A metric of the `evaluate` library."""
+
+    def compute(self, **inputs: object) -> Mapping[str, object]: ...
+
+
+# Q, the metric that decides: "bleu", "chrf", a function of (hypotheses, references), or an `evaluate` metric.
+Quality: TypeAlias = str | Callable[[list[str], list[str]], float] | EvaluateMetric
 
 
 class AccumulationScores(NamedTuple):
@@ -24,77 +32,118 @@ class AccumulationScores(NamedTuple):
     aqd: float
 
 
+class CorpusScores(TypedDict):
+    score: float  # Q
+    bleu: float
+    bleu_signature: str
+    chrf: float
+    chrf_signature: str
+
+
 def accumulation_scores(scores: Sequence[float]) -> AccumulationScores:
-    """AQG, the last score less the first, and AQD, the sum of the steps that went down (Eq. 3 and 4)."""
+    """What a model gained over its stages, and what it lost on the way (Eq. 3 and 4).
+
+    Args:
+        scores: The student's score before the first stage, and after each.
+
+    Returns:
+        `aqg`, the last score less the first, and `aqd`, the sum of the steps that went down.
+
+    Example:
+        >>> accumulation_scores([30.0, 31.0, 30.5, 32.0])
+        AccumulationScores(aqg=2.0, aqd=-0.5)
+    """
     values = [float(score) for score in scores]
     if not values or not all(map(math.isfinite, values)):
         raise HfKaError("Give the student's score before the first stage and after each, as finite numbers.")
-    return AccumulationScores(values[-1] - values[0], float(sum(min(0.0, b - a) for a, b in pairwise(values))))
+
+    falls = [min(0.0, after - before) for before, after in pairwise(values)]
+    return AccumulationScores(aqg=values[-1] - values[0], aqd=float(sum(falls)))
 
 
 def bleu_for(target_lang: str) -> BLEU:
     """BLEU with the tokenizer that the language needs; 13a would see a Chinese sentence as one word."""
+    tokenizer = _TOKENIZERS.get(language_of(target_lang) or "", "13a")
     try:
-        return BLEU(tokenize=_TOKENIZERS.get(language_of(target_lang) or "", "13a"), force=True)
+        return BLEU(tokenize=tokenizer, force=True)
     except RuntimeError as error:
         raise HfKaError("Japanese BLEU needs MeCab. Run: pip install 'sacrebleu[ja]'") from error
 
 
 def sentence_chrf(hypotheses: Sequence[str], references: Sequence[str]) -> list[float]:
     chrf = CHRF()
-    return [chrf.sentence_score(h, [r]).score for h, r in zip(hypotheses, references, strict=True)]
-
-
-def paired_bootstrap(
-    before: list[str], after: list[str], references: list[str], target_lang: str, quality: Quality = "bleu"
-) -> dict[str, Any]:
-    """The difference in BLEU, or in chrF if that is Q, and its p-value from 1,000 resamplings of the sentences."""
-    name = "chrf" if quality == "chrf" else "bleu"
-    metric = CHRF() if name == "chrf" else bleu_for(target_lang)
-    signatures, scores = PairedTest([("before", before), ("after", after)], {name: metric}, [references], "bs")()
-    ((title, signature),) = signatures.items()
-    old, new = cast(list[Any], scores[title])
-    # sacreBLEU counts resamplings that exceed the difference, so two equal systems would get its lowest p.
-    p = 1.0 if new.score == old.score else float(new.p_value)
-    return {"metric": name, "difference": new.score - old.score, "p": p, "signature": str(signature)}
+    sentences = zip(hypotheses, references, strict=True)
+    return [chrf.sentence_score(hypothesis, [reference]).score for hypothesis, reference in sentences]
 
 
 def quality_name(quality: Quality) -> str:
-    if isinstance(quality, str):
-        if quality.lower() not in TITLES:
-            raise HfKaError(f"The metric {quality!r} is unknown. Choose bleu or chrf, or pass a function in Python.")
-        return quality.lower()
-    return str(getattr(quality, "name", None) or getattr(quality, "__name__", type(quality).__name__))
-
-
-def _custom(quality: Any, hypotheses: list[str], references: list[str], sources: list[str]) -> float:
-    if not hasattr(quality, "compute"):
-        return quality(hypotheses, references)
-    features = quality.features[0] if isinstance(quality.features, list) else quality.features
-    nested = hasattr(features["references"], "feature")
-    inputs = {"predictions": hypotheses, "references": [[r] for r in references] if nested else references}
-    result = quality.compute(**inputs, **({"sources": sources} if "sources" in features else {}))
-    numbers = [key for key, value in result.items() if isinstance(value, int | float)]
-    keys = [key for key in ("score", "mean_score", quality.name) if key in numbers] or numbers
-    if not keys or (keys is numbers and len(keys) > 1):
-        raise HfKaError(f"It returns {', '.join(result)}. Pass a function that picks one number from them.")
-    return result[keys[0]]
+    """What the history calls Q."""
+    if not isinstance(quality, str):
+        return str(getattr(quality, "name", None) or getattr(quality, "__name__", type(quality).__name__))
+    if quality.lower() not in TITLES:
+        raise HfKaError(f"The metric {quality!r} is unknown. Choose bleu or chrf, or pass a function in Python.")
+    return quality.lower()
 
 
 def corpus_scores(
     hypotheses: list[str], references: list[str], sources: list[str], target_lang: str, quality: Quality = "bleu"
-) -> dict[str, Any]:
+) -> CorpusScores:
     """BLEU and chrF with their signatures, and Q as `score`."""
-    scores: dict[str, Any] = {}
-    for name, metric in (("bleu", bleu_for(target_lang)), ("chrf", CHRF())):
-        scores[name] = metric.corpus_score(hypotheses, [references]).score
-        scores[f"{name}_signature"] = str(metric.get_signature())
+    bleu_metric = bleu_for(target_lang)
+    chrf_metric = CHRF()
+    bleu = bleu_metric.corpus_score(hypotheses, [references]).score
+    chrf = chrf_metric.corpus_score(hypotheses, [references]).score
+
     if isinstance(quality, str):
-        return {"score": scores[quality_name(quality)], **scores}
+        score = {"bleu": bleu, "chrf": chrf}[quality_name(quality)]
+    else:
+        score = _users_score(quality, hypotheses, references, sources)
+
+    return CorpusScores(
+        score=score,
+        bleu=bleu,
+        bleu_signature=str(bleu_metric.get_signature()),
+        chrf=chrf,
+        chrf_signature=str(chrf_metric.get_signature()),
+    )
+
+
+def _users_score(
+    quality: Callable[[list[str], list[str]], float] | EvaluateMetric,
+    hypotheses: list[str],
+    references: list[str],
+    sources: list[str],
+) -> float:
     try:
-        score = float(_custom(quality, hypotheses, references, sources))
+        if isinstance(quality, EvaluateMetric):
+            score = _evaluate_score(quality, hypotheses, references, sources)
+        else:
+            score = float(quality(hypotheses, references))
     except (TypeError, HfKaError) as error:
         raise HfKaError(f"The metric {quality_name(quality)} gave no score: {first_line(error)}") from error
+
     if not math.isfinite(score):
         raise HfKaError(f"The metric {quality_name(quality)} returned {score}. It must return a finite number.")
-    return {"score": score, **scores}
+    return score
+
+
+def _evaluate_score(metric: EvaluateMetric, hypotheses: list[str], references: list[str], sources: list[str]) -> float:
+    """Each `evaluate` metric declares the inputs that it takes, and names its result in its own way."""
+    declared = getattr(metric, "features", {})
+    features = declared[0] if isinstance(declared, list) else declared
+
+    inputs: dict[str, object] = {"predictions": hypotheses, "references": references}
+    takes_several_references = hasattr(features.get("references"), "feature")
+    if takes_several_references:
+        inputs["references"] = [[reference] for reference in references]
+    if "sources" in features:
+        inputs["sources"] = sources
+    result = metric.compute(**inputs)
+
+    numbers = {key: float(value) for key, value in result.items() if isinstance(value, int | float)}
+    for key in ("score", "mean_score", quality_name(metric)):
+        if key in numbers:
+            return numbers[key]
+    if len(numbers) != 1:
+        raise HfKaError(f"It returns {', '.join(result)}. Pass a function that picks one number from them.")
+    return next(iter(numbers.values()))

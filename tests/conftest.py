@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -25,3 +26,12 @@ def zoo(tmp_path_factory):
     from tests.runs import Zoo
 
     return Zoo(tmp_path_factory.mktemp("zoo"))
+
+
+@pytest.fixture(autouse=True)
+def own_logger():
+    """A command turns our messages on, and the next test must not inherit that."""
+    yield
+    logger = logging.getLogger("hf_ka")
+    logger.handlers.clear()
+    logger.setLevel(logging.NOTSET)

@@ -23,6 +23,31 @@ def same_weights(one, other):
     return one.keys() == other.keys() and all(torch.equal(one[name], other[name]) for name in one)
 
 
+# With these, one update subtracts the gradient itself.
+PLAIN_STEP = {"optim": "sgd", "learning_rate": 1.0, "max_grad_norm": 0, "max_steps": 1, "save_strategy": "no"}
+
+
+def trained(folder, model, tokenizer, teacher, data=None, callbacks=None, resume=None, **settings):
+    args = arguments(folder, **settings)
+    trainer = KATrainer(model, args, None, data or pairs(0, 8), None, tokenizer, teacher=teacher, callbacks=callbacks)
+    trainer.train(resume)
+    return trainer
+
+
+def assert_close(one, other, tolerance=1e-5):
+    torch.testing.assert_close(weights(one), weights(other), atol=tolerance, rtol=0)
+
+
+def assert_same_update(one, other):
+    torch.testing.assert_close(one.model.state_dict(), other.model.state_dict(), atol=1e-6, rtol=1e-4)
+
+
+def briefly_trained(folder, zoo, teacher, **settings):
+    """The zoo's student after four updates."""
+    defaults = {"max_steps": 4, "learning_rate": 1e-2, "optim": "sgd", "save_strategy": "no", "min_ratio": 0}
+    return trained(folder, zoo.student, None, teacher, pairs(0, 48), **defaults | settings)
+
+
 def train_tiny(folder, family="marian", *, steps, seed=0, data=None, **options):
     """A tiny model that has had `steps` updates on the toy grammar, saved in `folder`."""
     model, tokenizer = tiny(family, seed, **options)

@@ -1,11 +1,13 @@
 """What `evaluate` and `translate` share: a model, its direction, and how to decode."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hf_ka.errors import HfKaError
 
 if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
     from hf_ka.models.codec import Codec
 
 
@@ -27,21 +29,37 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trust-remote-code", action="store_true", help="let the checkpoint run its own code")
 
 
-def load(options: argparse.Namespace) -> tuple[Any, "Codec"]:
+def load(options: argparse.Namespace) -> tuple["PreTrainedModel", "Codec"]:
+    """The model on its device, and its codec for the direction."""
     from accelerate import PartialState
 
-    from hf_ka.history.origin import origin_of
-    from hf_ka.languages import pair_name
     from hf_ka.models.loading import model_and_tokenizer
-    from hf_ka.trainers.corpus import student_codec
-    from hf_ka.trainers.options import KAOptions
+    from hf_ka.models.markers import Markers, codec_for
 
     model, tokenizer = model_and_tokenizer(options.model, None, options.trust_remote_code)
-    known = [(d["source_lang"], d["target_lang"]) for d in origin_of(model).history.directions.values()]
-    known = known or [(getattr(tokenizer, "source_lang", None), getattr(tokenizer, "target_lang", None))]
-    fitting = [(s, t) for s, t in known if options.source_lang in (None, s) and options.target_lang in (None, t)]
-    source, target = fitting[0] if len(fitting) == 1 else (options.source_lang, options.target_lang)
-    if not source or not target:
+    pair = _pair(model, tokenizer, options.source_lang, options.target_lang)
+    markers = Markers(options.prefix, options.source_code, options.target_code)
+    return model.to(PartialState().device), codec_for(model.config, tokenizer, pair, markers)
+
+
+def _pair(
+    model: "PreTrainedModel", tokenizer: "PreTrainedTokenizerBase", source_lang: str | None, target_lang: str | None
+) -> str:
+    """The languages that were given. The model fills in the rest, if only one of its directions fits."""
+    from hf_ka.history.origin import origin_of
+    from hf_ka.languages import pair_name
+
+    recorded = origin_of(model).history.directions.values()
+    known = [(direction["source_lang"], direction["target_lang"]) for direction in recorded]
+    if not known:
+        known = [(getattr(tokenizer, "source_lang", ""), getattr(tokenizer, "target_lang", ""))]
+
+    fitting = [
+        (source, target) for source, target in known if source_lang in (None, source) and target_lang in (None, target)
+    ]
+    if len(fitting) == 1:
+        source_lang, target_lang = fitting[0]
+
+    if not source_lang or not target_lang:
         raise HfKaError("The direction is unknown. Give --source-lang and --target-lang, such as en and de.")
-    marks = KAOptions(prefix=options.prefix, source_code=options.source_code, target_code=options.target_code)
-    return model.to(PartialState().device), student_codec(model.config, tokenizer, pair_name(source, target), marks)
+    return pair_name(source_lang, target_lang)

@@ -17,6 +17,7 @@ def django_messages(lang: str) -> list[tuple[str, str]]:
     spec = find_spec("django")
     if spec is None or spec.origin is None:
         raise HfKaError("The demo reads the translations that Django ships. Run: pip install 'Django>=5.2,<5.3'")
+
     messages: dict[str, str] = {}
     # Every catalog has some untranslated and plural entries; here they are not worth a warning each.
     reader = logging.getLogger("hf_ka.data")
@@ -28,6 +29,7 @@ def django_messages(lang: str) -> list[tuple[str, str]]:
                 messages |= dict(zip(sources, targets, strict=True))
     finally:
         reader.setLevel(level)
+
     return [(source, target) for source, target in sorted(messages.items()) if len(source.split()) <= _LONGEST]
 
 

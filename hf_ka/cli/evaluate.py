@@ -16,32 +16,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    from hf_ka.evaluation.eval_set import EvalSet, length_limit
+    from hf_ka.evaluation.scoring import Scorer
     from hf_ka.files import write_text
     from hf_ka.history.facts import search_title
-    from hf_ka.metrics import TITLES, bleu_for
-    from hf_ka.trainers.scoring import EvalSet, evaluate, length_limit
+    from hf_ka.metrics import bleu_for
 
     model, codec = load(options)
     direction = codec.direction
-    bleu_for(direction.target_lang)
-    text = read_corpus(options.test, direction.source_lang, direction.target_lang, options, "test")
-    sets = {direction.pair: EvalSet.of(codec, text)}
-    limit = length_limit(model, sets, options.max_length)
-    found = evaluate(model, sets, "bleu", options.num_beams, limit)
-    scores = found.scores["pairs"][direction.pair]
+    pair = direction.pair
+    bleu_for(direction.target_lang)  # fails now if the language's tokenizer is not installed
+    test = EvalSet.of(codec, read_corpus(options.test, direction.source_lang, direction.target_lang, options, "test"))
+
+    limit = length_limit(model, [test], options.max_length)
+    evaluation = Scorer("bleu", options.num_beams, limit).evaluate(model, {pair: test})
+    scores = evaluation.scores.pairs[pair]
+
     if options.json:
-        print(
-            json.dumps(
-                {**scores, "pair": direction.pair, "num_beams": options.num_beams, "max_length": limit}, indent=1
-            )
-        )
+        print(json.dumps({**scores, "pair": pair, "num_beams": options.num_beams, "max_length": limit}, indent=1))
     else:
         search = search_title(options.num_beams)
-        for name, title in TITLES.items():
-            print(f"{title} {scores[name]:.2f}  {scores[f'{name}_signature']}")
-        print(f"{scores['sentences']} sentences, {direction.pair}, {search}; {scores['at_limit']} reach {limit} tokens")
+        print(f"BLEU {scores.bleu:.2f}  {scores.bleu_signature}")
+        print(f"chrF {scores.chrf:.2f}  {scores.chrf_signature}")
+        print(f"{scores.sentences} sentences, {pair}, {search}; {scores.at_limit} reach {limit} tokens")
+
     if options.output:
-        write_text(
-            options.output, "".join(" ".join(line.splitlines()) + "\n" for line in found.hypotheses[direction.pair])
-        )
+        lines = [" ".join(hypothesis.splitlines()) for hypothesis in evaluation.hypotheses[pair]]
+        write_text(options.output, "\n".join(lines) + "\n")
     return 0

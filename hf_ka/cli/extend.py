@@ -2,9 +2,11 @@
 
 import argparse
 
-from hf_ka.cli import training
+from hf_ka.cli.config_file import apply_config
 from hf_ka.cli.evs import add_surgery_arguments, surgery_options
 from hf_ka.cli.reading import MANY
+from hf_ka.cli.settings import add_settings, training_arguments
+from hf_ka.cli.training import conclude, corpora
 
 _SETTINGS = (
     "max_tokens",
@@ -25,28 +27,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--hold-old", type=float, metavar="W", help="weight of a term that holds old pairs to the model before surgery"
     )
     parser.add_argument("--output-dir", help="the run folder; the same command again resumes")
-    training.add_settings(parser, _SETTINGS)
+    add_settings(parser, _SETTINGS)
 
 
 def run(options: argparse.Namespace) -> int:
-    training.apply_config(options, "model", "new", "output_dir")
-    old, new = (training.corpora(options, "train", flag) for flag in ("old", "new"))
-    dev, test = (training.corpora(options, role) for role in ("dev", "test"))
-    args = training.training_arguments(options)
+    apply_config(options, "model", "new", "output_dir")
+    old = corpora(options, "old", role="train")
+    new = corpora(options, "new", role="train")
+    dev = corpora(options, "dev", role="dev")
+    test = corpora(options, "test", role="test")
+    args = training_arguments(options)
 
     from hf_ka.tokenization import EVSReport
-    from hf_ka.trainers.extension import extend
+    from hf_ka.workflows.extend import extend
 
     result = extend(
         options.model,
         old=old,
-        new=new or {},
+        new=new,
         args=args,
-        eval_dataset=dev,
-        test_dataset=test,
+        eval_dataset=dev or None,
+        test_dataset=test or None,
         hold_old=options.hold_old or 0.0,
         **surgery_options(options),
     )
     if args.process_index == 0:
         print(EVSReport.from_dict(result.history.vocabulary or {}))
-    return training.conclude(result)
+    return conclude(result)

@@ -28,11 +28,13 @@ COMMANDS = {
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="hf-ka", description="Keep improving a translation model you already have.")
     parser.add_argument("--version", action="version", version=f"hf-ka {__version__}")
+
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"hf-ka {name}: {summary}.", allow_abbrev=False)
         if name in argv[:1]:
             import_module(f"hf_ka.cli.{name}").add_arguments(command)
+
     options, rest = parser.parse_known_args([_with_dashes(word) for word in argv])
     # A command that sets the default `trainer_flags` takes the Trainer's flags too.
     if rest and not hasattr(options, "trainer_flags"):

@@ -2,52 +2,100 @@
 
 import argparse
 import json
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING
 
-from hf_ka.cli import training
+from hf_ka.cli.config_file import apply_config
+from hf_ka.cli.settings import add_settings, training_arguments
+from hf_ka.cli.training import PARTLY_FAILED, add_student_and_teachers, corpora
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+    from hf_ka.stages.screening.results import Screening
+    from hf_ka.teachers.teacher import Teacher
+    from hf_ka.trainers.arguments import KATrainingArguments
 
 _SETTINGS = (
-    *("source_lang", "target_lang", "prefix", "source_code", "target_code"),
-    *("min_ratio", "transfer", "metric", "screen_size", "trust_remote_code"),
+    "source_lang",
+    "target_lang",
+    "prefix",
+    "source_code",
+    "target_code",
+    "min_ratio",
+    "transfer",
+    "metric",
+    "screen_size",
+    "trust_remote_code",
 )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    training.add_student_and_teachers(parser)
+    add_student_and_teachers(parser)
     parser.add_argument("--tokens", type=int, metavar="N", help="also show N dev sentences token by token")
     parser.add_argument("--json", action="store_true", help="print the screenings as JSON")
-    training.add_settings(parser, _SETTINGS)
+    add_settings(parser, _SETTINGS)
     # So that a run's YAML serves here as it is.
     parser.set_defaults(test=None, monolingual=None)
 
 
-def _show_tokens(options: argparse.Namespace, args: Any, teachers: list[Any], found: Any, texts: Any) -> None:
+def run(options: argparse.Namespace) -> int:
+    apply_config(options, "student", "teacher", "train")
+    train = corpora(options, "train", role="train")
+    dev = corpora(options, "dev", role="dev")
+    args = training_arguments(options)
+
+    from hf_ka.history.records import TeacherVerdict
+    from hf_ka.teachers.teacher import teacher_list
+    from hf_ka.workflows.screen import screen
+
+    teachers = teacher_list(options.teacher, args.trust_remote_code)
+    screenings = screen(options.student, teachers, args=args, train_dataset=train, eval_dataset=dev or None)
+
+    if options.json:
+        print(json.dumps([screening.to_dict() for screening in screenings], indent=1))
+    else:
+        print(screenings)
+        if (options.tokens or 0) > 0:
+            _show_tokens(options, args, teachers, screenings, train | dev)
+
+    return PARTLY_FAILED if any(screening.verdict == TeacherVerdict.FAILED for screening in screenings) else 0
+
+
+def _show_tokens(
+    options: argparse.Namespace,
+    args: "KATrainingArguments",
+    teachers: "Sequence[Teacher]",
+    screenings: "Sequence[Screening]",
+    texts: "Mapping[str, Dataset]",
+) -> None:
+    """The first sentences of each teacher's first pair, for the teachers that give distributions."""
     from hf_ka.languages import split_pair
     from hf_ka.models.loading import model_and_tokenizer
-    from hf_ka.trainers.corpus import marks_of
-    from hf_ka.trainers.token_view import view_tokens
+    from hf_ka.trainers.settings import corpus_settings
+    from hf_ka.workflows.view_tokens import view_tokens
 
     student, tokenizer = model_and_tokenizer(options.student, None, args.trust_remote_code)
-    settings = {"tokenizer": tokenizer, "alpha": args.alpha, **marks_of(args)}
-    for one in (one for one in found if one.coverage is not None):
-        teacher = next(teacher for teacher in teachers if teacher.name == one.teacher)
-        source, target = split_pair(one.pairs[0])
-        settings |= {"source_lang": source, "target_lang": target}
-        for pair in texts[one.pairs[0]][: options.tokens]["translation"]:
-            print("", view_tokens(student, teacher, pair[source], pair[target], **settings), sep="\n")
+    markers = asdict(corpus_settings(args).markers)
 
+    for screening in screenings:
+        if screening.coverage is None:
+            continue
+        teacher = next(teacher for teacher in teachers if teacher.name == screening.teacher)
+        pair = screening.pairs[0]
+        source_lang, target_lang = split_pair(pair)
 
-def run(options: argparse.Namespace) -> int:
-    training.apply_config(options, "student", "teacher", "train")
-    train, dev = (training.corpora(options, role) for role in ("train", "dev"))
-    args = training.training_arguments(options)
-
-    from hf_ka.trainers.inputs import teacher_list
-    from hf_ka.trainers.screening import screen
-
-    teachers = teacher_list(options.teacher, args)
-    found = screen(options.student, teachers, args=args, train_dataset=train, eval_dataset=dev)
-    print(json.dumps([one.to_dict() for one in found], indent=1) if options.json else found)
-    if (options.tokens or 0) > 0 and not options.json:
-        _show_tokens(options, args, teachers, found, {**(train or {}), **(dev or {})})
-    return training.PARTLY_FAILED if any(one.verdict == "failed" for one in found) else 0
+        for sentence in texts[pair][: options.tokens]["translation"]:
+            view = view_tokens(
+                student,
+                teacher,
+                sentence[source_lang],
+                sentence[target_lang],
+                source_lang=source_lang,
+                target_lang=target_lang,
+                tokenizer=tokenizer,
+                alpha=args.alpha,
+                **markers,
+            )
+            print(f"\n{view}")

@@ -5,12 +5,18 @@ import logging
 import sys
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from hf_ka.cli.decoding import add_model_arguments, load
 from hf_ka.errors import HfKaError
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+    from hf_ka.models.codec import Codec
+
 logger = logging.getLogger(__name__)
+_BLOCK_LINES = 2000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,18 +27,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", metavar="NAME", help="of the input, such as cp1252")
 
 
-def _translate_all(model: Any, codec: Any, lines: Iterator[str], out: TextIO, options: argparse.Namespace) -> None:
+def _translate_all(
+    model: "PreTrainedModel", codec: "Codec", lines: Iterator[str], out: TextIO, options: argparse.Namespace
+) -> None:
     """A line out for every line in, blank for blank, so that the two files stay aligned."""
     from hf_ka.models.decoding import generation_limit, translate
 
     at_limit = 0
-    while block := [line.strip() for line in islice(lines, 2000)]:
+    while True:
+        block = [line.strip() for line in islice(lines, _BLOCK_LINES)]
+        if not block:
+            break
+
         texts = [line for line in block if line]
-        limit = generation_limit(model, options.max_length, max(map(len, codec.encode_sources(texts)), default=0))
+        longest = max(map(len, codec.encode_sources(texts)), default=0)
+        limit = generation_limit(model, options.max_length, longest)
         result = translate(model, codec, texts, num_beams=options.num_beams, max_length=limit)
-        outputs, at_limit = iter(result.texts), at_limit + result.at_limit
-        out.writelines((" ".join(next(outputs).splitlines()) if line else "") + "\n" for line in block)
+        at_limit += result.at_limit
+
+        outputs = iter(result.texts)
+        for line in block:
+            output = next(outputs) if line else ""
+            out.write(" ".join(output.splitlines()) + "\n")
         out.flush()
+
     if at_limit:
         logger.warning("%d translations reached the length limit. --max-length raises it.", at_limit)
 
@@ -47,9 +65,9 @@ def run(options: argparse.Namespace) -> int:
     if source != "-" and not Path(source).expanduser().exists():
         raise HfKaError(f"There is no file {source}. Check the path.")
     model, codec = load(options)
-    lines = iter(
-        read_lines(sys.stdin.buffer if source == "-" else source, options.encoding, lang=codec.direction.source_lang)
-    )
+
+    text = sys.stdin.buffer if source == "-" else source
+    lines = iter(read_lines(text, options.encoding, lang=codec.direction.source_lang))
     if options.output:
         with atomic(options.output) as draft, open(draft, "w", encoding="utf-8", newline="\n") as file:
             _translate_all(model, codec, lines, file, options)

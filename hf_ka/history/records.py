@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import NotRequired, TypedDict
 
 from hf_ka.files import JsonObject
+from hf_ka.models.directions import Direction
 
 
 class Action(StrEnum):
@@ -15,7 +16,7 @@ class Action(StrEnum):
     UNCOVERED = "uncovered"  # the two vocabularies do not align at this token
 
 
-class Verdict(StrEnum):
+class TeacherVerdict(StrEnum):
     """What screening says of a teacher."""
 
     USEFUL = "useful"  # it beats the student on the sample
@@ -49,6 +50,16 @@ class DirectionRecord(TypedDict):
     target_code: str | None
 
 
+def direction_record(direction: Direction) -> DirectionRecord:
+    return DirectionRecord(
+        source_lang=direction.source_lang,
+        target_lang=direction.target_lang,
+        prefix=direction.prefix,
+        source_code=direction.source_code,
+        target_code=direction.target_code,
+    )
+
+
 class Decoding(TypedDict):
     num_beams: int
     max_length: int
@@ -56,7 +67,7 @@ class Decoding(TypedDict):
 
 class ScreeningRecord(TypedDict):
     teacher: str
-    verdict: str  # the value of a `Verdict`
+    verdict: str  # the value of a `TeacherVerdict`
     reason: str
     pairs: list[str]
     score: float | None

@@ -1,1 +1,1 @@
-"""Stages, teachers, stores and the trainer."""
+"""`KATrainer`, its arguments, its collator and its callbacks."""

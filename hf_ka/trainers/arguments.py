@@ -1,32 +1,61 @@
-"""`KATrainingArguments`, and filling in the defaults that depend on the model."""
+"""`KATrainingArguments`. Checkpoints pickle it, so it must stay importable from this path."""
 
 import copy
 from dataclasses import dataclass, field, fields
-from typing import Any
+from enum import Enum
+from typing import Self
 
 from transformers import Seq2SeqTrainingArguments, TrainingArguments
 
 from hf_ka.errors import HfKaError
+from hf_ka.files import JsonObject
 from hf_ka.metrics import quality_name
-from hf_ka.models.states import default_learning_rate
 from hf_ka.trainers.options import KAOptions
 
-# The Trainer's settings that change the weights. A run folder records them with ours, and resumes only if they agree.
-_DECISIVE = (
-    *("learning_rate", "per_device_train_batch_size", "gradient_accumulation_steps", "num_train_epochs", "max_steps"),
-    *("lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "weight_decay", "max_grad_norm", "optim_args"),
-    *("adam_beta1", "adam_beta2", "adam_epsilon", "label_smoothing_factor", "neftune_noise_alpha", "seed", "data_seed"),
-    *("eval_steps", "generation_num_beams", "generation_max_length"),
+SHARDING = (
+    "FSDP and DeepSpeed are not supported: the chunked loss reads the whole output matrix outside the model's "
+    "forward pass, where they hold only a shard of it. Use DDP, with LoRA or activation checkpointing to save memory."
 )
+
+# The Trainer's settings that change the weights. A run folder records them with ours, and resumes only if they agree.
+_DECISIVE = """
+    learning_rate per_device_train_batch_size gradient_accumulation_steps num_train_epochs max_steps
+    lr_scheduler_type lr_scheduler_kwargs warmup_steps weight_decay max_grad_norm optim_args
+    adam_beta1 adam_beta2 adam_epsilon label_smoothing_factor neftune_noise_alpha seed data_seed
+    eval_steps generation_num_beams generation_max_length
+""".split()  # noqa: SIM905
+# Ours that may change when a run resumes, or that it records in another way.
 _INCIDENTAL = (
-    *("source_lang", "target_lang", "store", "store_dir", "metric", "order_teachers", "control"),
+    "source_lang",
+    "target_lang",
+    "store",
+    "store_dir",
+    "metric",
+    "order_teachers",
+    "control",
     "trust_remote_code",
 )
 
 
 @dataclass
 class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
-    """`Seq2SeqTrainingArguments`, the fields of `KAOptions`, and defaults that suit translation."""
+    """`Seq2SeqTrainingArguments`, with the settings of knowledge accumulation and defaults that suit translation.
+
+    These are the settings that most runs need. docs/reference.md and `hf-ka accumulate --help` list them all.
+
+    Args:
+        output_dir: The run folder, or for `KATrainer` the folder of its checkpoints.
+        source_lang: Such as `en`. Needed unless the data is given by pair.
+        target_lang: Such as `de`.
+        method: `ckd`, the paper's; `auto`, a recipe chosen for each teacher; or one of the baselines.
+        metric: The dev score that decides: `bleu`, `chrf`, a function, or an `evaluate` metric.
+        num_train_epochs: Of each stage.
+        learning_rate: By default it follows the model's family and width.
+        max_tokens: Padded tokens a batch. By default it follows the size of the corpus.
+
+    Example:
+        >>> args = KATrainingArguments("run", source_lang="en", target_lang="de", num_train_epochs=3)
+    """
 
     learning_rate: float | None = field(default=None, metadata={"help": "Default: by the model's family and width."})
     per_device_train_batch_size: int | None = field(
@@ -43,59 +72,79 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
 
     def __post_init__(self) -> None:
         self.check_options()
+        self._check_trainer_settings()
+        super().__post_init__()
+
+    def _check_trainer_settings(self) -> None:
         if self.fsdp or self.deepspeed:
             raise HfKaError(SHARDING)
         if self.max_tokens and self.per_device_train_batch_size:
             raise HfKaError("Give max_tokens or per_device_train_batch_size, not both.")
         if not 0 <= self.label_smoothing_factor < 1:
             raise HfKaError(f"label_smoothing_factor must be from 0 to below 1, not {self.label_smoothing_factor}.")
-        positive = ("per_device_train_batch_size", "gradient_accumulation_steps", "generation_num_beams")
-        for name in (*positive, "generation_max_length", *(["num_train_epochs"] if self.max_steps <= 0 else [])):
-            if (value := getattr(self, name)) is not None and not value > 0:
-                raise HfKaError(f"{name} must be above 0, not {value}.")
         if self.learning_rate is not None and not self.learning_rate >= 0:
             raise HfKaError(f"learning_rate must be at least 0, not {self.learning_rate}.")
-        super().__post_init__()
 
-    def to_dict(self) -> dict[str, Any]:
-        return {**super().to_dict(), "metric": _name(self.metric)}
+        positive = [
+            "per_device_train_batch_size",
+            "gradient_accumulation_steps",
+            "generation_num_beams",
+            "generation_max_length",
+        ]
+        if self.max_steps <= 0:
+            positive.append("num_train_epochs")
+        for name in positive:
+            value = getattr(self, name)
+            if value is not None and not value > 0:
+                raise HfKaError(f"{name} must be above 0, not {value}.")
 
-    def __getstate__(self) -> dict[str, Any]:
+    def to_dict(self) -> JsonObject:
+        return {**super().to_dict(), "metric": self._metric_name()}
+
+    def __getstate__(self) -> dict[str, object]:
         """Checkpoints pickle the arguments, and a user's metric may not allow that."""
-        return {**vars(self), "metric": _name(self.metric)}
+        return {**vars(self), "metric": self._metric_name()}
 
-    def __copy__(self) -> "KATrainingArguments":
+    def __copy__(self) -> Self:
+        """With the metric itself, which `__getstate__` would replace with its name."""
         other = type(self).__new__(type(self))
         other.__dict__.update(vars(self))
         return other
 
-    def decisive_settings(self) -> dict[str, Any]:
+    def _metric_name(self) -> str:
+        return self.metric if isinstance(self.metric, str) else quality_name(self.metric)
+
+    def decisive_settings(self) -> JsonObject:
+        """The settings that change the weights, which a resumed run must match."""
         ours = [option.name for option in fields(KAOptions) if option.name not in _INCIDENTAL]
-        settings = {
-            name: getattr(value := getattr(self, name), "value", value) for name in (*ours, *_DECISIVE, "optim")
-        }
+        settings = {name: _plain(getattr(self, name)) for name in [*ours, *_DECISIVE]}
         # Whether the default optimiser is fused depends on the machine, and both read the same state.
-        return settings | {"optim": settings["optim"].removesuffix("_fused")}
+        settings["optim"] = str(_plain(self.optim)).removesuffix("_fused")
+        settings["metric"] = quality_name(self.metric)
+        return settings
+
+    def epochs(self, batches_an_epoch: float) -> float:
+        """How often a training passes over its corpus, whether `max_steps` or `num_train_epochs` ends it."""
+        if self.max_steps <= 0:
+            return self.num_train_epochs
+        return self.max_steps / (batches_an_epoch / self.gradient_accumulation_steps)
 
 
-def _name(metric: Any) -> str:
-    return metric if isinstance(metric, str) else quality_name(metric)
-
-
-SHARDING = (
-    "FSDP and DeepSpeed are not supported: the chunked loss reads the whole output matrix outside the model's "
-    "forward pass, where they hold only a shard of it. Use DDP, with LoRA or activation checkpointing to save memory."
-)
+def _plain(value: object) -> object:
+    return value.value if isinstance(value, Enum) else value
 
 
 def own_copy(args: TrainingArguments | None) -> KATrainingArguments:
     """A copy that is ours to change. A script's stock arguments keep all their values, the batch size included."""
     if args is None:
         return KATrainingArguments()
+
     if isinstance(args, KATrainingArguments):
         args.check_options()
-        stand_in = args._by_tokens and args.per_device_train_batch_size == 1
-        return changed(args, per_device_train_batch_size=None) if stand_in else copy.copy(args)
+        if args._by_tokens and args.per_device_train_batch_size == 1:
+            return changed(args, per_device_train_batch_size=None)
+        return copy.copy(args)
+
     if args.fsdp or args.deepspeed:
         raise HfKaError(SHARDING)
     # Fields that `args` lacks fall back on the class's defaults.
@@ -104,15 +153,12 @@ def own_copy(args: TrainingArguments | None) -> KATrainingArguments:
     return ours
 
 
-def changed(args: KATrainingArguments, **settings: Any) -> KATrainingArguments:
+def changed(args: KATrainingArguments, **settings: object) -> KATrainingArguments:
     """A copy with other values. `dataclasses.replace` would set up the devices again."""
+    unknown = settings.keys() - {item.name for item in fields(KATrainingArguments)}
+    if unknown:
+        raise TypeError(f"KATrainingArguments has no setting {min(unknown)}.")
+
     other = copy.copy(args)
     other.__dict__.update(settings)
     return other
-
-
-def learning_rate(args: KATrainingArguments, model: Any) -> float:
-    if args.learning_rate is not None:
-        return args.learning_rate
-    rate = default_learning_rate(model.config)
-    return max(rate, 1e-3) if hasattr(model, "peft_config") else rate

@@ -1,27 +1,19 @@
 """Row numbers to a padded batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
-import torch
+from torch import Tensor
+from transformers import PretrainedConfig
 
-from hf_ka.corpus.ragged import Ragged
+from hf_ka.corpus.corpus import Corpus
+from hf_ka.corpus.padding import pad_batch
 from hf_ka.errors import HfKaError
 from hf_ka.models.codec import IGNORE, decoder_start, shift_labels
-from hf_ka.trainers.corpus import Corpus
 
-
-def pad_batch(sources: Ragged, labels: Ragged, rows: np.ndarray, start: int | None, pad: int) -> dict[str, Any]:
-    input_ids, mask = sources.padded(rows, pad)
-    gold = torch.from_numpy(labels.padded(rows, IGNORE)[0])
-    return {
-        "input_ids": torch.from_numpy(input_ids),
-        "attention_mask": torch.from_numpy(mask).long(),
-        "decoder_input_ids": shift_labels(gold, start, pad),
-        "labels": gold,
-    }
+ScriptCollator: TypeAlias = Callable[[list[dict[str, list[int]]]], Mapping[str, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -29,21 +21,36 @@ class Collator:
     """`custom` is a script's own collator. It may change the sources, but stored distributions need the labels kept."""
 
     corpus: Corpus
-    config: Any
-    custom: Callable[[list[dict[str, Any]]], Any] | None = None
+    config: PretrainedConfig
+    custom: ScriptCollator | None = None
 
-    def __call__(self, row_list: list[int]) -> dict[str, Any]:
-        rows, start, pad = np.array(row_list), decoder_start(self.config), self.config.pad_token_id
-        sources, labels = self.corpus.sources, self.corpus.labels
+    def __call__(self, row_numbers: list[int]) -> dict[str, Tensor | np.ndarray]:
+        """The batch, with its `rows`, by which the loss finds their soft targets."""
+        rows = np.array(row_numbers)
         if self.custom is None:
-            return {**pad_batch(sources, labels, rows, start, pad), "rows": rows}
-        features = [
-            {"input_ids": sources[row], "attention_mask": [1] * sources.lengths[row], "labels": labels[row]}
-            for row in rows
-        ]
-        batch = self.custom(features)
-        gold = batch["labels"]
-        if gold[gold != IGNORE].tolist() != labels.flat(rows).tolist() or (gold[:, 0] == IGNORE).any():
+            batch = pad_batch(self.corpus.sources, self.corpus.labels, rows, self.config)
+        else:
+            batch = self._collate_with(self.custom, rows)
+        return {**batch, "rows": rows}
+
+    def _collate_with(self, custom: ScriptCollator, rows: np.ndarray) -> dict[str, Tensor]:
+        features = []
+        for row in rows:
+            source = self.corpus.sources[row]
+            features.append(
+                {"input_ids": source, "attention_mask": [1] * len(source), "labels": self.corpus.labels[row]}
+            )
+        batch = custom(features)
+
+        labels = batch["labels"]
+        same_tokens = labels[labels != IGNORE].tolist() == self.corpus.labels.flat(rows).tolist()
+        padded_on_the_left = (labels[:, 0] == IGNORE).any()
+        if not same_tokens or padded_on_the_left:
             raise HfKaError("The data collator changed the labels. It may only pad them, on the right, with -100.")
-        inputs = {name: batch[name] for name in ("input_ids", "attention_mask", "labels")}
-        return {**inputs, "decoder_input_ids": shift_labels(gold, start, pad), "rows": rows}
+
+        return {
+            "input_ids": batch["input_ids"],
+            "attention_mask": batch["attention_mask"],
+            "decoder_input_ids": shift_labels(labels, decoder_start(self.config), self.config.pad_token_id),
+            "labels": labels,
+        }

@@ -1,29 +1,54 @@
 """The settings that hf-ka adds to the Trainer's. No torch here: `--help` reads them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
+from hf_ka.distillation.methods import AUTO, DETECTORS, DIVERGENCES, METHODS, NEGATIVES, SOURCES
 from hf_ka.errors import HfKaError
-from hf_ka.trainers.methods import AUTO, DETECTORS, DIVERGENCES, METHODS, NEGATIVES, SOURCES
+
+if TYPE_CHECKING:
+    from hf_ka.metrics import Quality
+else:
+    Quality = str  # for HfArgumentParser: on the command line a metric is a name
+
+T = TypeVar("T")
 
 
-def _option(default: Any, text: str, **limits: Any) -> Any:
-    return field(default=default, metadata={"help": text, **limits})
+def _option(default: T, text: str, choices: Iterable[str] | None = None) -> T:
+    if choices is None:
+        return field(default=default, metadata={"help": text})
+    return field(default=default, metadata={"help": text, "choices": list(choices)})
 
 
-# argparse must not see the limits, and HfArgumentParser hands it every key of a field's metadata.
+# Apart from the fields, because HfArgumentParser hands argparse every key of a field's metadata.
 _AT_LEAST = {
-    **dict.fromkeys(("alpha", "k_a", "k_b", "min_ratio", "teacher_weight", "store_weight"), 0),
-    **dict.fromkeys(("delta", "tolerance", "accepted_teachers", "splices", "max_dropout"), 0),
-    **dict.fromkeys(("max_tokens", "max_train_length", "sampling_temperature", "patience", "lora_rank"), 1),
+    "alpha": 0,
+    "k_a": 0,
+    "k_b": 0,
+    "min_ratio": 0,
+    "teacher_weight": 0,
+    "store_weight": 0,
+    "accepted_teachers": 0,
+    "splices": 0,
     "noise_samples": 1,
+    "max_tokens": 1,
+    "max_train_length": 1,
+    "sampling_temperature": 1,
+    "max_dropout": 0,
+    "lora_rank": 1,
+    "delta": 0,
+    "tolerance": 0,
+    "patience": 1,
     "screen_size": 8,
 }
 
 
 @dataclass
 class KAOptions:
+    """Each field is a keyword of `KATrainingArguments` and a flag of the commands that train."""
+
     source_lang: str | None = _option(None, "Source language, such as en. Needed unless the data is given by pair.")
     target_lang: str | None = _option(None, "Target language, such as de.")
     prefix: str | None = _option(None, "Text before each of the student's sources. Default: its family's rule.")
@@ -64,12 +89,12 @@ class KAOptions:
     )
     store_dir: str | None = _option(None, "Keep stores and translations here, for other runs to reuse.")
 
-    detector: str | None = _option(None, "The gate. Default: the method's.", choices=list(DETECTORS))
-    divergence: str = _option("kl", "Between teacher and student.", choices=list(DIVERGENCES))
-    negatives: str = _option("teacher", "What is learned against where the teacher is worse.", choices=list(NEGATIVES))
+    detector: str | None = _option(None, "The gate. Default: the method's.", choices=DETECTORS)
+    divergence: str = _option("kl", "Between teacher and student.", choices=DIVERGENCES)
+    negatives: str = _option("teacher", "What is learned against where the teacher is worse.", choices=NEGATIVES)
     noise_samples: int = _option(1, "Random negatives a token.")
-    learn_from: str | None = _option(None, "The models of the CKD term. Default: the method's.", choices=list(SOURCES))
-    store_from: str = _option("student", "The models of the store term.", choices=list(SOURCES))
+    learn_from: str | None = _option(None, "The models of the CKD term. Default: the method's.", choices=SOURCES)
+    store_from: str = _option("student", "The models of the store term.", choices=SOURCES)
 
     max_tokens: int | None = _option(None, "Padded tokens a batch. Default: 256 to 4096, by the corpus's size.")
     max_train_length: int = _option(512, "Training pairs with a side of more tokens are dropped and counted.")
@@ -80,7 +105,7 @@ class KAOptions:
     adapt: bool = _option(True, "Begin with plain fine-tuning.")
     guard: bool = _option(True, "Keep a stage only if dev rises, and skip flagged teachers.")
     control: bool = _option(False, "Also train each teacher's stage without it, for as many steps, and compare.")
-    metric: str = _option("bleu", "The dev score that decides.", choices=["bleu", "chrf"])
+    metric: Quality = _option("bleu", "The dev score that decides.", choices=["bleu", "chrf"])
     delta: float = _option(0.0, "A stage is kept only if dev rises by more than this.")
     tolerance: float = _option(0.5, "With several pairs: the most that any one may fall in a kept stage.")
     patience: int = _option(3, "End a stage after this many evaluations without a new best.")
@@ -90,20 +115,23 @@ class KAOptions:
 
     def check_options(self) -> None:
         for option in fields(KAOptions):
-            name, value, choices = option.name, getattr(self, option.name), option.metadata.get("choices")
-            if (
-                choices
-                and value not in (*choices, option.default)
-                and not (name == "metric" and not isinstance(value, str))
-            ):
-                raise HfKaError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
-            least = _AT_LEAST.get(name)
-            if least is not None and value is not None and not (math.isfinite(value) and value >= least):
-                raise HfKaError(f"{name} must be at least {least}, not {value}.")
+            _check_value(option.name, getattr(self, option.name), option.default, option.metadata.get("choices"))
+
         if self.divergence != "kl" and self.store == "compact":
             raise HfKaError("Inverse KL needs the teacher's whole distribution. Set store to exact or live.")
-        holds = self.method == AUTO or METHODS[self.method].hold
-        if self.store_weight is None and holds and (self.teacher_weight or 0) > 1:
+        holds = self.method == AUTO or METHODS[self.method].hold is not None
+        if holds and self.store_weight is None and (self.teacher_weight or 0) > 1:
             raise HfKaError("teacher_weight above 1 would make the store's weight negative. Set store_weight too.")
         if (self.source_lang is None) != (self.target_lang is None):
             raise HfKaError("Give both source_lang and target_lang.")
+
+
+def _check_value(name: str, value: float | str | None, default: object, choices: list[str] | None) -> None:
+    is_users_metric = name == "metric" and not isinstance(value, str)
+    if choices and not is_users_metric and value not in choices and value != default:
+        raise HfKaError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+
+    if name not in _AT_LEAST or value is None:
+        return
+    if isinstance(value, str) or not math.isfinite(value) or value < _AT_LEAST[name]:
+        raise HfKaError(f"{name} must be at least {_AT_LEAST[name]}, not {value!r}.")

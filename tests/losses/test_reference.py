@@ -6,10 +6,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from hf_ka import HfKaError
 from hf_ka.losses import ka_loss
 from hf_ka.losses.weights import SCHEDULES
-from hf_ka.metrics import accumulation_scores
 
 
 def logits(*probabilities):
@@ -46,16 +44,6 @@ def teacher_at(student, gold_probability, kl):
 def test_table_7(q, p, kl, loss):
     student = logits(p, 0.001, 0.999 - p)
     assert ckd(student, teacher_at(student, q, kl)) == pytest.approx(loss, abs=1e-6)
-
-
-def test_table_20():
-    assert accumulation_scores([18.06, 19.36, 19.36, 18.98, 18.98]) == pytest.approx((0.92, -0.38))
-    scores = accumulation_scores([42.84, 46.00, 45.89, 45.89, 45.89])
-    assert (scores.aqg, scores.aqd) == pytest.approx((3.05, -0.11))
-    assert accumulation_scores([7.0]) == (0, 0)
-    for bad in ([], [1.0, math.nan]):
-        with pytest.raises(HfKaError):
-            accumulation_scores(bad)
 
 
 def test_worked_by_hand():

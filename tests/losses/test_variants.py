@@ -5,13 +5,13 @@ from dataclasses import replace
 import pytest
 import torch
 
+from hf_ka.distillation.methods import DETECTORS
 from hf_ka.losses.chunked import TERMS, Guidance, chunked_loss
 from hf_ka.losses.detectors import Detector
 from hf_ka.losses.heads import Head
 from hf_ka.losses.targets import Bucketed, Compact, Dense
 from hf_ka.losses.variants import Inverse, Mixture, Noise
 from hf_ka.losses.weights import Weights
-from hf_ka.trainers.methods import DETECTORS
 from tests.losses.cases import WEIGHTS, Case, log_probs
 
 TRIVIAL = replace(WEIGHTS, detector=Detector(*DETECTORS["trivial"]))

@@ -1,8 +1,6 @@
 import pytest
-import sacrebleu
 import torch
 
-from hf_ka.metrics import corpus_scores
 from hf_ka.models.decoding import generation_limit, translate
 from hf_ka.models.loading import model_and_tokenizer
 from tests.models.codecs import codec_of
@@ -49,18 +47,3 @@ def test_long_outputs_and_long_sources_are_counted():
     result = translate(model, codec_of(model, tokenizer), ["the dog", "the dog " * 50])
     assert (result.at_limit, result.truncated) == (2, 1)
     assert result.texts[0] == tokenizer.decode([5] * 62)
-
-
-@pytest.mark.parametrize(
-    "lang, tokenize, output, reference",
-    [
-        ("de", "13a", "der Hund sieht das Haus heute.", "der Hund sieht das Haus oft."),
-        ("zho_Hans", "zh", "我今天看见了一只狗", "我今天看见了一只猫"),
-        ("ja", "ja-mecab", "私は今日公園で犬を見た", "私は今日公園で猫を見た"),
-    ],
-)
-def test_scores_are_sacrebleus(lang, tokenize, output, reference):
-    scores = corpus_scores([output], [reference], [""], lang, "chrf")
-    assert scores["bleu"] == sacrebleu.corpus_bleu([output], [[reference]], tokenize=tokenize).score > 30
-    assert scores["score"] == sacrebleu.corpus_chrf([output], [[reference]]).score
-    assert f"tok:{tokenize}" in scores["bleu_signature"]

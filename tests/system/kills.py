@@ -108,7 +108,7 @@ def main() -> None:
 
     torch.set_num_threads(1)  # a thread pool does not survive a fork
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    import hf_ka.reporting.page, hf_ka.trainers.accumulation, hf_ka.trainers.extension  # noqa: E401, F401, I001
+    import hf_ka.reporting.page, hf_ka.workflows.accumulate, hf_ka.workflows.extend  # noqa: E401, F401, I001
 
     with tempfile.TemporaryDirectory() as scratch:
         for name, words in commands(Path(scratch), Zoo(Path(scratch))).items():

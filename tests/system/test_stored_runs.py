@@ -8,7 +8,7 @@ import pytest
 
 from hf_ka import HfKaError, KATrainer, accumulate
 from hf_ka.history.history import History
-from hf_ka.trainers.store import Store
+from hf_ka.soft_targets.store import Store
 from tests.fixtures import make_stopped_runs as stopped_runs
 from tests.fixtures.make_run import run
 from tests.runs import arguments

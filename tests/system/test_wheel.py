@@ -17,4 +17,4 @@ def test_the_wheel_holds_the_whole_package_and_nothing_beside_it(tmp_path):
     (wheel,) = source.glob("dist/*.whl")
     shipped = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     assert shipped == {path.relative_to(source).as_posix() for path in source.glob("hf_ka/**/*") if path.is_file()}
-    assert {"hf_ka/py.typed", "hf_ka/reporting/templates/card.md"} <= shipped
+    assert {"hf_ka/py.typed", "hf_ka/publishing/templates/card.md"} <= shipped

@@ -7,7 +7,7 @@ from pathlib import Path
 from hf_ka import KATrainer
 from hf_ka.cli.main import main
 from hf_ka.models.loading import load_model, weights_digest
-from hf_ka.trainers.store import Store
+from hf_ka.soft_targets.store import Store
 from tests.runs import arguments
 from tests.tiny import pairs, tiny
 

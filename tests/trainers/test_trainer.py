@@ -14,32 +14,18 @@ from transformers import (
 
 from hf_ka import HfKaError, KATrainer, Teacher
 from hf_ka.losses import ka_loss
-from hf_ka.trainers.corpus import student_codec
-from hf_ka.trainers.options import KAOptions
-from tests.runs import arguments, same_weights, weights
+from hf_ka.models.markers import codec_for
+from tests.runs import PLAIN_STEP, arguments, assert_close, same_weights, trained, weights
 from tests.tiny import FAMILIES, pairs, save_tiny, sentences, tiny
 
-# With these, one update subtracts the gradient itself.
-PLAIN_STEP = {"optim": "sgd", "learning_rate": 1.0, "max_grad_norm": 0, "max_steps": 1, "save_strategy": "no"}
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
-def trained(folder, model, tokenizer, teacher, data=None, callbacks=None, resume=None, **settings):
-    args = arguments(folder, **settings)
-    trainer = KATrainer(model, args, None, data or pairs(0, 8), None, tokenizer, teacher=teacher, callbacks=callbacks)
-    trainer.train(resume)
-    return trainer
-
-
 def tokenised(model, tokenizer, stop=8):
-    codec = student_codec(model.config, tokenizer, "en-de", KAOptions())
+    codec = codec_for(model.config, tokenizer, "en-de")
     ids = codec.encode_sources(sentences("en")[:stop])
     labels = codec.encode_targets(sentences("de")[:stop])
     return Dataset.from_dict({"input_ids": ids, "attention_mask": [[1] * len(row) for row in ids], "labels": labels})
-
-
-def assert_close(one, other, tolerance=1e-5):
-    torch.testing.assert_close(weights(one), weights(other), atol=tolerance, rtol=0)
 
 
 @pytest.mark.parametrize(

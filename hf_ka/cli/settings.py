@@ -1,0 +1,84 @@
+"""The fields of `KATrainingArguments` as flags."""
+
+import argparse
+import difflib
+import os
+from collections.abc import Collection
+from dataclasses import Field, fields
+from typing import TYPE_CHECKING
+
+from hf_ka.cli.reading import add_reading_arguments
+from hf_ka.errors import HfKaError, first_line
+from hf_ka.trainers.options import KAOptions
+
+if TYPE_CHECKING:
+    from hf_ka.trainers.arguments import KATrainingArguments
+
+_TRAINER_FLAGS = """Every field of Seq2SeqTrainingArguments is a flag too, with dashes or underscores, such as
+--num-train-epochs (5 here), --learning-rate (by the model), --per-device-train-batch-size (in place of --max-tokens),
+--generation-num-beams, --seed, --bf16, --report-to, --push-to-hub and --hub-model-id."""
+
+
+def add_settings(parser: argparse.ArgumentParser, names: Collection[str] | None = None) -> None:
+    """The fields of `KAOptions` (or those in `names`), `--config`, and leave to give the Trainer's flags."""
+    parser.add_argument("--config", metavar="YAML", help="the same keys as the flags; a flag wins over the file")
+
+    group = parser.add_argument_group("settings")
+    for option in fields(KAOptions):
+        if names is None or option.name in names:
+            _add_setting(group, option)
+
+    add_reading_arguments(parser)
+    parser.epilog = _TRAINER_FLAGS
+    parser.set_defaults(trainer_flags=[])
+
+
+def _add_setting(group: argparse._ArgumentGroup, option: Field[object]) -> None:
+    """Its value is kept as text: the dataclass's own parser converts it, for flags and YAML alike."""
+    flag = option.name.replace("_", "-")
+    text = option.metadata["help"]
+    if option.default is not None:
+        text += f" [{option.default}]"
+
+    if not isinstance(option.default, bool):
+        group.add_argument(f"--{flag}", help=text, metavar="|".join(option.metadata.get("choices", ["X"])))
+        return
+    group.add_argument(f"--{flag}", nargs="?", const="true", metavar="BOOL", help=text)
+    if option.default:
+        group.add_argument(f"--no-{flag}", dest=option.name, action="store_const", const="false")
+
+
+def training_arguments(options: argparse.Namespace) -> "KATrainingArguments":
+    """Our flags and the Trainer's, parsed together."""
+    import transformers
+
+    from hf_ka.trainers.arguments import KATrainingArguments
+
+    class Parser(transformers.HfArgumentParser):
+        def error(self, message: str) -> None:
+            raise HfKaError(f"{message[0].upper()}{message[1:]}.")
+
+    names = [item.name for item in fields(KATrainingArguments)]
+    ours = [f"--{name}={value}" for name, value in vars(options).items() if name in names and value is not None]
+    parsed, unknown = Parser(KATrainingArguments, allow_abbrev=False).parse_known_args([*options.trainer_flags, *ours])
+    if unknown:
+        raise HfKaError(f"{unknown[0]} is no flag or setting. {_hint(unknown[0], names, options)}")
+
+    several_processes = int(os.environ.get("WORLD_SIZE", "1")) > 1
+    if several_processes and not transformers.utils.is_torch_cuda_available():
+        # Without these, processes on CPU would each train alone.
+        parsed.use_cpu = True
+        parsed.ddp_backend = parsed.ddp_backend or "gloo"
+
+    try:
+        return KATrainingArguments(**{name: value for name, value in vars(parsed).items() if name in names})
+    except ValueError as error:
+        raise HfKaError(first_line(error)) from error
+
+
+def _hint(unknown_flag: str, settings: list[str], options: argparse.Namespace) -> str:
+    name = unknown_flag.lstrip("-").partition("=")[0].replace("-", "_")
+    nearest = difflib.get_close_matches(name, [*settings, *vars(options)], n=1)
+    if nearest:
+        return f"Did you mean --{nearest[0].replace('_', '-')}?"
+    return f"See `hf-ka {options.command} --help`."

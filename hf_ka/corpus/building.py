@@ -1,0 +1,159 @@
+"""Tokenise text, or take a script's tokenised rows, into a `Corpus`."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Self
+
+import numpy as np
+from datasets import Dataset
+from transformers import PretrainedConfig, PreTrainedTokenizerBase
+
+from hf_ka.corpus.corpus import Corpus, Part, blocks_of
+from hf_ka.corpus.given import TextData, TokenisedData, TokenisedRow, is_tokenised, texts_by_pair
+from hf_ka.corpus.ragged import RaggedWriter
+from hf_ka.data.pairs import iter_pairs
+from hf_ka.errors import HfKaError
+from hf_ka.languages import pair_name
+from hf_ka.models.codec import IGNORE, Codec, max_positions
+from hf_ka.models.directions import Direction
+from hf_ka.models.markers import Markers, codec_for, codecs_for
+from hf_ka.progress import progress
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class CorpusSettings:
+    """How the student reads its data."""
+
+    pair: str | None = None  # of a corpus that is not given by pair
+    markers: Markers = field(default_factory=Markers)
+    max_length: int = 512  # tokens a side
+
+
+def build_corpus(
+    data: Corpus | TextData | TokenisedData,
+    config: PretrainedConfig,
+    tokenizer: PreTrainedTokenizerBase,
+    settings: CorpusSettings,
+) -> Corpus:
+    """From text (one corpus, or a mapping by pair) or from a script's tokenised dataset."""
+    if isinstance(data, Corpus):
+        return data
+
+    builder = CorpusBuilder(config, settings.max_length)
+    if is_tokenised(data):
+        codec = _codec_of_tokenised(config, tokenizer, settings)
+        return builder.add_tokenised(codec, data).finish()
+
+    if hasattr(data, "__iter__") and not hasattr(data, "__len__"):
+        raise HfKaError("A streamed dataset cannot be used: the store needs fixed rows. Load it without streaming.")
+    texts = texts_by_pair(data, settings.pair)
+    for pair, codec in codecs_for(config, tokenizer, texts, settings.markers).items():
+        builder.add_text(codec, texts[pair])
+    return builder.finish()
+
+
+class CorpusBuilder:
+    """Pairs with a side longer than `max_length`, or than the model's positions, are dropped and counted."""
+
+    def __init__(self, config: PretrainedConfig, max_length: int) -> None:
+        self._max_length = min(max_length, max_positions(config) or max_length)
+        self._sources = RaggedWriter()
+        self._labels = RaggedWriter()
+        self._parts: list[Part] = []
+        self._rows = 0
+        self._too_long = 0
+
+    def add_text(self, codec: Codec, text: Dataset) -> Self:
+        fits: list[bool] = []
+        with progress(desc="Tokenising", total=len(text), unit="pair") as bar:
+            for sources, targets in iter_pairs(text, codec.direction.source_lang, codec.direction.target_lang):
+                fits += self._write(codec.encode_sources(sources), codec.encode_targets(targets))
+                bar.update(len(sources))
+
+        if not all(fits):
+            text = text.select(np.flatnonzero(fits), keep_in_memory=True)
+        self._end_part(codec, text)
+        return self
+
+    def add_corpus(self, corpus: Corpus) -> Self:
+        for part in corpus.parts:
+            for rows in blocks_of(part.rows):
+                self._write([corpus.sources[row] for row in rows], [corpus.labels[row] for row in rows])
+            self._end_part(part.codec, part.text)
+        self._too_long += corpus.too_long
+        return self
+
+    def add_tokenised(self, codec: Codec, data: TokenisedData) -> Self:
+        for rows in progress(blocks_of(range(len(data))), desc="Reading", unit="block"):
+            # A Dataset reads many rows at once much faster than one by one.
+            examples = data.__getitems__(list(rows)) if isinstance(data, Dataset) else [data[row] for row in rows]
+            unpadded = [_unpad(example, row, codec.tokenizer) for row, example in zip(rows, examples, strict=True)]
+            self._write([source for source, _ in unpadded], [labels for _, labels in unpadded])
+        self._end_part(codec, None)
+        return self
+
+    def finish(self) -> Corpus:
+        if not self._rows:
+            raise HfKaError(f"No pair is left: {self._too_long} have a side of more than {self._max_length} tokens.")
+        if self._too_long:
+            logger.warning("Dropped %d pairs with a side of more than %d tokens.", self._too_long, self._max_length)
+        return Corpus(self._parts, self._sources.finish(), self._labels.finish(), self._too_long)
+
+    def _write(self, sources: Sequence[list[int]], labels: Sequence[list[int]]) -> list[bool]:
+        """Write the pairs that are short enough, and say of each whether it was."""
+        sides = zip(sources, labels, strict=True)
+        fits = [max(len(source), len(label)) <= self._max_length for source, label in sides]
+
+        self._sources.extend(list(compress(sources, fits)))
+        self._labels.extend(list(compress(labels, fits)))
+        self._rows += fits.count(True)
+        self._too_long += fits.count(False)
+        return fits
+
+    def _end_part(self, codec: Codec, text: Dataset | None) -> None:
+        start = self._parts[-1].rows.stop if self._parts else 0
+        if self._rows > start:
+            self._parts.append(Part(codec, range(start, self._rows), text))
+
+
+def _unpad(example: TokenisedRow, row: int, tokenizer: PreTrainedTokenizerBase) -> tuple[list[int], list[int]]:
+    """The source ids and the labels of a script's row, without their padding."""
+    if "labels" not in example:
+        raise HfKaError("The tokenised dataset has no `labels` column. Tokenise the targets with text_target=.")
+
+    source = np.asarray(example["input_ids"])
+    if "attention_mask" in example:
+        source = source[np.asarray(example["attention_mask"]).astype(bool)]
+
+    labels = np.asarray(example["labels"]).tolist()
+    padding = {IGNORE, tokenizer.pad_token_id} - {tokenizer.eos_token_id}
+    while labels and labels[-1] in padding:
+        labels.pop()
+
+    if not labels or not len(source) or IGNORE in labels:
+        raise HfKaError(f"Row {row} has an empty side, or -100 before the end of its labels. Pad on the right only.")
+    return source.tolist(), labels
+
+
+def _codec_of_tokenised(
+    config: PretrainedConfig, tokenizer: PreTrainedTokenizerBase, settings: CorpusSettings
+) -> Codec:
+    """The languages come from the settings, else from the tokenizer that the script set up, else stay unknown."""
+    pair = settings.pair or _pair_of_tokenizer(tokenizer)
+    if pair is None:
+        return Codec(config, tokenizer, Direction("", "", settings.markers.prefix or ""))
+    return codec_for(config, tokenizer, pair, settings.markers)
+
+
+def _pair_of_tokenizer(tokenizer: PreTrainedTokenizerBase) -> str | None:
+    source_lang = getattr(tokenizer, "src_lang", None) or getattr(tokenizer, "source_lang", None)
+    target_lang = getattr(tokenizer, "tgt_lang", None) or getattr(tokenizer, "target_lang", None)
+    # With tags, each row names its own target language.
+    has_tags = bool(getattr(tokenizer, "supported_language_codes", []))
+    if not source_lang or not target_lang or has_tags:
+        return None
+    return pair_name(str(source_lang), str(target_lang))

@@ -1,0 +1,109 @@
+"""Training pairs as the student reads them: ids for every row, with the text at hand for teachers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from datasets import Dataset
+
+from hf_ka.corpus.ragged import Ragged
+from hf_ka.data.pairs import iter_pairs
+from hf_ka.models.codec import Codec
+from hf_ka.models.directions import Direction
+
+BLOCK_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Part:
+    """Consecutive rows of a corpus, all in one direction."""
+
+    codec: Codec
+    rows: range
+    text: Dataset | None  # None where the user tokenised the rows
+
+    @property
+    def direction(self) -> Direction:
+        return self.codec.direction
+
+    @property
+    def pair(self) -> str:
+        return self.codec.direction.pair
+
+
+class TextBlock(NamedTuple):
+    """Some rows of a corpus, as text."""
+
+    rows: range
+    sources: list[str]
+    targets: list[str]
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Tokenised pairs, addressed by row."""
+
+    parts: list[Part]
+    sources: Ragged
+    labels: Ragged
+    too_long: int = 0  # pairs that were dropped for their length
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, row: int) -> int:
+        """A DataLoader passes row numbers to the collator, which pads them in one go."""
+        return row
+
+    @property
+    def pairs(self) -> list[str]:
+        """The language pairs, each once, in their order."""
+        return list(dict.fromkeys(part.pair for part in self.parts))
+
+    def pair_of_rows(self) -> np.ndarray:
+        """For each row, the place of its language pair in `pairs`."""
+        places = np.array([self.pairs.index(part.pair) for part in self.parts], dtype=np.int16)
+        return np.repeat(places, [len(part.rows) for part in self.parts])
+
+    def texts(self, part: Part) -> Iterator[TextBlock]:
+        """A part's sentences, a block at a time."""
+        if part.text is None:
+            yield from self._decoded(part)
+            return
+
+        start = part.rows.start
+        for sources, targets in iter_pairs(part.text, part.direction.source_lang, part.direction.target_lang):
+            stop = start + len(sources)
+            yield TextBlock(range(start, stop), sources, targets)
+            start = stop
+
+    def _decoded(self, part: Part) -> Iterator[TextBlock]:
+        for rows in blocks_of(part.rows):
+            sources = part.codec.decode_sources([self.sources[row] for row in rows])
+            targets = part.codec.decode_targets([self.labels[row] for row in rows])
+            yield TextBlock(rows, sources, targets)
+
+    def first_block(self, part: Part) -> TextBlock:
+        """Enough of a part's sentences to tell what they are like."""
+        return next(self.texts(part))
+
+    def sample(self, size: int, seed: int) -> "Corpus":
+        """Up to `size` rows of each part."""
+        random = np.random.default_rng(seed)
+        parts = []
+        taken: list[int] = []
+        for part in self.parts:
+            chosen = np.sort(random.choice(len(part.rows), min(size, len(part.rows)), replace=False))
+            text = None if part.text is None else part.text.select(chosen, keep_in_memory=True)
+            parts.append(Part(part.codec, range(len(taken), len(taken) + len(chosen)), text))
+            taken += (chosen + part.rows.start).tolist()
+
+        sources = Ragged.of(self.sources[row] for row in taken)
+        labels = Ragged.of(self.labels[row] for row in taken)
+        return Corpus(parts, sources, labels)
+
+
+def blocks_of(rows: range) -> list[range]:
+    """`rows`, cut into blocks that are small enough to hold in memory."""
+    return [rows[first : first + BLOCK_ROWS] for first in range(0, len(rows), BLOCK_ROWS)]

@@ -1,0 +1,44 @@
+"""The forms in which a script gives its data: one corpus, corpora by language pair, or rows that it tokenised."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias, TypeGuard
+
+from datasets import Dataset, DatasetDict
+
+from hf_ka.data import CorpusSource, load_parallel
+from hf_ka.errors import HfKaError
+from hf_ka.languages import pair_name, split_pair
+
+TextData: TypeAlias = CorpusSource | Mapping[str, CorpusSource]
+TokenisedRow: TypeAlias = Mapping[str, Sequence[int]]
+TokenisedData: TypeAlias = Sequence[TokenisedRow]  # a Dataset, or anything else that has rows and a length
+
+
+def is_tokenised(data: object) -> TypeGuard[TokenisedData]:
+    """Whether the rows hold `input_ids` in place of text."""
+    if isinstance(data, Dataset):
+        return "input_ids" in data.column_names
+    if isinstance(data, str | Mapping) or not hasattr(data, "__getitem__") or not hasattr(data, "__len__"):
+        return False
+    return len(data) > 0 and isinstance(data[0], Mapping) and "input_ids" in data[0]
+
+
+def is_by_pair(data: object) -> TypeGuard[Mapping[str, CorpusSource]]:
+    """A DatasetDict is a mapping too, but its keys are splits."""
+    return isinstance(data, Mapping) and not isinstance(data, DatasetDict)
+
+
+def texts_by_pair(data: TextData, default_pair: str | None) -> dict[str, Dataset]:
+    """Read one corpus in `default_pair`, or a mapping such as {"en-de": ..., "en-fr": ...}."""
+    if not is_by_pair(data):
+        if default_pair is None:
+            raise HfKaError("The direction is unknown. Set source_lang and target_lang, such as en and de.")
+        return {default_pair: load_parallel(data, *split_pair(default_pair))}
+
+    if not data:
+        raise HfKaError("No corpus was given. Map at least one pair, such as en-de, to its data.")
+    texts = {}
+    for pair, source in data.items():
+        source_lang, target_lang = split_pair(pair)
+        texts[pair_name(source_lang, target_lang)] = load_parallel(source, source_lang, target_lang)
+    return texts

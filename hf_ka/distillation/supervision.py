@@ -1,0 +1,186 @@
+"""All that is fixed within one training: its corpus, and where each batch's soft targets come from."""
+
+import copy
+import logging
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from hf_ka import ranks
+from hf_ka.corpus.corpus import Corpus
+from hf_ka.distillation.methods import SOURCES, Hold
+from hf_ka.distillation.objective import Objective
+from hf_ka.distillation.penalties import FisherPenalty
+from hf_ka.distillation.transfer import Resources, TransferSettings, plan_transfer
+from hf_ka.history.records import StageSettings
+from hf_ka.losses.chunked import Guidance
+from hf_ka.losses.targets import Target
+from hf_ka.losses.variants import Mixture, Noise
+from hf_ka.soft_targets.alignment import align_teacher
+from hf_ka.soft_targets.cache import CacheFolder
+from hf_ka.soft_targets.outputs import ModelOutputs, SoftTargets, student_outputs, teacher_outputs
+from hf_ka.soft_targets.store import StoreKind
+from hf_ka.synthetic.cache import TranslationCache
+from hf_ka.teachers.teacher import Teacher, blamed_on
+
+logger = logging.getLogger(__name__)
+
+# A model whose distributions a term reads. None stands for the student as the stage begins.
+FrozenModel = Teacher | None
+
+
+@dataclass(frozen=True)
+class SupervisionSettings:
+    objective: Objective
+    transfer: TransferSettings
+    store: StoreKind
+    cache_path: Path
+    cache_lasts: bool  # it is the user's `store_dir`, from which nothing is removed
+    device: torch.device
+    bf16: bool
+    seed: int
+
+
+class Supervision:
+    """`prepare` does the slow work. `close` frees the teacher and the mapped files."""
+
+    def __init__(
+        self,
+        student: PreTrainedModel,
+        corpus: Corpus,
+        teacher: Teacher | None,
+        resources: Resources,
+        settings: SupervisionSettings,
+    ) -> None:
+        self.corpus = corpus
+        self.weights = settings.objective.weights
+        self.facts = StageSettings(teacher_weight=self.weights.teacher, store_weight=self.weights.store)
+        self.penalty: FisherPenalty | None = None
+
+        self._student = student
+        self._teacher = teacher
+        self._resources = resources
+        self._settings = settings
+        self._objective = settings.objective
+        self._cache = CacheFolder(settings.cache_path, settings.cache_lasts)
+        self._live_teachers = ExitStack()
+        self._ckd_term: dict[FrozenModel, SoftTargets] = {}
+        self._store_term: dict[FrozenModel, SoftTargets] = {}
+
+    def prepare(self) -> None:
+        holds_by_fisher = self._objective.method.hold == Hold.FISHER
+        ckd_models = self._models(self._objective.method.learn_from) if self.weights.teacher else []
+        store_models = self._models(self._objective.store_from) if self.weights.store and not holds_by_fisher else []
+
+        # T5 overflows in fp16, so only bf16 speeds up the frozen models.
+        with torch.autocast(self._settings.device.type, torch.bfloat16, enabled=self._settings.bf16):
+            targets = self._read_in_turn(list(dict.fromkeys(ckd_models + store_models)))
+        self._ckd_term = {model: targets[model] for model in ckd_models if model in targets}
+        self._store_term = {model: targets[model] for model in store_models if model in targets}
+
+        if self.weights.store and holds_by_fisher:
+            self.penalty = FisherPenalty(self._student, self.corpus, self._settings.seed)
+
+    def guidance(self, rows: np.ndarray) -> Guidance:
+        """What the tokens of a batch are compared with."""
+        teacher, covered = self._joint_target(self._ckd_term, rows, self._objective.inverse_kl)
+        previous, _ = self._joint_target(self._store_term, rows, inverse=False)
+
+        sentences = None
+        if self.weights.detector.measure == "sentence":
+            sentence_of_token = np.repeat(np.arange(len(rows)), self.corpus.labels.lengths[rows])
+            sentences = torch.from_numpy(sentence_of_token).to(self._settings.device)
+
+        negatives = []
+        if self._objective.negatives != "teacher":
+            negatives = [Noise(self._objective.negatives) for _ in range(self._objective.noise_samples)]
+        return Guidance(teacher, previous, covered, sentences, negatives)
+
+    def close(self) -> None:
+        self._ckd_term = {}
+        self._store_term = {}
+        self.penalty = None
+        self._cache.close()
+        self._live_teachers.close()
+
+    def remove_files(self) -> None:
+        self._cache.clear()
+
+    def _models(self, source: str) -> list[FrozenModel]:
+        """Where a first stage has no earlier teacher, its own stands in."""
+        teachers: list[FrozenModel] = [*self._resources.earlier_teachers, self._teacher] if self._teacher else []
+        students: list[FrozenModel] = [*self._resources.earlier_students, None]
+        chosen = teachers[SOURCES[source].teachers] + students[SOURCES[source].students]
+        return chosen or [self._teacher]
+
+    def _read_in_turn(self, wanted: list[FrozenModel]) -> dict[FrozenModel, SoftTargets]:
+        """Unless the store is live, each model leaves memory before the next one comes."""
+        order = wanted
+        if self._teacher is not None:  # it comes first, as its translations may add to the corpus
+            order = list(dict.fromkeys([self._teacher, *wanted]))
+
+        targets: dict[FrozenModel, SoftTargets] = {}
+        for model in order:
+            with ExitStack() as loaded:
+                outputs = self._outputs_of(model, loaded)
+                if outputs is not None and model in wanted:
+                    targets[model] = self._keep(outputs, loaded, more_to_come=len(wanted) - len(targets) - 1)
+                del outputs  # it holds the model
+        return targets
+
+    def _keep(self, outputs: ModelOutputs, loaded: ExitStack, more_to_come: int) -> SoftTargets:
+        """The model itself stays in memory, or its outputs go to disk."""
+        kind = self._settings.store
+        self.facts["store"] = kind.value
+        if kind == StoreKind.LIVE:
+            self._live_teachers.push(loaded.pop_all())
+            return outputs
+        return self._cache.store(outputs, kind, more_to_come)
+
+    def _outputs_of(self, model: FrozenModel, loaded: ExitStack) -> ModelOutputs | None:
+        """Loads a teacher onto `loaded`. None if its distributions are not used."""
+        device = self._settings.device
+        if model is None:
+            is_live = self._settings.store == StoreKind.LIVE
+            student = copy.deepcopy(self._student).requires_grad_(False) if is_live else self._student
+            return student_outputs(student, self.corpus, device)
+
+        loaded.enter_context(blamed_on(model))
+        with ranks.together():
+            teacher = loaded.enter_context(model.loaded(device))
+
+        if model is self._teacher:
+            translations = TranslationCache(self._cache.path)
+            transfer = self._settings.transfer
+            plan = plan_transfer(teacher, self._student, self.corpus, transfer, self._resources, translations)
+            self.corpus = plan.corpus
+            self.facts.update(plan.facts)
+            return teacher_outputs(teacher, plan.alignment, device) if plan.alignment else None
+
+        if not teacher.gives_distributions:
+            logger.warning("%s gives no logits, so it is left out of this stage.", model.name)
+            return None
+        return teacher_outputs(teacher, align_teacher(teacher, self.corpus, self._student), device)
+
+    def _joint_target(
+        self, term: dict[FrozenModel, SoftTargets], rows: np.ndarray, inverse: bool
+    ) -> tuple[Target | None, Tensor | None]:
+        """What a term's models say together, and the tokens that any of them covers."""
+        if not term:
+            return None, None
+
+        # A live model can fail at any step, in one process of several.
+        in_step = ranks.together() if self._settings.store == StoreKind.LIVE else nullcontext()
+        targets = []
+        with in_step:
+            for model, source in term.items():
+                with blamed_on(model) if model else nullcontext():
+                    targets.append(source.target(rows, inverse))
+
+        covered = torch.stack([source.covered(rows) for source in term.values()])
+        return Mixture(targets, covered, best=not self._objective.method.averages), covered.any(0)

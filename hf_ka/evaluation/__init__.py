@@ -1,0 +1,1 @@
+"""Decode dev and test sets, and score them."""

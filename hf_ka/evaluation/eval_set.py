@@ -1,0 +1,62 @@
+"""A dev or test set, as one model reads it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from datasets import Dataset
+from transformers import PreTrainedModel
+
+from hf_ka.data.pairs import iter_pairs
+from hf_ka.metrics import CorpusScores, Quality, corpus_scores
+from hf_ka.models.codec import Codec, max_positions
+from hf_ka.models.decoding import generation_limit
+from hf_ka.models.directions import Direction
+
+
+@dataclass(frozen=True, eq=False)
+class EvalSet:
+    codec: Codec
+    sources: list[str]
+    references: list[str]
+
+    @classmethod
+    def of(cls, codec: Codec, text: Dataset) -> Self:
+        sources: list[str] = []
+        references: list[str] = []
+        for source_block, target_block in iter_pairs(text, codec.direction.source_lang, codec.direction.target_lang):
+            sources += source_block
+            references += target_block
+        return cls(codec, sources, references)
+
+    @property
+    def direction(self) -> Direction:
+        return self.codec.direction
+
+    def sample(self, size: int, seed: int) -> "EvalSet":
+        rows = np.random.default_rng(seed).permutation(len(self.sources))[:size]
+        return EvalSet(self.codec, [self.sources[row] for row in rows], [self.references[row] for row in rows])
+
+    def features(self) -> list[dict[str, list[int]]]:
+        """Rows for the stock evaluation loop, cut to the model's positions."""
+        limit = max_positions(self.codec.config)
+        sources = [ids[:limit] for ids in self.codec.encode_sources(self.sources)]
+        targets = [ids[:limit] for ids in self.codec.encode_targets(self.references)]
+        return [
+            {"input_ids": source, "attention_mask": [1] * len(source), "labels": target}
+            for source, target in zip(sources, targets, strict=True)
+        ]
+
+    def scores(self, hypotheses: list[str], quality: Quality) -> CorpusScores:
+        return corpus_scores(hypotheses, self.references, self.sources, self.direction.target_lang, quality)
+
+    def longest_reference(self) -> int:
+        """In the model's tokens."""
+        return max(map(len, self.codec.encode_targets(self.references)))
+
+
+def length_limit(model: PreTrainedModel, sets: Iterable[EvalSet], wanted: int | None) -> int:
+    """The longest output: what the user wants, or else a limit with room for every reference."""
+    longest = max(eval_set.longest_reference() for eval_set in sets)
+    return generation_limit(model, wanted, longest)

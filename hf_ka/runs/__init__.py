@@ -1,0 +1,1 @@
+"""The run folder: its lock, its setup, and committing and resuming stages."""

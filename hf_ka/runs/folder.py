@@ -1,0 +1,176 @@
+"""The run folder. Writing history.json is what commits a stage; all else is written before it, or rebuilt from it.
+
+history.json, examples.json, report.html
+model/               the best student
+students/stage-N/    each kept student, with the history up to it
+work/stage-N/        checkpoints and stores of the stage under way
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from hf_ka import ranks
+from hf_ka.errors import HfKaError, first_line
+from hf_ka.files import PARTIAL, atomic, remove, write_json
+from hf_ka.history.examples import StageExamples, add_examples
+from hf_ka.history.history import FILENAME, History
+from hf_ka.history.run import RunKind
+from hf_ka.history.stage import Stage
+from hf_ka.runs.model_folder import update_model_folder
+from hf_ka.runs.setup import changes_between
+
+WORKSPACE_FORMAT_VERSION = 1
+_LOCK = ".hf-ka.lock"
+# A folder that holds only these counts as empty.
+_LITTER = {_LOCK, f".{FILENAME}{PARTIAL}", ".DS_Store", ".ipynb_checkpoints", "desktop.ini", "lost+found"}
+
+
+class RunFolder:
+    """A context manager that holds the folder's lock. Every process calls its methods; the first one writes."""
+
+    def __init__(self, path: str | Path, kind: RunKind) -> None:
+        self.path = Path(path).expanduser()
+        self.history = History(kind)
+        self._lock = FileLock(self.path / _LOCK, timeout=0)
+        self._created = False
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model"
+
+    def student(self, stage: Stage) -> Path:
+        return self.path / "students" / f"stage-{stage.index}"
+
+    def next_index(self) -> int:
+        return self.history.stages[-1].index + 1 if self.history.stages else 0
+
+    def __enter__(self) -> Self:
+        self.history = ranks.on_first(self._open)
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._lock.release()
+        if self._created and set(os.listdir(self.path)) <= {_LOCK}:
+            remove(self.path)
+
+        # safetensors and torch report a full disk in errors of their own.
+        if isinstance(error, Exception) and not isinstance(error, HfKaError) and self._disk_is_full(error):
+            raise HfKaError(
+                f"The disk is full ({first_line(error)}). The best student so far is safe. "
+                "Make room and repeat the command, and the run goes on."
+            ) from error
+
+    def begin(self, history: History) -> None:
+        """Start a run as `history` describes it, or make sure that it is the one under way."""
+        if not self.history.stages:
+            self.history = history
+            ranks.on_first(lambda: history.save(self.path / FILENAME))
+            return
+
+        changes = changes_between(self.history.setup, history.setup)
+        if changes:
+            raise HfKaError(
+                f"{self.path} was started otherwise. Changed: {'; '.join(changes)}. Put that back to resume, or "
+                f"name a new output directory; with {self.model} as the student its history carries over."
+            )
+
+    def workspace(self, key: list[object]) -> Path:
+        """The next stage's scratch folder. `key` holds what it trains from; work left for another key is dropped."""
+        folder = self.path / "work" / f"stage-{self.next_index()}"
+        marker = folder / "stage.json"
+        wanted = {"format_version": WORKSPACE_FORMAT_VERSION, "key": json.loads(json.dumps(key))}
+
+        def claim() -> None:
+            if _read_json(marker) != wanted:
+                remove(folder.parent)
+                write_json(marker, wanted)
+
+        ranks.on_first(claim)
+        return folder
+
+    def commit(self, stage: Stage, save_student: Callable[[Path], None] | None, examples: StageExamples) -> None:
+        """Record a finished stage. `save_student` is given for a kept one."""
+        self.history.stages.append(stage)
+
+        def write() -> None:
+            if save_student is not None:
+                remove(self.student(stage))  # left by a run that was killed before it could commit
+                with atomic(self.student(stage)) as draft:
+                    save_student(draft)
+                    self.history.save(draft / FILENAME)
+            add_examples(self.path, stage.index, examples)
+
+            self.history.save(self.path / FILENAME)
+            self._update_model()
+            remove(self.path / "work")
+
+        ranks.on_first(write)
+
+    def finish(self) -> None:
+        ranks.on_first(lambda: remove(self.path / "work"))
+
+    def _open(self) -> History:
+        if self.path.exists() and not self.path.is_dir():
+            raise HfKaError(f"{self.path} is a file. Name a new folder as the output directory.")
+        self._created = not self.path.exists()
+        self.read()  # a stranger's folder gets not even a lock file
+
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire()
+        except Timeout as error:
+            raise HfKaError(f"Another process is using {self.path}. Wait for it, or name another folder.") from error
+
+        try:
+            self.history = self.read()
+            self._update_model()
+        except BaseException:
+            self._lock.release()
+            raise
+        return self.history
+
+    def read(self) -> History:
+        """The stored history, or an empty one for a new run. It needs no lock, and writes nothing."""
+        names = set(os.listdir(self.path)) - _LITTER if self.path.is_dir() else set()
+        if not names:
+            return History(self.history.kind)
+        if FILENAME not in names or "config.json" in names:
+            raise HfKaError(f"{self.path} holds files that are not a run's, such as {min(names)}. Name a new folder.")
+
+        history = History.load(self.path / FILENAME)
+        if history.kind != self.history.kind:
+            raise HfKaError(f"{self.path} holds an {history.kind}, not an {self.history.kind}. Name a new folder.")
+        return history
+
+    def _update_model(self) -> None:
+        """Bring model/ in line with the history."""
+        if not self.history.kept:
+            return
+        best = self.student(self.history.best)
+        if not (best / "config.json").is_file():
+            raise HfKaError(f"{best} is gone, so this run cannot go on. Start a new one from {self.model}.")
+
+        update_model_folder(best, self.model)
+        self.history.save(self.model / FILENAME)
+
+    def _disk_is_full(self, error: Exception) -> bool:
+        if "No space left" in str(error):
+            return True
+        return self.path.is_dir() and shutil.disk_usage(self.path).free < 2**20
+
+
+def _read_json(path: Path) -> object:
+    """None if the file is absent or torn."""
+    try:
+        return json.loads(path.read_text("utf-8"))
+    except (OSError, ValueError):
+        return None

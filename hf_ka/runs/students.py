@@ -1,0 +1,33 @@
+"""The students that a run has kept."""
+
+import torch
+from transformers import PreTrainedModel
+
+from hf_ka.history.stage import Stage
+from hf_ka.models.loading import load_model
+from hf_ka.runs.folder import RunFolder
+
+
+class Students:
+    """Each is read from the run folder, so a refused stage leaves no trace, and a resumed run takes the same path."""
+
+    def __init__(self, run: RunFolder, device: torch.device, trust_remote_code: bool) -> None:
+        self.device = device
+        self.trust_remote_code = trust_remote_code
+        self._run = run
+        self._unchanged: dict[int, PreTrainedModel] = {}  # at most one, by its stage
+
+    def after(self, stage: Stage) -> PreTrainedModel:
+        return load_model(self._run.student(stage), trust_remote_code=self.trust_remote_code).to(self.device)
+
+    def view_best(self) -> PreTrainedModel:
+        """The best student, to be read and not changed. It stays in memory for the training that follows."""
+        self._unchanged = {self._run.history.best.index: self.take_best()}
+        return self._unchanged[self._run.history.best.index]
+
+    def take_best(self) -> PreTrainedModel:
+        """The best student, which the caller may change."""
+        best = self._run.history.best
+        student = self._unchanged.get(best.index)
+        self._unchanged = {}
+        return self.after(best) if student is None else student

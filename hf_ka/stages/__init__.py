@@ -1,0 +1,1 @@
+"""One stage of a run: screen the teacher, plan, make candidates, and accept or refuse them."""

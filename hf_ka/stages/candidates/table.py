@@ -1,0 +1,8 @@
+"""The kinds of candidate, in the order in which a stage asks them."""
+
+from hf_ka.stages.candidates.protocol import CandidateKind
+from hf_ka.stages.candidates.trained import Trained
+
+CANDIDATE_KINDS: list[CandidateKind] = [
+    Trained(),
+]

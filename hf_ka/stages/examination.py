@@ -1,0 +1,76 @@
+"""All that a stage finds out about its teacher before it trains."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+
+from transformers import PreTrainedModel
+
+from hf_ka.errors import HfKaError
+from hf_ka.losses.weights import Weights
+from hf_ka.reporting.token_view import TokenView
+from hf_ka.soft_targets.token_view import token_view
+from hf_ka.stages.context import RunContext
+from hf_ka.stages.screening.results import Screening
+from hf_ka.stages.screening.screener import Screener, ScreeningSettings
+from hf_ka.teachers.backends.protocol import Abilities
+from hf_ka.teachers.loaded import LoadedTeacher
+from hf_ka.teachers.teacher import Teacher, blamed_on
+
+logger = logging.getLogger(__name__)
+_SENTENCES_VIEWED = 2
+
+
+@dataclass(frozen=True)
+class ExaminationSettings:
+    screening: ScreeningSettings
+    gate: Weights  # for the token views
+    needs_leads: bool  # whether anything depends on the teacher's score on the whole dev set
+
+
+@dataclass(frozen=True)
+class Findings:
+    screening: Screening
+    abilities: Abilities
+    views: list[TokenView]
+    leads: list[str]  # the pairs in which it beats the student on the whole dev set, where that was asked
+    relative_size: float  # its parameters over the student's
+
+
+def examine(context: RunContext, teacher: Teacher, student: PreTrainedModel, settings: ExaminationSettings) -> Findings:
+    with blamed_on(teacher), teacher.loaded(student.device) as loaded:
+        screening = Screener(student, context.inputs, settings.screening).screen(loaded)
+        abilities = loaded.abilities
+
+        views = []
+        if loaded.gives_distributions and screening.pairs:
+            views = _token_views(context, loaded, student, screening.pairs[0], settings.gate)
+
+        leads = []
+        if settings.needs_leads and screening.usable and abilities.translates_any_text:
+            leads = [pair for pair in screening.pairs if _leads_on_dev(context, loaded, pair)]
+    return Findings(screening, abilities, views, leads, abilities.parameters / student.num_parameters())
+
+
+def _token_views(
+    context: RunContext, teacher: LoadedTeacher, student: PreTrainedModel, pair: str, gate: Weights
+) -> list[TokenView]:
+    dev = context.inputs.dev[pair]
+    views = []
+    for source, target in zip(dev.sources[:_SENTENCES_VIEWED], dev.references, strict=False):
+        with suppress(HfKaError):  # a sentence too long for the student
+            views.append(token_view(student, dev.codec, teacher, source, target, gate))
+    return views
+
+
+def _leads_on_dev(context: RunContext, teacher: LoadedTeacher, pair: str) -> bool:
+    """Without references nothing can gate a translation, so the teacher must win on the whole dev set."""
+    dev = context.inputs.dev[pair]
+    student_scores = context.run.history.best.dev
+    assert student_scores is not None
+
+    score = dev.scores(teacher.translate(dev.direction, dev.sources), context.scorer.quality)["score"]
+    if score > student_scores.pairs[pair].score:
+        return True
+    logger.info("%s trails the student in %s, so it translates no unlabelled text.", teacher.name, pair)
+    return False

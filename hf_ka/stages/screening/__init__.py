@@ -1,0 +1,1 @@
+"""Judge a teacher on a sample, without training."""

@@ -1,0 +1,134 @@
+"""A teacher's stage: examine the teacher, plan how to learn from it, judge the candidates, and train a control."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+from datasets import Dataset
+
+from hf_ka import ranks
+from hf_ka.distillation.methods import AUTO
+from hf_ka.distillation.transfer import Resources
+from hf_ka.errors import TeacherError
+from hf_ka.history.records import StageSettings
+from hf_ka.history.stage import Stage, StageKind, Status
+from hf_ka.stages.adaptation import without_teacher
+from hf_ka.stages.candidates.protocol import Candidate, StagePlan
+from hf_ka.stages.checks.protocol import GuardSettings
+from hf_ka.stages.context import RunContext
+from hf_ka.stages.examination import ExaminationSettings, Findings, examine
+from hf_ka.stages.judging import best_candidate, guard_for, judge
+from hf_ka.stages.recording import Recorder
+from hf_ka.stages.training import TrainedModel, Training, train, workspace_for
+from hf_ka.stages.trials import choose_recipe
+from hf_ka.teachers.teacher import Teacher
+from hf_ka.trainers.arguments import KATrainingArguments, changed
+from hf_ka.trainers.settings import corpus_settings, objective_of
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TeacherStages:
+    """Runs the stage of each teacher that it is given."""
+
+    context: RunContext
+    recorder: Recorder
+    args: KATrainingArguments  # what each training's own arguments start from
+    guarding: GuardSettings
+    examining: ExaminationSettings
+    teachers: Sequence[Teacher]  # all that the run was given
+    unlabelled: Dataset | None
+
+    def learn_from(self, teacher: Teacher) -> None:
+        stage = Stage(self.context.run.next_index(), StageKind.TEACHER, Status.KEPT)
+        try:
+            stage.teacher = teacher.describe()
+            findings = self._examine(teacher)
+            screening = findings.screening
+            stage.screening = screening.to_dict()
+
+            if screening.pairs and (screening.usable or not self.guarding.enabled):
+                self._teach(stage, teacher, findings)
+            else:
+                stage.status = Status.SKIPPED
+                stage.reason = f"{screening.verdict.capitalize()}. {screening.reason}"
+                self.recorder.record(stage, views=findings.views)
+        except TeacherError as error:
+            self.recorder.record(Stage(stage.index, StageKind.TEACHER, Status.FAILED, str(error), stage.teacher))
+
+    def _examine(self, teacher: Teacher) -> Findings:
+        context = self.context
+        findings = ranks.on_first(lambda: examine(context, teacher, context.students.view_best(), self.examining))
+        if not findings.abilities.translates_any_text and (self.unlabelled or self.args.splices):
+            logger.warning("%s is a file, and cannot translate unlabelled text.", teacher.name)
+        return findings
+
+    def _teach(self, stage: Stage, teacher: Teacher, findings: Findings) -> None:
+        started = time.monotonic()
+        plan = self._plan(stage, teacher, findings)
+        choice = StageSettings()
+        if self.args.method == AUTO:
+            plan, choice = choose_recipe(plan, findings)
+
+        candidate = best_candidate(plan)
+        judge(stage, candidate, plan.guard)
+        stage.settings = {**_method_settings(plan.training.args), **choice, **candidate.record.facts}
+        stage.seconds = round(time.monotonic() - started, 1)
+
+        control = self._control(plan, candidate)
+        self.recorder.record(stage, candidate.model, candidate.dev, findings.views, control)
+
+    def _plan(self, stage: Stage, teacher: Teacher, findings: Findings) -> StagePlan:
+        pairs = findings.screening.pairs
+        if len(pairs) < len(self.context.inputs.corpus.pairs):
+            teacher = teacher.limited_to(pairs)
+
+        must_lead = self.guarding.enabled or not findings.abilities.translates_any_text
+        resources = Resources(self.unlabelled, trusted_pairs=findings.leads if must_lead else pairs)
+        if objective_of(self.args, has_teacher=True).reads_earlier_models:
+            resources = replace(
+                resources, earlier_teachers=self._earlier_teachers(), earlier_students=self._earlier_students()
+            )
+
+        guard = guard_for(self.context, pairs, self.guarding)
+        workspace = workspace_for(self.context.run, teacher, resources)
+        title = f"Stage {stage.index}: {stage.label}"
+        return StagePlan(self.context, Training(self.args, guard.merit, workspace, title, teacher, resources), guard)
+
+    def _earlier_teachers(self) -> list[Teacher]:
+        """They count if they were trained with, and are still among those given."""
+        earlier = []
+        for stage in self.context.run.history.stages:
+            if stage.teacher is None or stage.status not in (Status.KEPT, Status.REFUSED):
+                continue
+            matches = [teacher for teacher in self.teachers if teacher.is_recorded_as(stage.teacher)]
+            if matches:
+                earlier.append(matches[0].as_recorded(stage.teacher))
+        return earlier
+
+    def _earlier_students(self) -> list[Teacher]:
+        run = self.context.run
+        markers = asdict(corpus_settings(self.args).markers)
+        trust = self.context.students.trust_remote_code
+        return [Teacher(run.student(stage), trust_remote_code=trust, **markers) for stage in run.history.kept[:-1]]
+
+    def _control(self, plan: StagePlan, candidate: Candidate) -> TrainedModel | None:
+        """The same number of steps, of the same size, without the teacher."""
+        learns_from_teacher = objective_of(plan.training.args, has_teacher=True).method.teacher
+        if not self.args.control or candidate.dev is None or not learns_from_teacher:
+            return None
+
+        steps = candidate.record.steps
+        budget = candidate.record.facts["max_tokens"]
+        args = changed(without_teacher(self.args), max_tokens=budget, max_steps=steps, patience=steps)
+        return train(self.context, replace(plan.training.beside("control", args), teacher=None, resources=Resources()))
+
+
+def _method_settings(args: KATrainingArguments) -> StageSettings:
+    detector = objective_of(args, has_teacher=True).method.detector
+    settings = StageSettings(method=args.method, detector=detector)
+    if detector != "trivial":
+        settings.update(StageSettings(alpha=args.alpha, k_a=args.k_a, k_b=args.k_b, min_ratio=args.min_ratio))
+    return settings

@@ -1,0 +1,1 @@
+"""Made-up training pairs and their filters, with a file for each source."""

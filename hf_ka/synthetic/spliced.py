@@ -1,0 +1,73 @@
+"""New source sentences made of old ones, so that a teacher can be asked more than the corpus holds."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from hf_ka.corpus.corpus import Part
+from hf_ka.progress import progress
+from hf_ka.synthetic.filters import usual_length_ratio, without_flaws
+from hf_ka.synthetic.protocol import MadePairs, Materials, PairRequest, PairSource
+
+_TRIES_A_SENTENCE = 4
+_MOST_GROWTH = 4  # words by which a splice may exceed the longer of its two sentences
+
+
+class SplicedSources(PairSource):
+    def is_wanted(self, request: PairRequest) -> bool:
+        return request.splices > 0 and request.trusts_any_pair
+
+    def make(self, request: PairRequest, materials: Materials, part: Part) -> Iterator[MadePairs]:
+        if not request.trusts(part.pair):
+            return
+
+        usual_ratio = usual_length_ratio(materials.corpus, part)
+        total = round(request.splices * len(part.rows))
+        with progress(desc="Translating spliced text", total=total, unit="sentence") as bar:
+            for block in materials.corpus.texts(part):
+                sources = splice(block.sources, round(request.splices * len(block.sources)), seed=block.rows.start)
+                yield without_flaws(sources, materials.teacher_translations(part, sources), usual_ratio, "spliced")
+                bar.update(len(sources))
+
+
+class _Joint(NamedTuple):
+    """A place inside a sentence."""
+
+    words: list[str]
+    place: int
+
+
+def splice(sentences: Sequence[str], count: int, seed: int) -> list[str]:
+    """Up to `count` different sentences, none of them given.
+
+    Each begins as one sentence, and at a word that another has too, goes on as that one. Text without spaces is cut at
+    characters.
+    """
+    with_spaces = [sentence for sentence in sentences if " " in sentence]
+    separator = " " if 2 * len(with_spaces) > len(sentences) else ""
+
+    joints_by_word = defaultdict(list)
+    for sentence in sentences:
+        words = sentence.split() if separator else list(sentence)
+        for place in range(1, len(words) - 1):
+            joints_by_word[words[place]].append(_Joint(words, place))
+    shared = [joint for joints in joints_by_word.values() if len(joints) > 1 for joint in joints]
+    if not shared:
+        return []
+
+    draw = random.Random(seed)
+    known = set(sentences)
+    made: list[str] = []
+    for _ in range(_TRIES_A_SENTENCE * count):
+        head = draw.choice(shared)
+        tail = draw.choice(joints_by_word[head.words[head.place]])
+        words = head.words[: head.place] + tail.words[tail.place :]
+
+        text = separator.join(words)
+        if text not in known and len(words) <= max(len(head.words), len(tail.words)) + _MOST_GROWTH:
+            known.add(text)
+            made.append(text)
+        if len(made) == count:
+            break
+    return made

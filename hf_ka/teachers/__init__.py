@@ -1,0 +1,1 @@
+"""`Teacher`, and the back ends that load one."""

@@ -1,0 +1,68 @@
+"""What a kind of teacher must provide: a `Backend` that loads it, and the `Translator` that it is once loaded."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_ka.corpus.corpus import Corpus
+from hf_ka.models.codec import Codec
+from hf_ka.models.directions import Direction
+from hf_ka.teachers.spec import TeacherSpec
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """What a loaded teacher can do, and at what cost."""
+
+    translates_any_text: bool = True  # False if it knows the training sources only
+    parameters: int = 0  # the cost of a sentence, which `auto` sets against the student's
+    declared_languages: tuple[str, str] = ("", "")  # the source and the target that its own files name, if any
+
+
+class DistributionModel(Protocol):
+    """An encoder-decoder whose distribution can be read at each target token."""
+
+    model: PreTrainedModel
+    tokenizer: PreTrainedTokenizerBase
+
+    def codec(self, direction: Direction) -> Codec:
+        """How it reads and writes the languages of one of the student's directions."""
+
+
+class Translator(Protocol):
+    """A loaded teacher. A subclass must write `translate`; the rest have defaults."""
+
+    def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
+        """One translation for each text, in their order; an empty string where it has none."""
+
+    def abilities(self) -> Abilities:
+        return Abilities()
+
+    def distributions(self) -> DistributionModel | None:
+        """None if it can be heard through its translations only."""
+        return None
+
+    def refusal(self, direction: Direction) -> str | None:
+        """Why it cannot teach this direction, as a sentence; None if it can."""
+        return None
+
+    def prepare(self, corpus: Corpus) -> None:
+        """See the training pairs that it may teach, before any translation is asked for."""
+        return None
+
+
+class Backend(Protocol):
+    """One kind of teacher."""
+
+    def accepts(self, spec: TeacherSpec) -> bool:
+        """Whether the teacher is of this kind. It must be quick, and use no network."""
+
+    def fingerprint(self, spec: TeacherSpec) -> str | None:
+        """A hash of what the teacher knows, by which a run recognises it. With None, it is known by its name."""
+
+    def load(self, spec: TeacherSpec, device: torch.device) -> AbstractContextManager[Translator]:
+        """The teacher at work, until the block ends. Raise `HfKaError` if it cannot be loaded."""

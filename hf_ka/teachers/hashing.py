@@ -1,0 +1,14 @@
+"""Hashes of a teacher's files."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def hash_files(paths: Iterable[Path]) -> str:
+    """Of their contents, taken in the order of their names."""
+    digest = hashlib.sha256()
+    for path in sorted(paths):
+        with open(path, "rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:32]

@@ -1,0 +1,136 @@
+"""The stage loop: score the student, adapt it, then let each teacher try to improve it."""
+
+import ctypes
+import gc
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+
+from transformers import PreTrainedModel
+
+from hf_ka import ranks
+from hf_ka.corpus.given import TextData
+from hf_ka.data import CorpusSource
+from hf_ka.history.history import History
+from hf_ka.history.origin import origin_of
+from hf_ka.history.run import RunKind
+from hf_ka.history.stage import Stage, StageKind, Status
+from hf_ka.models.loading import ModelSource, TokenizerSource, weights_digest
+from hf_ka.models.locating import is_hub_id
+from hf_ka.runs.folder import RunFolder
+from hf_ka.stages.adaptation import adapt
+from hf_ka.stages.recording import Recorder
+from hf_ka.stages.teacher_stage import TeacherStages
+from hf_ka.teachers.teacher import TeacherSource, teacher_list
+from hf_ka.trainers.arguments import KATrainingArguments, own_copy
+from hf_ka.trainers.settings import corpus_settings, wanted_transfer
+from hf_ka.workflows.delivery import Delivery
+from hf_ka.workflows.result import Result
+from hf_ka.workflows.settings import examination_settings, guard_settings, hub_settings
+from hf_ka.workflows.splits import read_splits, read_unlabelled
+from hf_ka.workflows.starting import load_student, new_history, run_context
+from hf_ka.workflows.teacher_queue import by_promise, check_teacher, pending_teachers, retries_last
+
+logger = logging.getLogger(__name__)
+
+
+def accumulate(
+    student: ModelSource,
+    teachers: TeacherSource | Iterable[TeacherSource] | None,
+    *,
+    args: KATrainingArguments,
+    train_dataset: TextData,
+    eval_dataset: TextData | None = None,
+    test_dataset: TextData | None = None,
+    monolingual: CorpusSource | None = None,
+    tokenizer: TokenizerSource | None = None,
+) -> Result:
+    """Improve `student` with each teacher in turn. A stage is kept only if the dev score rises.
+
+    The run lives in `args.output_dir`. Calling again resumes it, and trains only teachers that it has not met.
+
+    Args:
+        student: A Hub id, a folder or a model, which is left unchanged.
+        teachers: Each a Hub id, a folder, a model or a `Teacher`.
+        args: The run folder and the settings.
+        train_dataset: Anything that `load_parallel` reads, or a mapping of such by pair: `{"en-de": ..., ...}`.
+        eval_dataset: Likewise. Without it, a seeded part of the training data is held out.
+        test_dataset: Likewise. It is scored after each decision, and never read for one.
+        monolingual: Unlabelled source text, for teachers that beat the student on dev to translate.
+        tokenizer: The student's, if it cannot be found from the model.
+
+    Returns:
+        The best student with its tokenizer, and the history of the run.
+
+    Example:
+        >>> args = KATrainingArguments("run", source_lang="en", target_lang="de")
+        >>> result = accumulate("Helsinki-NLP/opus-mt-en-de", ["google-t5/t5-base"], args=args, train_dataset="train")
+        >>> result.history.best.dev["bleu"]
+    """
+    args = own_copy(args)
+    reading = corpus_settings(args)
+    all_teachers = teacher_list(teachers, args.trust_remote_code)
+    lora = args.lora_rank or getattr(student, "active_peft_config", None)
+
+    with RunFolder(args.output_dir, RunKind.ACCUMULATION) as run:
+        with ranks.together():
+            splits = read_splits(train_dataset, eval_dataset, test_dataset, reading.pair, args.seed)
+            model, tokenizer = load_student(_student_to_load(student, run), tokenizer, args.trust_remote_code)
+            inputs = splits.tokenised(model.config, tokenizer, reading)
+            unlabelled = read_unlabelled(monolingual, inputs)
+            pending = pending_teachers(all_teachers, run.history)
+            for teacher in pending:
+                check_teacher(teacher, inputs.corpus, wanted_transfer(args))
+
+        history = new_history(RunKind.ACCUMULATION, model, splits, inputs, args)
+        _describe_student(history, model, stored=run.history)
+        run.begin(history)
+        if all_teachers and not pending:
+            logger.info("Every teacher has had its stage. To train them again otherwise, name a new output directory.")
+
+        context = run_context(run, inputs, args, lora)
+        delivery = Delivery(context, hub_settings(args))
+        recorder = Recorder(context, delivery.after_stage)
+        if not run.history.stages:
+            dev = context.scorer.evaluate(model.to(args.device), inputs.dev)
+            recorder.record(Stage(0, StageKind.INITIAL, Status.KEPT), model, dev)
+        del model
+
+        if args.adapt and not any(stage.kind == StageKind.ADAPT for stage in run.history.stages):
+            adapt(context, recorder, args, guard_settings(args))
+
+        examining = examination_settings(args, has_unlabelled=bool(unlabelled))
+        stages = TeacherStages(context, recorder, args, guard_settings(args), examining, all_teachers, unlabelled)
+        if args.order_teachers:
+            pending = by_promise(pending, context, examining.screening)
+        for teacher in retries_last(pending, run.history):
+            _release_memory()
+            stages.learn_from(teacher)
+
+        return delivery.result()
+
+
+def _student_to_load(student: ModelSource, run: RunFolder) -> ModelSource:
+    """A run keeps its own copy, so a Hub student that has moved or gone does not stop it."""
+    if run.history.stages and is_hub_id(student) and student == run.history.student["name"]:
+        return run.student(run.history.best)
+    return student
+
+
+def _describe_student(history: History, model: PreTrainedModel, stored: History) -> None:
+    weights = weights_digest(model)
+    # Any student that this run has kept means "go on with it".
+    is_ours = any(stage.weights == weights for stage in stored.stages)
+    history.setup["student"] = stored.setup["student"] if is_ours else weights
+
+    if not stored.stages:
+        origin = origin_of(model)
+        history.student = origin.record
+        history.lineage = origin.history.as_lineage()
+
+
+def _release_memory() -> None:
+    """Trainers are full of cycles, and glibc keeps freed pages unless it is asked for them."""
+    gc.collect()
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)

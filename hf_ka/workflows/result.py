@@ -1,0 +1,77 @@
+"""What `accumulate` and `extend` return."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_ka import ranks
+from hf_ka.history.examples import read_examples
+from hf_ka.history.history import History
+
+
+@dataclass(frozen=True)
+class HubSettings:
+    push_each_stage: bool = False
+    repo_id: str | None = None  # by default the name of the run folder
+    token: str | None = field(default=None, repr=False)
+    private: bool | None = None
+    revision: str | None = None
+
+    def publish(self, run: Path) -> str:
+        """Returns the model's address."""
+        from hf_ka.publishing.hub import publish
+
+        repo_id = self.repo_id or run.absolute().name
+        return ranks.on_first(
+            lambda: publish(run, repo_id, token=self.token, private=self.private, revision=self.revision)
+        )
+
+
+@dataclass(repr=False)
+class Result:
+    """The best student of a run, and how it came about. Print it, or let a notebook display it.
+
+    Attributes:
+        model: The best student, as stock transformers loads it from `output_dir / "model"`.
+        tokenizer: Its tokenizer.
+        history: Every stage, with its scores.
+        output_dir: The run folder.
+        upload_error: Why the last upload that `push_to_hub=True` asked for failed; None if it did not.
+    """
+
+    model: PreTrainedModel
+    tokenizer: PreTrainedTokenizerBase
+    history: History
+    output_dir: Path
+    upload_error: str | None = None
+    _hub: HubSettings = field(default_factory=HubSettings)
+
+    def push_to_hub(self, repo_id: str, *, private: bool | None = None, token: str | None = None) -> str:
+        """Upload each kept student as one commit with a tag. It is safe to repeat.
+
+        Args:
+            repo_id: Such as `me/my-model`.
+            private: For a new repository. By default the run's `hub_private_repo`.
+            token: By default the run's `hub_token`, and then the one that you logged in with.
+
+        Returns:
+            The model's address.
+
+        Example:
+            >>> result.push_to_hub("me/opus-mt-en-de-legal", private=True)
+        """
+        hub = replace(self._hub, repo_id=repo_id)
+        if private is not None:
+            hub = replace(hub, private=private)
+        if token is not None:
+            hub = replace(hub, token=token)
+        return hub.publish(self.output_dir)
+
+    def __repr__(self) -> str:
+        return str(self.history)
+
+    def _repr_html_(self) -> str:
+        from hf_ka.reporting.page import render_fragment
+
+        return render_fragment(self.history, read_examples(self.output_dir))

@@ -1,0 +1,57 @@
+"""Rank teachers without training."""
+
+from collections.abc import Iterable
+
+from hf_ka.corpus.given import TextData
+from hf_ka.errors import HfKaError
+from hf_ka.metrics import quality_name
+from hf_ka.models.loading import ModelSource, TokenizerSource
+from hf_ka.stages.screening.results import Screenings
+from hf_ka.stages.screening.screener import Screener
+from hf_ka.teachers.teacher import TeacherSource, teacher_list
+from hf_ka.trainers.arguments import KATrainingArguments
+from hf_ka.trainers.settings import corpus_settings
+from hf_ka.workflows.settings import screening_settings
+from hf_ka.workflows.splits import read_splits
+from hf_ka.workflows.starting import load_student
+
+
+def screen(
+    student: ModelSource,
+    teachers: TeacherSource | Iterable[TeacherSource],
+    *,
+    args: KATrainingArguments,
+    train_dataset: TextData,
+    eval_dataset: TextData | None = None,
+    tokenizer: TokenizerSource | None = None,
+) -> Screenings:
+    """Rank teachers by what they could add, from `args.screen_size` sentences of train and of dev. Writes nothing.
+
+    Args:
+        student: A Hub id, a folder or a model.
+        teachers: Each a Hub id, a folder, a model or a `Teacher`.
+        args: The settings.
+        train_dataset: Anything that `load_parallel` reads, or a mapping of such by pair.
+        eval_dataset: Likewise. Without it, a seeded part of the training data is held out.
+        tokenizer: The student's, if it cannot be found from the model.
+
+    Returns:
+        A list that prints as a table, the most promising first. Each item has a `verdict` and its `reason`.
+
+    Example:
+        >>> found = screen("Helsinki-NLP/opus-mt-en-de", ["google-t5/t5-base"], args=args, train_dataset="train")
+        >>> [one.teacher for one in found if one.usable]
+    """
+    all_teachers = teacher_list(teachers, args.trust_remote_code)
+    if not all_teachers:
+        raise HfKaError("There is no teacher to screen. Name at least one.")
+
+    reading = corpus_settings(args)
+    model, tokenizer = load_student(student, tokenizer, args.trust_remote_code)
+    splits = read_splits(train_dataset, eval_dataset, None, reading.pair, args.seed)
+    inputs = splits.tokenised(model.config, tokenizer, reading)
+
+    found = Screener(model.to(args.device), inputs, screening_settings(args)).screen_all(all_teachers)
+    ranked = Screenings(sorted(found, key=lambda screening: screening.promise, reverse=True))
+    ranked.metric = quality_name(args.metric)
+    return ranked

@@ -1,0 +1,44 @@
+"""The small frozen values that a workflow hands to its stages, in place of the whole `KATrainingArguments`."""
+
+from hf_ka.distillation.methods import AUTO
+from hf_ka.losses.weights import Weights
+from hf_ka.stages.checks.protocol import GuardSettings
+from hf_ka.stages.examination import ExaminationSettings
+from hf_ka.stages.screening.screener import ScreeningSettings
+from hf_ka.trainers.arguments import KATrainingArguments
+from hf_ka.trainers.settings import wanted_transfer
+from hf_ka.workflows.result import HubSettings
+
+
+def guard_settings(args: KATrainingArguments) -> GuardSettings:
+    return GuardSettings(enabled=args.guard, delta=args.delta, tolerance=args.tolerance)
+
+
+def screening_settings(args: KATrainingArguments) -> ScreeningSettings:
+    return ScreeningSettings(
+        size=args.screen_size,
+        seed=args.seed,
+        transfer=wanted_transfer(args),
+        min_ratio=args.min_ratio,
+        quality=args.metric,
+        max_length=args.generation_max_length,
+    )
+
+
+def examination_settings(args: KATrainingArguments, has_unlabelled: bool) -> ExaminationSettings:
+    translates_without_references = has_unlabelled or args.splices > 0
+    return ExaminationSettings(
+        screening=screening_settings(args),
+        gate=Weights(alpha=args.alpha, k_b=args.k_b),
+        needs_leads=args.method == AUTO or (args.guard and translates_without_references),
+    )
+
+
+def hub_settings(args: KATrainingArguments) -> HubSettings:
+    return HubSettings(
+        push_each_stage=args.push_to_hub,
+        repo_id=args.hub_model_id,
+        token=args.hub_token,
+        private=args.hub_private_repo,
+        revision=args.hub_revision,
+    )

@@ -1,0 +1,63 @@
+"""How every run starts: the student is loaded, and the run's history is opened."""
+
+import copy
+from typing import TYPE_CHECKING
+
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_ka.errors import HfKaError
+from hf_ka.evaluation.eval_set import length_limit
+from hf_ka.evaluation.scoring import Scorer
+from hf_ka.history.history import History
+from hf_ka.history.records import Decoding, direction_record
+from hf_ka.history.run import RunKind
+from hf_ka.metrics import quality_name
+from hf_ka.models.loading import ModelSource, TokenizerSource, model_and_tokenizer
+from hf_ka.runs.folder import RunFolder
+from hf_ka.runs.students import Students
+from hf_ka.stages.context import RunContext
+from hf_ka.stages.inputs import Inputs
+from hf_ka.trainers.arguments import KATrainingArguments
+from hf_ka.workflows.splits import Splits
+
+if TYPE_CHECKING:
+    from peft import PeftConfig
+
+
+def load_student(
+    student: ModelSource, tokenizer: TokenizerSource | None, trust_remote_code: bool
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """A plain float32 model of our own; the caller's is never changed. LoRA adapters are merged in."""
+    model, tokenizer = model_and_tokenizer(student, tokenizer, trust_remote_code)
+    if model is student:
+        model = copy.deepcopy(model)
+    if hasattr(model, "merge_and_unload"):
+        model = model.merge_and_unload()
+
+    if not model.config.is_encoder_decoder:
+        family = model.config.model_type
+        raise HfKaError(f"The student is a {family} model. Use an encoder-decoder, such as Marian or T5.")
+    return model.float().eval(), tokenizer
+
+
+def new_history(
+    kind: RunKind, model: PreTrainedModel, splits: Splits, inputs: Inputs, args: KATrainingArguments
+) -> History:
+    """A history without stages, for a run with these inputs. The length limit comes from dev alone."""
+    limit = length_limit(model, inputs.dev.values(), args.generation_max_length)
+    return History(
+        kind,
+        directions={pair: direction_record(one.direction) for pair, one in (inputs.dev | inputs.test).items()},
+        metric=quality_name(args.metric),
+        decoding=Decoding(num_beams=args.generation_num_beams or 1, max_length=limit),
+        setup={**splits.digests(), "settings": args.decisive_settings()},
+    )
+
+
+def run_context(
+    run: RunFolder, inputs: Inputs, args: KATrainingArguments, lora: "int | PeftConfig | None" = None
+) -> RunContext:
+    """For a run that has begun. It decodes as its history says, also when it is resumed."""
+    decoding = run.history.decoding
+    scorer = Scorer(args.metric, decoding["num_beams"], decoding["max_length"])
+    return RunContext(run, inputs, scorer, Students(run, args.device, args.trust_remote_code), lora)

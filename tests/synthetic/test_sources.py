@@ -1,0 +1,69 @@
+"""Made-up pairs, and their filters."""
+
+import pytest
+import transformers as tf
+
+from hf_ka import accumulate
+from hf_ka.synthetic.filters import flaw
+from hf_ka.synthetic.spliced import splice
+from hf_ka.teachers.backends.encoder_decoder import EncoderDecoder
+from tests.runs import PLAIN_STEP, QUICK, arguments, corpora, trained
+from tests.tiny import sentences, tiny
+
+
+def test_splices_are_new_and_join_two_sentences_at_a_shared_word():
+    made = splice(["a dog in the park", "two men in a boat"], 10, seed=0)
+    assert sorted(made) == ["a dog in a boat", "two men in the park"]
+    assert sorted(splice(["猫が走る", "犬が寝る"], 10, seed=0)) == ["犬が走る", "猫が寝る"]
+    assert splice(["nothing shared here", "all words differ"], 5, seed=0) == []
+    many = splice(sentences("en")[:100], 50, seed=1)
+    assert len(set(many) - set(sentences("en")[:100])) == 50 and many == splice(sentences("en")[:100], 50, seed=1)
+
+
+def test_test_sources_in_monolingual_text_are_named(tmp_path, zoo, caplog):
+    accumulate(
+        zoo.student, [], args=arguments(tmp_path, adapt=False), monolingual=sentences("en")[330:335], **corpora()
+    )
+    assert "5 test sources are in the monolingual text" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "output, expected",
+    [
+        ("Der Hund sieht heute das Haus.", None),
+        (" ", "empty"),
+        ("The dog sees  the house today.", "copied"),
+        ("Der Hund der Hund der Hund der Hund der Hund", "looping"),
+        ("Hund.", "wrong length"),
+        (
+            "Der Hund sieht heute das Haus, und morgen wird er vielleicht noch eine ganze Stadt besuchen.",
+            "wrong length",
+        ),
+    ],
+)
+def test_flaws(output, expected):
+    assert flaw("the dog sees the house today.", output, 1.1) == expected
+
+
+def test_translations_are_made_once(tmp_path, zoo, monkeypatch):
+    asked, real = [], EncoderDecoder.translate
+    monkeypatch.setattr(EncoderDecoder, "translate", lambda *args: asked.append(args[2]) or real(*args))
+
+    class Stop(tf.TrainerCallback):
+        def on_step_end(self, *_, **__):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        trained(tmp_path, *tiny(), zoo.foreign, transfer="both", callbacks=[Stop()], **PLAIN_STEP)
+    trainer = trained(tmp_path, *tiny(), zoo.foreign, transfer="both", **PLAIN_STEP)
+    assert asked == [sentences("en")[:8]] and trainer.stage_facts["translations"]["better"] == 8
+    assert trainer.state.log_history[0]["loss_ckd"] > 0
+
+
+def test_only_a_teacher_that_leads_translates_unlabelled_text(tmp_path, zoo):
+    args = arguments(tmp_path, adapt=False, min_ratio=0, **QUICK)
+    result = accumulate(
+        zoo.student, [zoo.foreign, zoo.student], args=args, monolingual=sentences("en")[200:305], **corpora()
+    )
+    strong, weak = (stage.settings for stage in result.history.stages[1:])
+    assert strong["translations"] == {"unlabelled": 100} and "translations" not in weak
