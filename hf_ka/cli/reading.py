@@ -28,7 +28,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
         "These flags are needed only where a message asks for them.",
     )
     group.add_argument(
-        "--data-format", metavar="NAME", help="text, tsv, csv, xlsx, json, jsonl, parquet, tmx, xliff or po"
+        "--data-format", metavar="NAME", help="text, tsv, csv, xlsx, json, jsonl, parquet, tmx, xliff, po or wmt"
     )
     group.add_argument("--encoding", metavar="NAME", help="such as cp1252 or shift_jis")
     group.add_argument("--delimiter", metavar="CHAR", help="between the columns of a table, such as ';' or tab")

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import chardet
 
+from hf_ka.data import encoding_version_1
 from hf_ka.data.report import logger, option
+from hf_ka.data.rules import rules_version
 from hf_ka.errors import HfKaError
 from hf_ka.languages import language_of
 
@@ -59,8 +61,11 @@ def find_encoding(head: bytes, sample: bytes, given: str | None, langs: Sequence
     if named and named not in _WIDE:  # these two names leave the byte order open
         return named
 
-    sample = sample.removesuffix(b"\x1a")  # the end-of-file byte of DOS tools
-    guess = chardet.detect(sample, compat_names=False, no_match_encoding=None)["encoding"]
+    if rules_version() == 1:
+        guess = encoding_version_1.wide_encoding(head)
+    else:
+        sample = sample.removesuffix(b"\x1a")  # the end-of-file byte of DOS tools
+        guess = chardet.detect(sample, compat_names=False, no_match_encoding=None)["encoding"]
 
     if guess and guess.startswith(_WIDE):
         return guess
@@ -117,7 +122,7 @@ def _confirmed_code_page(guess: str | None, sample: bytes, langs: Sequence[str],
 
     for page, spoken in _WINDOWS_CODE_PAGES.items():
         is_expected = bool(deciding) and deciding <= set(spoken.split())
-        if guess and is_expected and sample.decode(page, "replace") == sample.decode(guess, "replace"):
+        if is_expected and _confirms(guess, page, sample):
             logger.warning(
                 f"{name} is not UTF-8, so it is read as {page}. If letters look wrong, set {option('encoding')}."
             )
@@ -128,3 +133,9 @@ def _confirmed_code_page(guess: str | None, sample: bytes, langs: Sequence[str],
         f"{name} is not UTF-8, and its encoding is not certain.{hint} "
         f"Save it as UTF-8, or name its encoding with {option('encoding')}."
     )
+
+
+def _confirms(guess: str | None, page: str, sample: bytes) -> bool:
+    if rules_version() == 1:
+        return True  # it read no other code page, and the run's digests show whether the file is the same
+    return guess is not None and sample.decode(page, "replace") == sample.decode(guess, "replace")

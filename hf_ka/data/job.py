@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hf_ka.data.report import Report, listed, option
+from hf_ka.data.report import Place, Report, listed, option
 from hf_ka.errors import HfKaError
 
-# A position (line, row or entry) and the unchecked values found there.
-Row = tuple[int, Sequence[object]]
+# A place in a corpus, and the unchecked values found there.
+Row = tuple[Place, Sequence[object]]
 Rows = Iterator[Row]
 
 MAX_LINE = 1_000_000  # characters in a line, a cell or a record

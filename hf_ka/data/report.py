@@ -8,6 +8,8 @@ logger = logging.getLogger("hf_ka.data")
 
 MAX_EXAMPLES = 5
 
+Place = int | str  # the number of a line, a row or an item, or else a key
+
 _FLAGS = {"format": "data-format", "config": "dataset-config"}
 
 
@@ -57,11 +59,11 @@ class Report:
         if value not in chosen and len(chosen) < MAX_EXAMPLES:
             chosen.append(value)
 
-    def drop(self, reason: str, place: int) -> None:
+    def drop(self, reason: str, place: Place) -> None:
         """Count a row that is left out."""
         self.drops.setdefault(reason, Tally()).add(f"{self.part}{place}")
 
-    def remark(self, what: str, place: int) -> None:
+    def remark(self, what: str, place: Place) -> None:
         """Count a row that is kept, but that the user should look at."""
         self.remarks.setdefault(what, Tally()).add(f"{self.part}{place}")
 

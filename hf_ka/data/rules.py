@@ -6,7 +6,7 @@ reads what was refused before needs none.
 
 1. The first release.
 2. Headers, stray quotes, SGML test sets, XLIFF segments and drafts, codes for line breaks, verse ranges, nested JSON,
-   locale files and PO plurals are read as docs/data.md describes.
+   locale files and PO plurals are read as docs/data.md describes, and a workbook has a size limit.
 
 Nothing that a reader returns is cached. If that changes, the version must be part of the key.
 """

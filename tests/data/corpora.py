@@ -1,8 +1,11 @@
 """Write pairs in each format and read them back. The sample sentences are model-written."""
 
+import bz2
 import csv
+import gzip
 import io
 import json
+import lzma
 from pathlib import Path
 from xml.sax.saxutils import escape
 
@@ -128,3 +131,19 @@ WRITERS = {
     "po": _po,
 }
 TEXT_FORMATS = [name for name in WRITERS if name not in ("xlsx", "parquet")]
+
+SAVINGS = {
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-be without a mark": lambda text: text.encode("utf-16-be"),
+    "utf-16-le without a mark": lambda text: text.encode("utf-16-le"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "cp1252": lambda text: text.encode("cp1252"),
+    "no last line end": lambda text: text.rstrip("\n").encode(),
+    "blank lines at the end": lambda text: (text + "\n\n").encode(),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "bzip2": lambda text: bz2.compress(text.encode()),
+    "xz": lambda text: lzma.compress(text.encode("utf-16")),
+}

@@ -1,8 +1,5 @@
 """Random pairs come back as they were written, in every format and however the file was saved."""
 
-import bz2
-import gzip
-import lzma
 import random
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from hf_ka.errors import HfKaError
-from tests.data.corpora import PAIRS, TEXT_FORMATS, WRITERS, load, refusal
+from tests.data.corpora import PAIRS, SAVINGS, TEXT_FORMATS, WRITERS, load, refusal
 
 WORDS = [
     *["dog", "Straße", "null", "None", "NA", "N/A", "007", "1e5", "true"],
@@ -32,23 +29,6 @@ def test_random_pairs_come_back(name):
     for seed in range(25):
         pairs = random_pairs(seed, name)
         assert load(WRITERS[name](pairs)) == pairs, seed
-
-
-SAVINGS = {
-    "bom": lambda text: text.encode("utf-8-sig"),
-    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
-    "cr": lambda text: text.replace("\n", "\r").encode(),
-    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16-be without a mark": lambda text: text.encode("utf-16-be"),
-    "utf-16-le without a mark": lambda text: text.encode("utf-16-le"),
-    "utf-32": lambda text: text.encode("utf-32"),
-    "cp1252": lambda text: text.encode("cp1252"),
-    "no last line end": lambda text: text.rstrip("\n").encode(),
-    "blank lines at the end": lambda text: (text + "\n\n").encode(),
-    "gzip": lambda text: gzip.compress(text.encode()),
-    "bzip2": lambda text: bz2.compress(text.encode()),
-    "xz": lambda text: lzma.compress(text.encode("utf-16")),
-}
 
 
 @pytest.mark.parametrize("name", TEXT_FORMATS)

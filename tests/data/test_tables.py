@@ -1,5 +1,7 @@
 import csv
 import datetime
+import random
+import zipfile
 
 import openpyxl
 import pytest
@@ -144,3 +146,73 @@ def test_the_sheet_is_found_or_asked_for():
     assert "--sheet" in refusal("c.xlsx")
     assert load("c.xlsx", sheet="two") == load("c.xlsx", sheet=2) == PAIRS
     assert "'One', 'Two'" in refusal("c.xlsx", sheet="Three")
+
+
+def test_a_workbook_over_the_limit_is_refused_before_it_is_unpacked(monkeypatch):
+    workbook("c.xlsx", pairs=[("en", "de"), *PAIRS])
+    monkeypatch.setattr("hf_ka.data.formats.xlsx.MAX_BYTES", 1_000_000)
+    assert load("c.xlsx") == PAIRS
+
+    with zipfile.ZipFile("c.xlsx", "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/sheet2.xml", " " * 1_000_000)
+    monkeypatch.delattr(openpyxl, "load_workbook")
+    assert "over 1 MB when unpacked" in refusal("c.xlsx")
+    assert "as CSV" in refusal("c.xlsx")
+
+
+@pytest.mark.parametrize("row", [("English", "Deutsch"), ("Deutsch", "English"), ("Source", "Translation")])
+@pytest.mark.parametrize("position", [1, 3])
+def test_a_row_below_a_pair_is_no_header(row, position):
+    rows = [*PAIRS[:position], row, *PAIRS[position:]]
+    for source in WRITERS["tsv"](rows), write("c.csv", table(rows)), workbook("c.xlsx", pairs=rows):
+        pairs, report = reading(source)
+        assert pairs == rows
+        assert list(places(report.remarks).values()) == [[position + 1]]
+
+
+@pytest.mark.parametrize(
+    "row", [("English", "Englisch"), ("German", "Deutsch"), ("French", "Französisch"), ("Source", "Quelle")]
+)
+def test_a_first_row_that_does_not_name_both_sides_is_a_pair(row):
+    assert load(WRITERS["tsv"]([row, *PAIRS])) == [row, *PAIRS]
+
+
+@pytest.mark.parametrize("title", ["Exported on:,Monday", "Version,2.1", "Glossary, second draft", "Glossary,"])
+def test_a_title_of_two_cells_is_no_pair(title):
+    assert load(write("c.csv", title + "\n" + table([("en", "de"), *PAIRS]))) == PAIRS
+
+
+@pytest.mark.parametrize("notice", ["CC-BY 2.0 (France) Attribution: #1", "CC0", "© 2020 Someone", "Apache-2.0"])
+@pytest.mark.parametrize("column", [0, 2])
+def test_a_column_of_licence_notices_is_passed_over(notice, column):
+    rows = [(*pair[:column], notice, *pair[column:]) for pair in PAIRS]
+    assert load(write("c.txt", "\n".join(map("\t".join, rows)))) == PAIRS
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+def test_a_stray_quote_costs_its_own_row_whatever_seems_to_close_it(delimiter):
+    rng = random.Random(delimiter)
+    for _ in range(60):
+        pairs = [[f"Part {number} is here.", f"Teil {number} ist da."] for number in range(8)]
+        stray, closing = sorted(rng.sample(range(len(pairs)), 2))
+        side = rng.randrange(2)
+        pairs[stray][side] = '"' + pairs[stray][side]
+        pairs[closing][rng.randrange(2)] = rng.choice(['It is 24"', 'It is 3/4"', 'He said so."'])
+
+        quoted = [('Press "Go".', "Los")] * 2
+        text = table([("en", "de"), *quoted], delimiter=delimiter) + "\n".join(map(delimiter.join, pairs))
+        read, report = reading(write("c.csv", text))
+        assert read == quoted + [tuple(pair) for pair in pairs[:stray] + pairs[stray + 1 :]], text
+        assert places(report.drops) == {"a quote is not closed where its cell ends": [stray + 4]}
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+@pytest.mark.parametrize("cell", ["Dear Anna,\nthanks, and bye", "1,000 nails; glue\n2,000 screws; oil", "a\n\nb"])
+def test_a_cell_of_several_lines_is_not_taken_for_a_stray_quote(delimiter, cell):
+    pairs = [*PAIRS, (cell, "x"), ("x", cell), (cell, cell)]
+    assert load(write("c.csv", table([("en", "de"), *pairs], delimiter=delimiter))) == pairs
+
+
+def test_a_quotation_that_runs_over_both_sides_of_a_raw_tsv_is_text():
+    pairs = [('"It is late.', 'Es ist spät."'), ('"Go home.', "Geh heim."), ("Fine.", "Gut.")]
+    assert load(WRITERS["tsv"](pairs)) == pairs

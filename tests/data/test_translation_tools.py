@@ -96,12 +96,12 @@ msgstr ""
 
 def test_a_catalog_gives_its_translated_entries_only():
     pairs, report = reading(write("c.po", CATALOG))
-    assert pairs == [("Open", "Öffnen")]
-    assert places(report.drops) == {"fuzzy": [9], "plural": [13], "untranslated": [18], "obsolete": [21]}
+    assert pairs == [("Open", "Öffnen"), ("file", "Datei"), ("files", "Dateien")]
+    assert places(report.drops) == {"fuzzy": [9], "untranslated": [18], "obsolete": [21]}
 
 
 def test_the_header_of_a_catalog_gives_its_direction():
-    assert load(write("c.po", CATALOG), ("de", "en")) == [("Öffnen", "Open")]
+    assert load(write("c.po", CATALOG), ("de", "en")) == [("Öffnen", "Open"), ("Datei", "file"), ("Dateien", "files")]
     assert "translates into 'de'" in refusal("c.po", ("en", "fr"))
     assert "usually English" in reading("c.po", ("fr", "de"))[1].notes[0]
     assert "--columns" in refusal(write("c.po", 'msgid "a"\nmsgstr "b"\n#:'), ("de", "en"))
@@ -119,3 +119,123 @@ def test_a_long_catalog_loses_nothing_between_chunks():
     assert read == pairs[:3000] + pairs[3001:]
     line = Path("c.po").read_text().split("\n").index('msgid "a3000"') + 1
     assert places(report.drops) == {"untranslated": [line]}
+
+
+def unit(target="x", attributes="", target_attributes=""):
+    return f"<trans-unit {attributes}><source>a</source><target {target_attributes}>{target}</target></trans-unit>\n"
+
+
+def tool_file(units):
+    return write("c.xlf", xliff(units, 'source-language="en" target-language="de" xmlns:sdl="s" xmlns:mq="m"'))
+
+
+def marks(**texts):
+    return " ".join(f'<mrk mtype="seg" mid="{name[1:]}">{text}</mrk>' for name, text in texts.items())
+
+
+def test_the_segments_of_a_paragraph_are_paired_by_id_and_judged_one_by_one():
+    sources = marks(m1="one", m2_x0020_a="two", m3="three", m4="four", m5="five")
+    targets = marks(m3="drei", m1="eins", m2_x0020_a="zwo", m4="four")
+    statuses = """<sdl:seg id="1" conf="ApprovedSignOff"/><sdl:seg id="2 a" conf="RejectedTranslation"/>
+    <sdl:seg id="3" conf="Translated"/><sdl:seg id="4"/>"""
+    paragraph = f"""<trans-unit><source>all</source><seg-source><g id="1">{sources}</g></seg-source>
+    <target><g id="1">{targets}</g></target><sdl:seg-defs>{statuses}</sdl:seg-defs></trans-unit>"""
+
+    pairs, report = reading(tool_file(paragraph))
+    assert pairs == [("one", "eins"), ("three", "drei")]
+    assert {reason: tally.count for reason, tally in report.drops.items()} == {"draft": 1, "untranslated": 2}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "target_attributes", "reason"),
+    [
+        ('mq:status="PreTranslated"', "", "draft"),
+        ('mq:status="PartiallyEdited"', "", "draft"),
+        ('mq:status="NotStarted"', "", "untranslated"),
+        ('mq:status="Reviewer1Confirmed"', "", None),
+        ("", 'state="needs-review-translation"', "draft"),
+        ("", 'state-qualifier="mt-suggestion"', "draft"),
+        ("", 'state="final" state-qualifier="fuzzy-match"', None),
+        ('approved="yes"', 'state-qualifier="fuzzy-match"', None),
+        ("", 'state="needs-adaptation"', None),
+    ],
+)
+def test_drafts_are_dropped(attributes, target_attributes, reason):
+    _, report = reading(tool_file(unit() + unit("y", attributes, target_attributes)))
+    assert places(report.drops) == ({reason: [3]} if reason else {})
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ('a <mrk mtype="x-sdl-deleted">old <x ctype="lb"/></mrk><mrk mtype="x-sdl-added">new </mrk>b', "a new b"),
+        ('a <mrk mtype="x-mq-tc" mq:tctype="del">old</mrk> b', "a b"),
+        ('a <mrk mtype="x-sdl-comment">noted</mrk> b', "a noted b"),
+        ('a<x ctype="lb"/>b', "a b"),
+        ('a <g><x ctype="lb"/>b</g>', "a b"),
+        ('a<x equiv-text="&#10;"/>b', "a b"),
+        ('a<x ctype="x-html-br"/><x ctype="x-html-br"/>b', "a b"),
+        ('a<ph type="pb"/>b', "a b"),
+        ("a<ph>&lt;w:br/&gt;</ph>b<ph>&lt;text:line-break/&gt;</ph>c", "a b c"),
+        ("a<ph>&lt;/p&gt;&lt;p&gt;</ph>b", "a b"),
+        (r"a<ph>\par </ph>b<ut>{\tab}</ut>c<ph>\n</ph>d", "a b c d"),
+        ('a<ph>&lt;mq:ch val="&#9;"/&gt;</ph>b', "a b"),
+        ('a<cp hex="000B"/>b', "a b"),
+        (r"a<ph>{\pard\b }</ph>b<ph>&lt;brand&gt;</ph>c<ph>&amp;shy;</ph>d", "abcd"),
+    ],
+)
+def test_tracked_changes_are_accepted_and_codes_for_breaks_are_spaces(written, meant):
+    assert load(tool_file(unit(written))) == [("a", meant)]
+
+
+def test_a_line_break_that_is_defined_apart_from_its_segment():
+    definitions = '<tag-defs><tag id="7"><ph>&lt;br/&gt;</ph></tag><tag id="8"><ph>&lt;img/&gt;</ph></tag></tag-defs>'
+    assert load(tool_file(definitions + unit('a<x id="7"/>b<x id="8"/>c'))) == [("a", "a bc")]
+
+    text = """<xliff srcLang="en" trgLang="de"><unit><originalData><data id="d1">&lt;br/&gt;</data></originalData>
+    <segment><source>a<ph id="1" dataRef="d1"/>b</source><target>c</target></segment></unit></xliff>"""
+    assert load(write("c.xlf", text)) == [("a b", "c")]
+
+
+def test_an_embedded_document_does_not_count_as_a_long_unit(monkeypatch):
+    monkeypatch.setattr("hf_ka.data.formats.markup.units.MAX_UNIT", 200_000)
+    long_text = "QUJD\n" * 100_000
+    assert load(tool_file(f"<internal-file>{long_text}</internal-file>" + unit())) == [("a", "x")]
+    assert "a unit is over" in refusal(tool_file(unit(long_text)))
+
+
+RUSSIAN = "n%10==1 && n%100!=11 ? 0 : n%10>=2 && n%10<=4 && (n%100<10 || n%100>=20) ? 1 : 2"
+ARABIC = "n==0 ? 0 : n==1 ? 1 : n==2 ? 2 : n%100>=3 && n%100<=10 ? 3 : n%100>=11 ? 4 : 5"
+SLOVENIAN = "n%100==1 ? 1 : n%100==2 ? 2 : n%100==3 || n%100==4 ? 3 : 0"
+
+
+def plural_catalog(header, forms):
+    translations = "".join(f'msgstr[{index}] "{form}"\n' for index, form in enumerate(forms))
+    entry = f'msgid "file"\nmsgid_plural "files"\n{translations}'
+    return write("c.po", f'msgid ""\nmsgstr "Plural-Forms: {header}\\n"\n\n{entry}')
+
+
+@pytest.mark.parametrize(
+    ("header", "count", "singular", "plural"),
+    [
+        ("nplurals=2; plural=(n > 1);", 2, "0", "1"),
+        ("nplurals=2; plural=n == 1;", 2, "1", "0"),
+        (f"nplurals=3; plural=({RUSSIAN});", 3, "0", "2"),
+        (f"nplurals=6; plural={ARABIC};", 6, "1", "4"),
+        (f"nplurals=4; plural=({SLOVENIAN});", 4, "1", "0"),
+        ("nplurals=INTEGER; plural=EXPRESSION;", 2, "0", "1"),
+        ("nplurals=2; plural=n/0;", 2, "0", "1"),
+        ("nplurals=2; plural=print(n);", 2, "0", "1"),
+    ],
+)
+def test_the_header_says_which_forms_are_the_singular_and_the_plural(header, count, singular, plural):
+    pairs, report = reading(plural_catalog(header, range(count)))
+    assert pairs == [("file", singular), ("files", plural)]
+    assert report.dropped == count - 2
+
+
+def test_a_single_form_is_the_plural_and_an_empty_form_is_counted():
+    assert load(plural_catalog("nplurals=1; plural=0;", ["all"])) == [("files", "all")]
+
+    pairs, report = reading(plural_catalog("nplurals=2; plural=n != 1;", ["Datei", ""]))
+    assert (pairs, places(report.drops)) == ([("file", "Datei")], {"untranslated": [4]})

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from hf_ka.data.columns.labels import Fit, Side, fit, means, normalised
 from hf_ka.data.job import Job
-from hf_ka.data.report import listed, option
+from hf_ka.data.report import Place, listed, option
 from hf_ka.errors import HfKaError
 
 # Columns in which each row says which languages its source and its target are in.
-_LANGUAGE_COLUMNS = [
+LANGUAGE_COLUMNS = [
     ("source_lang", "target_lang"),
     ("source_language", "target_language"),
     ("src_lang", "tgt_lang"),
@@ -23,6 +23,11 @@ def fits(label: str, job: Job) -> list[Fit | None]:
     if not job.is_parallel:
         return [fit(label, job.langs[0])]
     return [fit(label, lang, side) for lang, side in zip(job.langs, Side, strict=True)]
+
+
+def names_a_language(label: str, job: Job) -> bool:
+    """Whether a label means one of the job's languages by its code or its name, and not by a role such as `source`."""
+    return any(rank is not None and rank < Fit.ROLE for rank in fits(label, job))
 
 
 def pick(labels: Sequence[str], job: Job, *, remedy: str | None = None) -> list[int] | None:
@@ -86,7 +91,7 @@ def no_match(labels: Iterable[str], job: Job, what: str = "columns") -> HfKaErro
     )
 
 
-def note_picks(labels: Sequence[str], job: Job, place: int) -> None:
+def note_picks(labels: Sequence[str], job: Job, place: Place) -> None:
     """Record which labels were used, and remark on a region that is not the one asked for."""
     job.report.choose("columns", " -> ".join(labels))
     for label, lang in zip(labels, job.langs, strict=True):
@@ -104,7 +109,7 @@ def language_columns(labels: Sequence[str], picks: Sequence[int], job: Job) -> l
         return None
 
     names = [label.strip().casefold().replace(" ", "_") for label in labels]
-    for source_name, target_name in _LANGUAGE_COLUMNS:
+    for source_name, target_name in LANGUAGE_COLUMNS:
         if source_name in names and target_name in names:
             return [names.index(source_name), names.index(target_name)]
     return None

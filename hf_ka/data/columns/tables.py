@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from itertools import chain, islice
 
-from hf_ka.data.columns.headers import Layout, commonest, filled, find_layout
+from hf_ka.data.columns.headers import filled
+from hf_ka.data.columns.layout import Layout, commonest, find_layout
 from hf_ka.data.columns.picking import oriented
 from hf_ka.data.job import Job, Rows
 

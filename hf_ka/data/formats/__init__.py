@@ -4,14 +4,16 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hf_ka.data.formats import aligned, arrow, delimited, json_, po
-from hf_ka.data.formats.markup import tmx, xliff
+from hf_ka.data.formats import aligned, arrow, delimited, json_, keyed, po
+from hf_ka.data.formats.json_.messages import messages_in
+from hf_ka.data.formats.markup import tmx, wmt, xliff
 from hf_ka.data.job import Job, Rows
 from hf_ka.data.report import option
+from hf_ka.data.rules import rules_version
 from hf_ka.data.text import COMPRESSED, job_text, open_bytes
 from hf_ka.errors import HfKaError
 
-FORMATS = ("text", "tsv", "csv", "xlsx", "json", "jsonl", "parquet", "tmx", "xliff", "po")
+FORMATS = ("text", "tsv", "csv", "xlsx", "json", "jsonl", "parquet", "tmx", "xliff", "po", "wmt")
 
 # The format that each file ending means.
 ENDINGS = {
@@ -34,6 +36,12 @@ ENDINGS = {
     "po": "po",
     "pot": "po",
 }
+
+# Two files of these kinds, one a language, are paired by key and not by line. Flutter's .arb is JSON.
+KEYED_ENDINGS = ("json", "arb", "jsonl", "ndjson", "parquet")
+
+# Locale files that are not read. Their lines are no sentences, so they must not pass for line-aligned text.
+_UNREAD_LOCALE_ENDINGS = ("yml", "yaml", "properties", "strings", "resx", "xml")
 
 # How the text of each format begins, for files whose ending says nothing.
 _OPENINGS = {
@@ -61,6 +69,7 @@ _READERS: dict[str, Callable[[Path, Job], Rows]] = {
     "tmx": tmx.read,
     "xliff": xliff.read,
     "po": po.read,
+    "wmt": wmt.read,
 }
 
 
@@ -81,7 +90,38 @@ def read_files(paths: Sequence[Path], job: Job) -> Rows:
 
     if len(paths) == 1:
         return read_file(paths[0], job)
+    if rules_version() == 1 or job.format == "text":
+        return aligned.read(paths, job)
+
+    if job.format in KEYED_ENDINGS or all(ending(path) in KEYED_ENDINGS for path in paths):
+        return _read_by_key(paths, job)
+
+    test_sets = [path for path, lang in zip(paths, job.langs, strict=True) if _is_test_set(path, [lang], job)]
+    if job.format == "wmt" or len(test_sets) == 2:
+        return wmt.read_two(paths, job)
+    if test_sets:
+        raise HfKaError(f"{test_sets[0]} is a test set in SGML or XML, but the other file is not. Give two of a kind.")
+
+    if all(ending(path) in _UNREAD_LOCALE_ENDINGS for path in paths):
+        raise HfKaError(
+            f"{paths[0]} and {paths[1]} are in a format that is not read. Export them as JSON, XLIFF or PO. "
+            f"If they hold one sentence a line, set {option('format')} to text."
+        )
     return aligned.read(paths, job)
+
+
+def _read_by_key(paths: Sequence[Path], job: Job) -> Rows:
+    job.report.choose("format", "one file a language, paired by key")
+    job.report.unit = "key"
+
+    sides = []
+    for path, lang in zip(paths, job.langs, strict=True):
+        kind = job.format or ENDINGS.get(ending(path), "json")
+        document = arrow.load_whole(path) if kind == "parquet" else json_.load_whole(path, lang, job, kind)
+        sides.append(messages_in(document, lang, str(path)))
+
+    sources, targets = sides
+    return keyed.join(sources, targets, paths, job)
 
 
 def read_file(path: Path, job: Job) -> Rows:
@@ -133,10 +173,21 @@ def _binary_format(path: Path) -> str | None:
 
 
 def _format_by_opening(path: Path, job: Job) -> str | None:
-    with job_text(path, job) as file:
-        opening = file.read(_OPENING_LENGTH)
+    if rules_version() > 1 and _is_test_set(path, job.langs, job):
+        return "wmt"
 
+    opening = _opening(path, job.langs, job)
     for name, pattern in _OPENINGS.items():
         if re.match(pattern, opening):
             return name
     return None
+
+
+def _is_test_set(path: Path, langs: Sequence[str], job: Job) -> bool:
+    # A pipe cannot be looked at and then read.
+    return path.is_file() and re.match(wmt.OPENING, _opening(path, langs, job)) is not None
+
+
+def _opening(path: Path, langs: Sequence[str], job: Job) -> str:
+    with job_text(path, job, langs) as file:
+        return file.read(_OPENING_LENGTH)

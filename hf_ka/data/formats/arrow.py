@@ -1,11 +1,13 @@
 """Parquet files and Datasets."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Dataset
+from pyarrow import parquet
 
 from hf_ka.data.building import features_of
 from hf_ka.data.columns import records
@@ -25,12 +27,22 @@ def read_dataset(dataset: Dataset, job: Job) -> Rows:
 
 
 def read_parquet(path: Path, job: Job) -> Rows:
-    from pyarrow import parquet
+    with _open_parquet(path) as file:
+        tables = (pa.Table.from_batches([batch]) for batch in file.iter_batches(_BATCH_ROWS))
+        yield from _rows(file.schema_arrow, tables, job)
 
+
+def load_whole(path: Path) -> list[object]:
+    """All rows of a Parquet file, as dicts."""
+    with _open_parquet(path) as file:
+        return file.read().to_pylist()
+
+
+@contextmanager
+def _open_parquet(path: Path) -> Iterator[parquet.ParquetFile]:
     try:
         with parquet.ParquetFile(path) as file:
-            tables = (pa.Table.from_batches([batch]) for batch in file.iter_batches(_BATCH_ROWS))
-            yield from _rows(file.schema_arrow, tables, job)
+            yield file
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise HfKaError(f"{path} is not a sound Parquet file ({first_line(error)}). Fetch it again.") from error
 

@@ -8,8 +8,10 @@ import polib
 
 from hf_ka.data.columns.labels import means
 from hf_ka.data.columns.picking import no_match, pick
+from hf_ka.data.formats.plurals import singular_and_plural
 from hf_ka.data.job import Job, Rows
 from hf_ka.data.report import option
+from hf_ka.data.rules import rules_version
 from hf_ka.data.text import job_lines
 from hf_ka.errors import HfKaError
 from hf_ka.languages import language_of
@@ -25,10 +27,13 @@ _SHOW = {hidden: letter for letter, hidden in _HIDE.items()}
 
 def read(path: Path, job: Job) -> Rows:
     fields = None
+    plural_forms = ""
+
     for lines_before, lines in _chunks(path, job):
         catalog = _parse(lines, lines_before, path)
         if fields is None:
             fields = _fields_to_read(catalog.metadata, job)
+            plural_forms = catalog.metadata.get("Plural-Forms", "")
             job.report.choose("columns", " -> ".join(fields))
 
         for entry in catalog:
@@ -38,8 +43,29 @@ def read(path: Path, job: Job) -> Rows:
                 job.report.drop(reason, line)
                 continue
 
-            texts = {"msgid": entry.msgid, "msgstr": entry.msgstr}
-            yield line, [texts[field].translate(_SHOW) for field in fields]
+            for original, translation in _pairs_of(entry, plural_forms):
+                if not translation:
+                    job.report.drop("untranslated", line)
+                elif original is None:
+                    job.report.drop("a further plural form", line)
+                else:
+                    texts = {"msgid": original, "msgstr": translation}
+                    yield line, [texts[field].translate(_SHOW) for field in fields]
+
+
+def _pairs_of(entry: polib.POEntry, plural_forms: str) -> list[tuple[str | None, str]]:
+    """Each translation in an entry, after its original. That is None for a plural form that English does not have."""
+    if not entry.msgid_plural:
+        return [(entry.msgid, entry.msgstr)]
+
+    forms = dict(entry.msgstr_plural)
+    singular, plural = singular_and_plural(plural_forms, len(forms))
+
+    pairs: list[tuple[str | None, str]] = []
+    if singular is not None:
+        pairs.append((entry.msgid, forms.pop(singular, "")))
+    pairs.append((entry.msgid_plural, forms.pop(plural, "")))
+    return pairs + [(None, form) for form in forms.values()]
 
 
 def _reason_to_drop(entry: polib.POEntry) -> str | None:
@@ -47,9 +73,9 @@ def _reason_to_drop(entry: polib.POEntry) -> str | None:
         return "obsolete"
     if entry.fuzzy:
         return "fuzzy"
-    if entry.msgid_plural:
+    if entry.msgid_plural and rules_version() == 1:
         return "plural"
-    if not entry.msgstr:
+    if not entry.msgstr and not any(entry.msgstr_plural.values()):
         return "untranslated"
     return None
 

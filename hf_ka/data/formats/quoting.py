@@ -2,13 +2,14 @@
 
 import csv
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from statistics import mode
 
 from hf_ka.data.job import MAX_LINE, Job, Rows
 from hf_ka.data.report import Report, option
+from hf_ka.data.rules import rules_version
 from hf_ka.data.text import job_lines
 
 _Line = tuple[int, str]  # with its number
@@ -22,6 +23,7 @@ _FULLY_QUOTED_ROW = re.compile(rf"{_QUOTED_CELL}(?:\t(?:{_QUOTED_CELL}|\d*+))*+"
 
 _MAX_ROWS_WITH_QUOTES = 1000  # that are looked at to tell markup from text
 _MAX_LINES_IN_ROW = 50
+_ROWS_FOR_WIDTH = 200  # the lines at the top of a table that show how many cells a row has
 
 
 def split_literally(lines: Iterable[str], delimiter: str) -> Rows:
@@ -53,22 +55,55 @@ def split_quoted(lines: Iterable[str], delimiter: str, report: Report) -> Rows:
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     queue = _LineQueue(lines)
+    widths: Counter[int] = Counter()
 
     for number, line in queue:
-        if '"' not in line:
-            yield number, line.split(delimiter)
-            continue
+        if '"' in line:
+            cells, later_lines = _parse_row(line, queue, delimiter)
+        else:
+            cells, later_lines = line.split(delimiter), []
 
-        cells, later_lines = _parse_row(line, queue, delimiter)
+        if cells is not None and later_lines:
+            texts = [line, *(text for _, text in later_lines)]
+            width = widths.most_common(1)[0][0] if widths else max(len(cells), 2)
+            if rules_version() > 1 and _swallows_rows(texts, cells, delimiter, width):
+                cells = None
+            elif len(cells) > 1 and all(text.count(delimiter) >= len(cells) - 1 for text in texts):
+                report.remark("kept as one row, though its quotes span lines that look like rows", number)
+
         if cells is None:
             report.drop("a quote is not closed where its cell ends", number)
             queue.put_back(later_lines)
             continue
 
-        texts = [line, *(text for _, text in later_lines)]
-        if later_lines and len(cells) > 1 and all(text.count(delimiter) >= len(cells) - 1 for text in texts):
-            report.remark("kept as one row, though its quotes span lines that look like rows", number)
+        if number <= _ROWS_FOR_WIDTH and len(cells) > 1:
+            widths[len(cells)] += 1
         yield number, cells
+
+
+def _swallows_rows(lines: list[str], cells: list[str], delimiter: str, width: int) -> bool:
+    """Whether a cell of several lines comes from a stray quote that a later one, such as an inch mark, seems to close.
+
+    Each of its lines is then a whole row by itself.
+    """
+    # A spreadsheet that wrote line breaks in two cells, or doubled a quote, meant what it wrote.
+    spanning = [cell for cell in cells if "\n" in cell]
+    if len(spanning) != 1 or '"' in spanning[0]:
+        return False
+
+    # A comma or a semicolon that belongs to the text has a space after it, or stands inside a number.
+    mark = re.escape(delimiter)
+    in_text = re.compile(rf'{mark}(?: |"?$)|\d{mark}\d{{3}}')
+    rows = [line for line in lines if line.strip()]
+    for row in rows:
+        in_sentences = 0 if delimiter == "\t" else len(in_text.findall(row))
+        if row.count(delimiter) - in_sentences < width - 1:
+            return False
+
+    # A tab shows nothing of the kind, so two lines also need an inch mark, or a sentence that ends before the tab.
+    if delimiter == "\t" and len(rows) == 2:
+        return bool(re.search(r"\b\d+$", spanning[0]) or re.search(r"[.!?:。]\t", rows[0]))
+    return True
 
 
 def _parse_row(line: str, queue: _LineQueue, delimiter: str) -> tuple[list[str] | None, list[_Line]]:
@@ -91,20 +126,32 @@ def _parse_row(line: str, queue: _LineQueue, delimiter: str) -> tuple[list[str] 
     return [cell.replace(_HIDDEN_CR, "\r") for cell in cells], later_lines
 
 
-def _tsv_rows(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+def _tsv_rows(lines: Iterable[str], usual_tabs: int) -> Iterator[tuple[int, list[str]]]:
     """Each line with its number, together with the lines that follow for as long as a quote is open."""
-    numbered = enumerate(lines, 1)
-    for number, line in numbered:
+    queue = _LineQueue(lines)
+    for number, line in queue:
         row = [line]
+        later_lines = []
         quotes = line.count('"')
         while quotes % 2 and len(row) < _MAX_LINES_IN_ROW:
-            following = next(numbered, None)
+            following = next(queue, None)
             if following is None:
                 break
+            later_lines.append(following)
             _, text = following
             row.append(text)
             quotes += text.count('"')
+
+        # The rows after a stray quote are evidence of their own.
+        if rules_version() > 1 and _are_several_rows(row, usual_tabs):
+            queue.put_back(later_lines)
+            row = [line]
         yield number, row
+
+
+def _are_several_rows(lines: list[str], usual_tabs: int) -> bool:
+    whole_rows = [line for line in lines if line.count("\t") >= usual_tabs]
+    return len(whole_rows) > 1
 
 
 def _needs_its_quotes(row: str) -> bool:
@@ -118,10 +165,11 @@ def quotes_are_markup(path: Path, head: list[str], job: Job) -> bool:
 
     markup_rows = 0
     text_rows = 0
+    stray_rows = 0
     unsure_lines = []
     quotes_every_row = None  # unknown until the first line with a tab
 
-    for number, lines in _tsv_rows(job_lines(path, job)):
+    for number, lines in _tsv_rows(job_lines(path, job), usual_tabs):
         has_tab = "\t" in lines[0].strip()
         if quotes_every_row is None and has_tab:
             quotes_every_row = _FULLY_QUOTED_ROW.fullmatch(lines[0]) is not None
@@ -131,15 +179,18 @@ def quotes_are_markup(path: Path, head: list[str], job: Job) -> bool:
             continue
 
         row = "\n".join(lines)
-        whole_rows = [line for line in lines if line.count("\t") >= usual_tabs]
-        if len(whole_rows) > 1 or not _WELL_QUOTED_ROW.fullmatch(row):
+        if row.count('"') % 2 and rules_version() > 1:
+            stray_rows += 1  # a row that was typed by hand may have one in either kind of file
+        elif _are_several_rows(lines, usual_tabs) or not _WELL_QUOTED_ROW.fullmatch(row):
             text_rows += 1
+        elif re.fullmatch(_QUOTED_CELL, row) and has_tab and rules_version() > 1:
+            text_rows += 1  # one side opens a quotation and the other closes one
         elif _needs_its_quotes(row):
             markup_rows += 1
         else:
             unsure_lines.append(number)
 
-        if markup_rows + text_rows + len(unsure_lines) >= _MAX_ROWS_WITH_QUOTES:
+        if markup_rows + text_rows + stray_rows + len(unsure_lines) >= _MAX_ROWS_WITH_QUOTES:
             break
 
     if markup_rows > text_rows or (quotes_every_row and not text_rows):

@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
@@ -17,9 +18,11 @@ from hf_ka.data.columns import tables
 from hf_ka.data.columns.headers import filled, find_header
 from hf_ka.data.job import Job, Row, Rows
 from hf_ka.data.report import listed, option
+from hf_ka.data.rules import rules_version
 from hf_ka.data.text import open_bytes
 from hf_ka.errors import HfKaError, first_line
 
+MAX_BYTES = 200_000_000  # unpacked; the archive and all its strings are held in memory
 _SAMPLE_ROWS = 50  # of each sheet, in which a header is looked for
 
 
@@ -41,10 +44,16 @@ def read(path: Path, job: Job) -> Rows:
 
 @contextmanager
 def _open_workbook(path: Path) -> Iterator[openpyxl.Workbook]:
+    has_limit = rules_version() > 1
     with open_bytes(path, str(path)) as stream:
-        data = io.BytesIO(stream.read())
+        data = io.BytesIO(stream.read(MAX_BYTES + 1 if has_limit else -1))
 
     try:
+        if has_limit and _is_too_large(data):
+            raise HfKaError(
+                f"{path} is over {MAX_BYTES / 1e6:,.0f} MB when unpacked, which is the limit for a workbook. "
+                "Save the sheet as CSV UTF-8, which is streamed and has no limit."
+            )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and extensions, which hold no text
             book = openpyxl.load_workbook(data, read_only=True, data_only=True)
@@ -56,6 +65,14 @@ def _open_workbook(path: Path) -> Iterator[openpyxl.Workbook]:
         raise HfKaError(
             f"{path} is not a sound xlsx workbook ({first_line(error)}). Save it again as .xlsx, with no password."
         ) from error
+
+
+def _is_too_large(data: io.BytesIO) -> bool:
+    """The archive lists the sizes of its parts, so nothing needs to be unpacked."""
+    if data.getbuffer().nbytes > MAX_BYTES:
+        return True
+    with zipfile.ZipFile(data) as archive:
+        return sum(part.file_size for part in archive.infolist()) > MAX_BYTES
 
 
 def _named_sheet(book: openpyxl.Workbook, job: Job) -> ReadOnlyWorksheet:

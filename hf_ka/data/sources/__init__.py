@@ -102,7 +102,7 @@ def _is_prefix_of_two_files(folder: Path, job: Job) -> bool:
 
 
 def _could_be_hub_id(name: str, job: Job) -> bool:
-    has_file_ending = ending(Path(name)) in (*ENDINGS, "txt", *job.langs)
+    has_file_ending = ending(Path(name)) in (*ENDINGS, "txt", "xml", "sgm", "sgml", *job.langs)
     return re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) is not None and not has_file_ending
 
 

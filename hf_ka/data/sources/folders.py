@@ -1,4 +1,4 @@
-"""Folders: from `save_to_disk`, with files named after splits, or copies of a dataset repository."""
+"""Folders: from `save_to_disk`, with files named after splits or languages, or copies of a dataset repository."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -9,6 +9,8 @@ import datasets
 from hf_ka.data.formats import ENDINGS, ending, read_files
 from hf_ka.data.job import Job, Rows
 from hf_ka.data.report import listed
+from hf_ka.data.rules import rules_version
+from hf_ka.data.sources.language_files import files_by_language
 from hf_ka.data.sources.paths import files_of, siblings
 from hf_ka.data.sources.splits import SPLITS, choose_config, choose_split, split_names
 from hf_ka.errors import HfKaError, first_line
@@ -24,7 +26,8 @@ def open_folder(folder: Path, job: Job) -> datasets.Dataset | Rows:
         job.split = None  # it is chosen now, so a JSON reader must not look for it inside the file
         return read_files(paths, job)
 
-    shards = _repository_files(folder, job)
+    shards = files_by_language(folder, job) if rules_version() > 1 and not job.config else []
+    shards = shards or [[path] for path in _repository_files(folder, job)]
     job.split = None
     return _read_shards(shards, job)
 
@@ -55,7 +58,8 @@ def _files_named_after_split(folder: Path, job: Job) -> list[Path] | None:
 
     # If only other splits have files, say which. A dataset card may keep this one elsewhere.
     present = [split for split in chain.from_iterable(SPLITS.values()) if siblings(folder / split)]
-    if present and not _has_dataset_card(folder):
+    is_folder_of_one_split = present == [folder.absolute().name] and rules_version() > 1
+    if present and not _has_dataset_card(folder) and not is_folder_of_one_split:
         job.split = split_names(job)[0]
         choose_split(present, job)
     return None
@@ -97,7 +101,8 @@ def _repository_files(folder: Path, job: Job) -> list[Path]:
     return paths
 
 
-def _read_shards(paths: Sequence[Path], job: Job) -> Rows:
-    for path in paths:
-        job.report.part = f"{path.name}:" if len(paths) > 1 else ""
-        yield from read_files([path], job)
+def _read_shards(shards: Sequence[Sequence[Path]], job: Job) -> Rows:
+    """Each shard is one file, or one file a language."""
+    for paths in shards:
+        job.report.part = f"{paths[0].name}:" if len(shards) > 1 else ""
+        yield from read_files(paths, job)

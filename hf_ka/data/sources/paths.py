@@ -10,11 +10,18 @@ from hf_ka.data.columns.picking import pick
 from hf_ka.data.formats import ENDINGS, ending, plain_name
 from hf_ka.data.job import Job
 from hf_ka.data.report import listed
+from hf_ka.data.rules import rules_version
 from hf_ka.errors import HfKaError
 from hf_ka.languages import language_of
 
+# What may follow a prefix, with the label as its group: as in train.en and train_en.txt, or else as in test.en.xml,
+# news-src.en.sgm and app_en.json.
+_TEXT_FILE = r"[._-]([^.]+)(?i:\.txt)?"
+_STRUCTURED_ENDING = r"(?i:\.(?:xml|sgml?|json|arb))"
+_STRUCTURED_FILE = rf"(?:[._-](?:src|ref))?[._-]([^.]+){_STRUCTURED_ENDING}"
 
-def siblings(prefix: Path) -> dict[str, Path]:
+
+def siblings(prefix: Path, rest: str = _TEXT_FILE) -> dict[str, Path]:
     """The files that continue `prefix`, by what follows it: `en` for train.en, train.en.gz or train_en.txt."""
     start = prefix.name.rstrip(".")
     try:
@@ -25,7 +32,7 @@ def siblings(prefix: Path) -> dict[str, Path]:
 
     found: dict[str, Path] = {}
     for path in paths:
-        match = re.fullmatch(rf"{re.escape(start)}[._-]([^.]+)(?i:\.txt)?", plain_name(path))
+        match = re.fullmatch(re.escape(start) + rest, plain_name(path))
         if match and path.is_file():
             found.setdefault(match[1], path)
     return found
@@ -43,9 +50,6 @@ def pick_files(by_label: dict[str, Path], job: Job) -> list[Path] | None:
 def files_of(prefix: Path, job: Job) -> list[Path] | None:
     """One file a language, or the one table or memory with that name. None if nothing begins with `prefix`."""
     found = siblings(prefix)
-    if not found:
-        return None
-
     sides = pick_files(found, job)
     if sides:
         return sides
@@ -53,6 +57,12 @@ def files_of(prefix: Path, job: Job) -> list[Path] | None:
     whole_corpora = [path for label, path in found.items() if label.lower() in (*ENDINGS, "txt")]
     if len(whole_corpora) == 1:
         return whole_corpora
+
+    if rules_version() > 1:
+        structured = siblings(prefix, _STRUCTURED_FILE)
+        sides = pick_files({label: path for label, path in structured.items() if language_in(label)}, job)
+    if sides or not found:
+        return sides
 
     wanted = " and ".join(f"{prefix.name}.{lang or 'txt'}" for lang in job.langs)
     present = listed([path.name for path in found.values()])
@@ -64,6 +74,8 @@ def files_of(prefix: Path, job: Job) -> list[Path] | None:
 
 def _language_in_name(path: Path) -> str | None:
     stem = plain_name(path).removesuffix(".txt")
+    if rules_version() > 1:
+        stem = re.sub(f"{_STRUCTURED_ENDING}$", "", stem)
     return language_in(re.split(r"[._]", stem)[-1])
 
 

@@ -6,9 +6,13 @@ from pathlib import Path
 
 from hf_ka.data.columns import records, tables
 from hf_ka.data.columns.records import Records
-from hf_ka.data.formats.json_.documents import records_in
-from hf_ka.data.formats.json_.scanner import CHUNK, parse_value
+from hf_ka.data.formats.json_ import version_1
+from hf_ka.data.formats.json_.documents import records_in, records_in_items
+from hf_ka.data.formats.json_.nesting import RecordFinder
+from hf_ka.data.formats.json_.scanner import CHUNK, Scanner, parse_value
+from hf_ka.data.formats.json_.sides import sides_in
 from hf_ka.data.job import Job, Rows
+from hf_ka.data.rules import rules_version
 from hf_ka.data.text import job_lines, job_text
 from hf_ka.errors import HfKaError
 
@@ -17,7 +21,13 @@ def read(path: Path, job: Job, kind: str) -> Rows:
     """`kind` is json or jsonl, as the file's name says."""
     by_line = _is_json_lines(path, job, kind)
     job.report.choose("format", "jsonl" if by_line else "json")
-    values = _values_by_line(path, job) if by_line else records_in(path, job)
+
+    if rules_version() == 1:
+        values = _values_by_line(path, job) if by_line else version_1.records_in(path, job)
+    elif by_line:
+        values = records_in_items(_values_by_line(path, job), RecordFinder(job), str(path), job)
+    else:
+        values = records_in(path, job)
 
     first = list(islice(values, 1))
     is_table = any(isinstance(value, list) for _, value in first)
@@ -25,6 +35,18 @@ def read(path: Path, job: Job, kind: str) -> Rows:
     if is_table:
         return tables.select(_as_cells(values), job)
     return records.select(values, job)
+
+
+def load_whole(path: Path, lang: str, job: Job, kind: str) -> object:
+    """A file in one language as one value. JSON Lines give a list. `kind` is as in `read`."""
+    with job_text(path, job, [lang]) as file:
+        scanner = Scanner(file, str(path))
+        values = []
+        while scanner.peek():
+            values.append(scanner.value())
+
+    is_one_document = len(values) == 1 and (kind != "jsonl" or isinstance(values[0], list))
+    return values[0] if is_one_document else values
 
 
 def _as_cells(values: Records) -> Rows:
@@ -41,11 +63,19 @@ def _is_json_lines(path: Path, job: Job, kind: str) -> bool:
 
     first = lines[0]
     opens_a_document = first in ("[", "{") or re.match(r"\[\s*[\[{]", first)
-    if opens_a_document:
+    if opens_a_document and not (len(lines) > 1 and _is_list_of_sides(first)):
         return False
 
     is_whole_value = first[0] + first[-1] in ("{}", "[]")
     return kind == "jsonl" or (is_whole_value and len(lines) > 1)
+
+
+def _is_list_of_sides(line: str) -> bool:
+    try:
+        value, _ = parse_value(line, 0, "")
+    except ValueError:
+        return False
+    return rules_version() > 1 and len(sides_in(value)) > 1
 
 
 def _values_by_line(path: Path, job: Job) -> Records:

@@ -1,106 +1,216 @@
-"""Find the records in a JSON document, in the shapes that people and pandas give it."""
+"""Stream the records of a JSON document, in the shapes that people and pandas give it."""
 
-from collections import deque
+import re
+from collections.abc import Generator, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
 from hf_ka.data.columns.records import Records
-from hf_ka.data.formats.json_.scanner import Scanner
-from hf_ka.data.job import Job
+from hf_ka.data.formats.json_.columns import rows_of_indexed_columns, rows_of_lists
+from hf_ka.data.formats.json_.nesting import (
+    ITEM,
+    Found,
+    KeyPath,
+    Record,
+    RecordFinder,
+    nearest_record,
+    stated_languages,
+)
+from hf_ka.data.formats.json_.scanner import Scanner, too_deep
+from hf_ka.data.job import MAX_DEPTH, Job
 from hf_ka.data.text import job_text
 from hf_ka.errors import HfKaError
 from hf_ka.files import JsonObject
 
+_Located = tuple[int, Found]  # with its line
+
+_SPLIT_NAME = re.compile(r"(?:train(?:ing)?|dev|val(?:id(?:ation)?)?|(?:dev)?test|eval)(?:[-_]?(?:set|data))?", re.I)
+_MAX_UNMATCHED = 1000  # items of a list that are held back until it shows whether it is a list of records
+
 
 def records_in(path: Path, job: Job) -> Records:
     """The records of a file that holds one JSON document, or several in a row."""
+    finder = RecordFinder(job)
     with job_text(path, job) as file:
         scanner = Scanner(file, str(path))
         while scanner.peek():
             if scanner.peek() == "[":
-                yield from scanner.list_items()
+                yield from records_in_items(scanner.list_items(), finder, str(path), job)
             elif scanner.peek() == "{":
-                yield from _records_in_object(scanner, job)
+                yield from _of_one_split(_Document(scanner, finder, job).records(), str(path), job)
             else:
                 scanner.take("[", "{")  # raises the error
 
 
-def _records_in_object(scanner: Scanner, job: Job) -> Records:
-    """A list of records under one of the object's keys is streamed. Any other object is read whole."""
-    line = scanner.line
-    members: JsonObject = {}  # all but the lists of records
-    records_key = None
+def records_in_items(items: Records, finder: RecordFinder, name: str, job: Job) -> Records:
+    """The records in each item of a top-level list, or in each line of JSON Lines."""
+    for line, item in items:
+        found = finder.find(item, (ITEM,), {})
+        if not found:
+            yield line, nearest_record(item)
+        elif len(found) == 1:
+            yield line, found[0].record
+        else:
+            yield from _of_one_split(((line, one) for one in found), name, job)
 
-    for key in scanner.object_keys():
-        if scanner.peek() != "[":
-            members[key] = scanner.value()
+
+def _of_one_split(located: Iterable[_Located], name: str, job: Job) -> Records:
+    """The records of the split that was named. Without a name, records of two splits are never mixed."""
+    first_split = None
+    first_list = None
+    any_found = False
+
+    for line, found in located:
+        if job.split is None:
+            split = _split_of(found.path)
+            first_split = first_split or split
+            if split and split != first_split:
+                raise HfKaError(
+                    f"{name} has records under {first_split!r} and under {split!r}. "
+                    f"Choose with split= ({Path(name).name}:{split})."
+                )
+        elif job.split not in found.path[:-1]:
             continue
 
-        items = scanner.list_items()
+        if ITEM in found.path:
+            first_list = first_list or found.path
+            if found.path != first_list:
+                job.report.note("the records of several lists are read together; split= (NAME:KEY) picks one")
+
+        any_found = True
+        yield line, found.record
+
+    if job.split is not None and not any_found:
+        raise HfKaError(f"{name} has no list of records under {job.split!r}. Check the split's name.")
+
+
+def _split_of(path: KeyPath) -> str | None:
+    """Any list at the top of a document counts as a split. Deeper down, only a key such as `train` makes one."""
+    if len(path) > 1 and path[0] != ITEM and path[1] == ITEM:
+        return path[0]
+    return next((key for key in path[:-1] if key != ITEM and _SPLIT_NAME.fullmatch(key)), None)
+
+
+class _Document:
+    """One top-level object. Its lists of records are streamed, and all the rest of it is held in memory."""
+
+    def __init__(self, scanner: Scanner, finder: RecordFinder, job: Job) -> None:
+        self._scanner = scanner
+        self._finder = finder
+        self._job = job
+        self._has_lists = False
+
+    def records(self) -> Iterator[_Located]:
+        line = self._scanner.line
+        members = yield from self._read_object((), {})
+
+        if not self._has_lists:
+            yield from self._records_without_lists(members, line)
+        else:
+            for found in self._finder.find_in_members(dict(members.items()), (), {}, has_lists=True):
+                yield line, found
+
+    def _read_object(self, path: KeyPath, outer: Record) -> Generator[_Located, None, JsonObject]:
+        """Yield the records of the object's lists, and return its other members."""
+        scanner = self._scanner
+        if len(path) >= MAX_DEPTH:
+            raise too_deep(f"{scanner.name}, line {scanner.line}")
+
+        members: JsonObject = {}
+        is_record = False  # then the lists that it holds, such as other translations, are no part of the corpus
+
+        for key in scanner.object_keys():
+            opening = scanner.peek()
+            if opening == "{" and not is_record:
+                members[key] = yield from self._read_object((*path, key), stated_languages(members, outer))
+            elif opening == "[" and not is_record:
+                items = yield from self._read_list((*path, key), members, stated_languages(members, outer))
+                if items is not None:
+                    members[key] = items
+            else:
+                members[key] = scanner.value()
+                is_record = is_record or (bool(path) and self._finder.has_language({key: members[key]}))
+        return members
+
+    def _read_list(
+        self, path: KeyPath, beside: JsonObject, outer: Record
+    ) -> Generator[_Located, None, list[object] | None]:
+        """Yield the records of a list that holds some, or else return the list."""
+        items = self._scanner.list_items()
         first = list(islice(items, 1))
         first_value = first[0][1] if first else None
+        items = chain(first, items)
         if not isinstance(first_value, dict | list):
-            members[key] = [value for _, value in chain(first, items)]
-            continue
-        if job.split not in (None, key):
-            deque(items, maxlen=0)  # skips the list
-            continue
+            return [value for _, value in items]
 
-        if records_key is not None:
-            raise HfKaError(
-                f"{scanner.name} has records under {records_key!r} and under {key!r}. "
-                f"Choose with split= ({Path(scanner.name).name}:{key})."
-            )
-        records_key = key
+        # Rows without labels are taken for the corpus only at the top of the document, or where the user points.
+        item_path = (*path, ITEM)
+        is_bare_row = isinstance(first_value, list) and not self._finder.find(first_value, item_path, outer)
+        is_table = is_bare_row and (len(path) == 1 or self._job.split in path)
 
         # pandas' orient="split" names the columns first, and then gives rows as lists.
-        if isinstance(first_value, list) and isinstance(members.get("columns"), list):
-            yield line, members["columns"]
-        yield from chain(first, items)
+        if isinstance(first_value, list) and isinstance(beside.get("columns"), list):
+            is_table = True
+            yield first[0][0], Found(item_path, beside["columns"])
 
-    if records_key is not None:
-        return
-    if job.split is not None:
-        raise HfKaError(f"{scanner.name} has no list of records under {job.split!r}. Check the split's name.")
-    yield from _records_in_members(members, line, scanner.name, job)
+        held_back: list[tuple[int, object]] = []
+        holds_records = is_table
+        for line, item in items:
+            found = self._finder.find(item, item_path, outer)
+            if not found:
+                held_back.append((line, item))
+
+            is_too_long_to_hold = len(held_back) > _MAX_UNMATCHED and not is_bare_row
+            holds_records = holds_records or bool(found) or is_too_long_to_hold
+            if holds_records:
+                self._has_lists = True
+                for held_line, held in held_back:
+                    yield held_line, Found(item_path, nearest_record(held))
+                held_back.clear()
+                yield from ((line, one) for one in found)
+
+        return None if holds_records else [item for _, item in held_back]
+
+    def _records_without_lists(self, members: JsonObject, line: int) -> Iterator[_Located]:
+        rows = _rows_of_columns(members, self._scanner.name)
+        if rows is not None:
+            self._job.report.unit = "row"
+            yield from enumerate((Found((ITEM,), row) for row in rows), 1)
+            return
+
+        found = self._finder.find(members, (), {})
+        records = [Found((ITEM,), row) for row in _records_by_id(members)]
+        found = found or records or [Found((), nearest_record(members))]
+        if len(found) == 1:
+            yield line, found[0]
+        else:
+            self._job.report.unit = "row"
+            yield from enumerate(found, 1)
 
 
-def _records_in_members(members: JsonObject, line: int, name: str, job: Job) -> Records:
-    """An object that holds one list a language, one object a language, records by id, or is a record itself."""
+def _objects_in(members: JsonObject) -> dict[str, JsonObject]:
+    """The members, if there are several and all are objects."""
+    objects = {key: value for key, value in members.items() if isinstance(value, dict)}
+    return objects if len(objects) == len(members) > 1 else {}
+
+
+def _records_by_id(members: JsonObject) -> list[JsonObject]:
+    if isinstance(members.get("translation"), dict):
+        return []
+    return list(_objects_in(members).values())
+
+
+def _rows_of_columns(members: JsonObject, name: str) -> list[JsonObject] | None:
+    """The rows of an object that holds a table column by column. None for any other object."""
     translation = members.get("translation")
     columns = translation if isinstance(translation, dict) else members
+
     lists = {key: value for key, value in columns.items() if isinstance(value, list)}
-    objects = {key: value for key, value in members.items() if isinstance(value, dict)}
+    holds_objects = any(isinstance(item, dict) for item in chain.from_iterable(column[:1] for column in lists.values()))
+    if lists and len(lists) == len(columns) and not holds_objects:
+        return rows_of_lists(lists, name)
 
-    if lists and len(lists) == len(columns):
-        rows = _rows_of_lists(lists, name)
-    elif len(objects) < len(members) or len(objects) < 2:
-        yield line, members
-        return
-    elif all(key.isdecimal() for key in chain.from_iterable(objects.values())):
-        rows = _rows_of_indexed_columns(objects)
-    elif isinstance(translation, dict):
-        rows = [members]
-    else:
-        rows = list(objects.values())
-
-    job.report.unit = "row"
-    yield from enumerate(rows, 1)
-
-
-def _rows_of_lists(columns: dict[str, list[object]], name: str) -> list[JsonObject]:
-    if len({len(column) for column in columns.values()}) > 1:
-        lengths = ", ".join(f"{key!r} has {len(column):,}" for key, column in columns.items())
-        raise HfKaError(f"The lists in {name} are not aligned: {lengths}. Make them equally long.")
-
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def _rows_of_indexed_columns(columns: dict[str, JsonObject]) -> list[JsonObject]:
-    """pandas' default layout, in which each column maps row numbers to values."""
-    row_numbers = dict.fromkeys(chain.from_iterable(columns.values()))
-
-    rows: list[JsonObject] = []
-    for number in row_numbers:
-        rows.append({name: column.get(number) for name, column in columns.items()})
-    return rows
+    objects = _objects_in(members)
+    if objects and all(key.isdecimal() for key in chain.from_iterable(objects.values())):
+        return rows_of_indexed_columns(objects)
+    return None

@@ -14,7 +14,7 @@ from hf_ka.data.job import MAX_DEPTH, MAX_LINE, Job
 from hf_ka.data.text import DAMAGED, job_text
 from hf_ka.errors import HfKaError
 
-MAX_UNIT = 16 * MAX_LINE  # characters in one unit with all its languages, or between two tags outside units
+MAX_UNIT = 16 * MAX_LINE  # characters in one unit with all its languages, or in one tag outside units
 _CHUNK = 1 << 16
 
 # Translation memories often hold control characters that XML forbids. They should cost a unit, not the file, so the
@@ -100,7 +100,9 @@ class _Collector:
         self._builder.start(tag, attributes)
 
     def data(self, text: str) -> None:
-        if self._builder is not None:
+        if self._builder is None:
+            self._held_characters = 0  # such as the whole original document, which Trados embeds
+        else:
             self._builder.data(text)
 
     def end(self, tag: str) -> None:

@@ -1,5 +1,6 @@
 """XLIFF 1.2 and 2, as translation tools hand it back."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -9,8 +10,44 @@ from hf_ka.data.columns.records import Records
 from hf_ka.data.formats.markup.inline import text_of
 from hf_ka.data.formats.markup.units import Unit, units
 from hf_ka.data.job import Job, Rows
+from hf_ka.data.rules import rules_version
 
-_NOT_STARTED = ("new", "needs-translation", "initial")
+# Elements that keep the original document's markup, each with the attribute by which an inline code refers to it:
+# XLIFF 2's original data, and the tag definitions of Trados.
+_ORIGINALS = {"data": "dataref", "tag": "id"}
+
+_UNTRANSLATED = "untranslated"
+_DRAFT = "draft"
+
+# XLIFF's own states. Those that ask only for work on the layout, such as needs-adaptation, leave the text sound.
+_NOT_STARTED_STATES = ("new", "needs-translation", "initial")
+_DRAFT_STATES = ("needs-l10n", "needs-review-translation", "needs-review-l10n")
+_FINISHED_STATES = ("translated", "signed-off", "final")
+_DRAFT_QUALIFIERS = ("fuzzy-match", "mt-suggestion", "leveraged-mt", "tm-suggestion", "rejected-")
+
+# Trados and memoQ keep a status of their own instead.
+_TRADOS_STATUSES = {
+    "Unspecified": _UNTRANSLATED,
+    "Draft": _DRAFT,
+    "RejectedTranslation": _DRAFT,
+    "RejectedSignOff": _DRAFT,
+}
+_MEMOQ_STATUSES = {
+    "NotStarted": _UNTRANSLATED,
+    "PreTranslated": _DRAFT,
+    "MachineTranslated": _DRAFT,
+    "AssembledFromFragments": _DRAFT,
+    "PartiallyEdited": _DRAFT,
+    "Edited": _DRAFT,
+    "Rejected": _DRAFT,
+}
+
+
+@dataclass(frozen=True)
+class _Segment:
+    source: Element | None
+    target: Element | None
+    reason_to_drop: str | None = None
 
 
 def read(path: Path, job: Job) -> Rows:
@@ -18,17 +55,77 @@ def read(path: Path, job: Job) -> Rows:
 
 
 def _texts_by_language(path: Path, job: Job) -> Records:
-    for unit in units(path, job, {"trans-unit", "segment"}):
-        source = unit.element.find("source")
-        target = unit.element.find("target")
+    originals: dict[tuple[str, str], str] = {}
 
-        if unit.element.get("translate", unit.inherited.get("translate")) == "no":
+    for unit in units(path, job, {"trans-unit", "segment", *_ORIGINALS}):
+        element = unit.element
+        if element.tag in _ORIGINALS:
+            originals[_ORIGINALS[element.tag], element.get("id", "")] = "".join(element.itertext())
+            continue
+
+        source = element.find("source")
+        target = element.find("target")
+        if element.get("translate", unit.inherited.get("translate")) == "no":
             job.report.drop("marked as not to be translated", unit.line)
-        elif target is None or (target.get("state") or unit.element.get("state")) in _NOT_STARTED:
-            job.report.drop("untranslated", unit.line)
-        else:
-            source_label, target_label = _labels(unit, source, target, job)
-            yield unit.line, {source_label: text_of(source), target_label: text_of(target)}
+            continue
+        if target is None:
+            job.report.drop(_UNTRANSLATED, unit.line)
+            continue
+
+        source_label, target_label = _labels(unit, source, target, job)
+        unit_reason = _reason_to_drop(element, target)
+        for segment in _segments(element, source, target):
+            reason = unit_reason or segment.reason_to_drop
+            if reason:
+                job.report.drop(reason, unit.line)
+                continue
+
+            source_text = text_of(segment.source, originals)
+            target_text = text_of(segment.target, originals)
+            yield unit.line, {source_label: source_text, target_label: target_text}
+
+
+def _reason_to_drop(unit: Element, target: Element) -> str | None:
+    """Why a whole unit is not a finished translation, or None if it is one."""
+    state = target.get("state") or unit.get("state")
+    if state in _NOT_STARTED_STATES:
+        return _UNTRANSLATED
+    if rules_version() == 1 or state in _FINISHED_STATES or unit.get("approved") == "yes":
+        return None
+
+    is_unconfirmed_in_phrase = unit.get("confirmed") == "0"
+    is_suggestion = target.get("state-qualifier", "").startswith(_DRAFT_QUALIFIERS)
+    if state in _DRAFT_STATES or is_suggestion or is_unconfirmed_in_phrase:
+        return _DRAFT
+    return _MEMOQ_STATUSES.get(unit.get("status", ""))
+
+
+def _marked_segments(element: Element | None) -> dict[str, Element]:
+    """The sentences into which a tool has split a paragraph, by their ids."""
+    if element is None:
+        return {}
+
+    marks = [mark for mark in element.iter("mrk") if mark.get("mtype") == "seg"]
+    return {mark.get("mid", str(position)): mark for position, mark in enumerate(marks)}
+
+
+def _segments(unit: Element, source: Element | None, target: Element) -> list[_Segment]:
+    """Each sentence of a unit with its translation, or the whole unit where it is not split on both sides."""
+    sources = _marked_segments(unit.find("seg-source"))
+    targets = _marked_segments(target)
+    if not sources or not targets or rules_version() == 1:
+        return [_Segment(source, target)]
+
+    trados_statuses = {seg.get("id"): seg.get("conf", "Unspecified") for seg in unit.iterfind("seg-defs/seg")}
+
+    segments = []
+    for segment_id, source_mark in sources.items():
+        target_mark = targets.get(segment_id)
+        # Trados names the halves of a split segment "3 a" and "3 b", and escapes the space in `mid`.
+        status = trados_statuses.get(segment_id.replace("_x0020_", " "), "")
+        reason = _TRADOS_STATUSES.get(status) if text_of(target_mark) else _UNTRANSLATED
+        segments.append(_Segment(source_mark, target_mark, reason))
+    return segments
 
 
 def _labels(unit: Unit, source: Element | None, target: Element, job: Job) -> tuple[str, str]:
