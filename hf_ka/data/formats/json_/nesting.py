@@ -8,6 +8,7 @@ from hf_ka.data.columns.records import fields_of
 from hf_ka.data.formats.json_.messages import leaves
 from hf_ka.data.formats.json_.sides import LabelledText, holds_sides, own_side, sides_in, text_key_of
 from hf_ka.data.job import Job
+from hf_ka.files import JsonObject
 
 Record = Mapping[object, object]
 
@@ -171,7 +172,7 @@ class RecordFinder:
         return found
 
 
-def stated_languages(members: Record, outer: Record) -> Record:
+def stated_languages(members: Record | JsonObject, outer: Record) -> Record:
     """The members that say which languages the records inside an object are in, or else those of `outer`."""
     for source_key, target_key in LANGUAGE_COLUMNS:
         if source_key in members and target_key in members:
