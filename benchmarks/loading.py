@@ -42,8 +42,10 @@ def write_corpus(prefix: Path, count: int, kind: str) -> Path:
             with open(prefix.with_suffix(f".{lang}"), "w", encoding="utf-8") as file:
                 file.writelines(line + "\n" for line in lines)
         return prefix
+
     start, pair, end = LAYOUTS[kind]
-    with open(path := prefix.with_suffix(f".{kind}"), "w", encoding="utf-8") as file:
+    path = prefix.with_suffix(f".{kind}")
+    with open(path, "w", encoding="utf-8") as file:
         file.write(start)
         file.writelines(map(pair.format, *sides.values()))
         file.write(end)
@@ -67,7 +69,9 @@ def main() -> None:
     parser.add_argument("--measure", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
-        return measure(options.measure)
+        measure(options.measure)
+        return
+
     print(f"{'pairs':>10} {'Arrow MB':>9} {'peak RSS MB':>12} {'seconds':>8} {'time ratio':>11}")
     first = None
     for count in options.pairs:
@@ -77,6 +81,7 @@ def main() -> None:
             result = json.loads(subprocess.check_output(command, env={**os.environ, "HF_DATASETS_CACHE": folder}))
         if result["pairs"] != count:
             raise SystemExit(f"{count:,} pairs were written and {result['pairs']:,} read.")
+
         first = first or result["seconds"]
         print(
             f"{count:>10,} {result['size'] / 1e6:>9.0f} {result['peak'] / 1e6:>12.0f} "

@@ -137,5 +137,5 @@ def _confirmed_code_page(guess: str | None, sample: bytes, langs: Sequence[str],
 
 def _confirms(guess: str | None, page: str, sample: bytes) -> bool:
     if rules_version() == 1:
-        return True  # it read no other code page, and the run's digests show whether the file is the same
+        return encoding_version_1.reads_well(sample, page)
     return guess is not None and sample.decode(page, "replace") == sample.decode(guess, "replace")

@@ -103,6 +103,8 @@ def test_nested_splits_are_never_mixed_and_other_lists_are_with_a_note():
     first, second = [{"en": "a", "de": "b"}], [{"en": "c", "de": "d"}]
     assert "'train' and under 'test'" in refusal(saved({"data": {"train": first, "test": second}}))
     assert load("c.json", split="test") == [("c", "d")]
+    assert "'train' and under 'test'" in refusal(saved([{"train": first}, {"test": second}]))
+    assert load("c.json", split="test") == [("c", "d")]
 
     pairs, report = reading(saved({"data": {"kitchen": first, "garden": second}}))
     assert pairs == [("a", "b"), ("c", "d")]

@@ -66,3 +66,12 @@ def test_an_empty_file_is_refused_by_name(name):
     for path in Path().glob("c.*"):
         path.write_bytes(b"")
     assert source in refusal(source)
+
+
+@pytest.mark.parametrize("name", TEXT_FORMATS)
+def test_mixed_line_ends_and_an_end_of_file_byte_change_nothing(name):
+    source = WRITERS[name](PAIRS)
+    for path in Path().glob("c.*"):
+        text = path.read_text(encoding="utf-8").rstrip("\n").replace("\n", "\r\n", 2)
+        path.write_bytes(text.encode() + b"\r\n\x1a")
+    assert load(source) == PAIRS

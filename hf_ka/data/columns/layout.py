@@ -13,6 +13,7 @@ from hf_ka.data.columns.labels import language_in
 from hf_ka.data.columns.picking import fits, language_columns, names_a_language, no_match, note_picks
 from hf_ka.data.job import Job, Row
 from hf_ka.data.report import listed, logger, option
+from hf_ka.data.rules import rules_version
 from hf_ka.errors import HfKaError
 from hf_ka.languages import language_of
 
@@ -69,7 +70,8 @@ def _headerless_layout(sample: Sequence[Row], job: Job) -> Layout:
     typical_rows = [(place, cells) for place, cells in full_rows if width_of(cells) == width]
 
     picks = _used_columns(typical_rows)
-    notices = _licence_columns(typical_rows, picks) if len(picks) > len(job.langs) else []
+    may_have_notices = len(picks) > len(job.langs) and rules_version() > 1
+    notices = _licence_columns(typical_rows, picks) if may_have_notices else []
     picks = [index for index in picks if index not in notices]
     for index in notices:
         job.report.choose("ignored", f"column {index + 1}, a licence notice")
@@ -119,8 +121,12 @@ def _is_language(label: str) -> bool:
 
 def _is_header_for_other_languages(labels: Sequence[str], job: Job) -> bool:
     """Whether a row names only one of the languages asked for, or nothing but languages."""
-    if _translates_a_language_name(labels, job):
+    if rules_version() == 1:
+        if any(_names_a_role(label, job) for label in labels):
+            return True
+    elif _translates_a_language_name(labels, job):
         return False
+
     if any(names_a_language(label, job) for label in labels):
         return True
     return len(labels) > 1 and all(map(_is_language, labels))

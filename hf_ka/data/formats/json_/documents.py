@@ -44,23 +44,34 @@ def records_in(path: Path, job: Job) -> Records:
 
 def records_in_items(items: Records, finder: RecordFinder, name: str, job: Job) -> Records:
     """The records in each item of a top-level list, or in each line of JSON Lines."""
-    for line, item in items:
-        found = finder.find(item, (ITEM,), {})
-        if not found:
-            yield line, nearest_record(item)
-        elif len(found) == 1:
-            yield line, found[0].record
-        else:
-            yield from _of_one_split(((line, one) for one in found), name, job)
+
+    def located() -> Iterator[_Located]:
+        for line, item in items:
+            if finder.is_plain_record(item):
+                yield line, Found((ITEM,), item)
+                continue
+
+            for found in finder.find(item, (ITEM,), {}) or [Found((ITEM,), nearest_record(item))]:
+                yield line, found
+
+    return _of_one_split(located(), name, job, is_list=True)
 
 
-def _of_one_split(located: Iterable[_Located], name: str, job: Job) -> Records:
-    """The records of the split that was named. Without a name, records of two splits are never mixed."""
+def _of_one_split(located: Iterable[_Located], name: str, job: Job, *, is_list: bool = False) -> Records:
+    """The records of the split that was named. Without a name, records of two splits are never mixed.
+
+    `is_list` says that the document is a list, whose own items belong to any split.
+    """
     first_split = None
     first_list = None
     any_found = False
 
     for line, found in located:
+        if is_list and found.path == (ITEM,):
+            any_found = True
+            yield line, found.record
+            continue
+
         if job.split is None:
             split = _split_of(found.path)
             first_split = first_split or split
@@ -72,7 +83,7 @@ def _of_one_split(located: Iterable[_Located], name: str, job: Job) -> Records:
         elif job.split not in found.path[:-1]:
             continue
 
-        if ITEM in found.path:
+        if found.path[-1:] == (ITEM,):
             first_list = first_list or found.path
             if found.path != first_list:
                 job.report.note("the records of several lists are read together; split= (NAME:KEY) picks one")

@@ -58,6 +58,13 @@ class RecordFinder:
             return False
         return any(isinstance(text, str) and names_a_language(str(key), self._job) for key, text in value.items())
 
+    def is_plain_record(self, value: object) -> bool:
+        """Whether a value has both languages, and only texts and numbers. Such a record needs no search."""
+        if not isinstance(value, dict) or not self._job.is_parallel:
+            return False
+        record = fields_of(value)
+        return set(map(type, record.values())) <= {str, int, float} and bool(self._keys(record))
+
     def is_record(self, value: Record) -> bool:
         return bool(self._values(value))
 
