@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from hf_ka.models.directions import Direction
+from hf_ka.models.directions import Direction, is_marian
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedTokenizerBase
@@ -56,7 +56,7 @@ class Codec:
         if not texts:
             return []
 
-        prefixed = [self.direction.prefix + text for text in texts]
+        prefixed = [self._source_as_text(self.direction.prefix + text) for text in texts]
         with self._language_codes_set():
             return self.tokenizer(prefixed, return_attention_mask=False, verbose=False)["input_ids"]
 
@@ -65,8 +65,9 @@ class Codec:
         if not texts:
             return []
 
+        targets = [self._as_text(text) for text in texts]
         with self._language_codes_set():
-            rows = self.tokenizer(text_target=list(texts), return_attention_mask=False, verbose=False)["input_ids"]
+            rows = self.tokenizer(text_target=targets, return_attention_mask=False, verbose=False)["input_ids"]
 
         if self._has_separate_vocabularies:
             # The stock class closes a target with the source side's </s>.
@@ -82,7 +83,7 @@ class Codec:
         texts = []
         for row in rows:
             known = [token for token in row if 0 <= token < size]
-            texts.append(self.tokenizer.decode(known, skip_special_tokens=True).strip())
+            texts.append(self._decode(known).strip())
         return texts
 
     def decode_sources(self, rows: Sequence[Sequence[int]]) -> list[str]:
@@ -90,7 +91,7 @@ class Codec:
         if self._has_separate_vocabularies:
             texts = self._join_source_pieces(rows)
         else:
-            texts = [self.tokenizer.decode(list(row), skip_special_tokens=True) for row in rows]
+            texts = [self._decode(list(row)) for row in rows]
 
         prefix = self.direction.prefix.strip()
         return [text.strip().removeprefix(prefix).strip() for text in texts]
@@ -109,6 +110,23 @@ class Codec:
         if decoder_start(self.config) is None:
             return {"decoder_start_token_id": empty_target[-1]}
         return {"forced_bos_token_id": empty_target[-1]}
+
+    def _as_text(self, text: str) -> str:
+        """Marian takes any `>>...<<` at the very start for a tag. After a space, which it drops, it is text."""
+        if text.startswith(">>") and is_marian(self.tokenizer):
+            return " " + text
+        return text
+
+    def _source_as_text(self, source: str) -> str:
+        """Likewise, but a source may begin with one of the model's own tags."""
+        opening, closing, _ = source.partition("<<")
+        if closing and is_marian(self.tokenizer) and opening + closing in self.tokenizer.encoder:
+            return source
+        return self._as_text(source)
+
+    def _decode(self, ids: list[int]) -> str:
+        """The text as it was written. T5's tokenizer would by default remove the space in `Tu viens ?`."""
+        return self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
 
     @property
     def _has_separate_vocabularies(self) -> bool:

@@ -52,7 +52,7 @@ class Usage:
             f"text = {_literal(_sample_text(direction))}",
             f'inputs = tokenizer({source}, return_tensors="pt")',
             f"output = model.generate({generating})",
-            "print(tokenizer.decode(output[0], skip_special_tokens=True))",
+            "print(tokenizer.decode(output[0], skip_special_tokens=True, clean_up_tokenization_spaces=False))",
         ]
         return "\n".join(lines)
 
