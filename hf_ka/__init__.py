@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from hf_ka.workflows.accumulate import accumulate
     from hf_ka.workflows.extend import extend
     from hf_ka.workflows.screen import screen
+    from hf_ka.workflows.translate import translate
     from hf_ka.workflows.view_tokens import view_tokens
 
 # Imported on first use, so that `hf-ka --help` need not wait for torch.
@@ -28,6 +29,7 @@ _HOMES = {
     "load_parallel": "data",
     "screen": "workflows.screen",
     "substitute_vocabulary": "tokenization",
+    "translate": "workflows.translate",
     "view_tokens": "workflows.view_tokens",
 }
 
@@ -42,6 +44,7 @@ __all__ = [
     "load_parallel",
     "screen",
     "substitute_vocabulary",
+    "translate",
     "view_tokens",
 ]
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from tqdm.auto import tqdm
 
+from hf_ka.terminal import printable
+
 
 def progress(
     iterable: Iterable[object] | None = None, *, desc: str, total: int | None = None, unit: str = "it"
@@ -12,4 +14,5 @@ def progress(
     """A bar that appears once the work has taken a second, and leaves no line behind."""
     is_first_process = os.environ.get("RANK", "0") == "0"
     hidden = not is_first_process or bool(os.environ.get("TQDM_DISABLE"))
-    return tqdm(iterable, desc=desc, total=total, unit=unit, delay=1, leave=False, disable=hidden, dynamic_ncols=True)
+    title = printable(desc)  # it may hold a teacher's or a file's name
+    return tqdm(iterable, desc=title, total=total, unit=unit, delay=1, leave=False, disable=hidden, dynamic_ncols=True)

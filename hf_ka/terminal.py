@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import TextIO
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _COLUMN_GAP = "  "
@@ -10,6 +11,26 @@ _COLUMN_GAP = "  "
 def printable(text: str) -> str:
     """Replace control characters with spaces, so that a name or a sentence cannot steer the terminal."""
     return _CONTROL_CHARACTER.sub(" ", text)
+
+
+def printable_lines(text: str) -> str:
+    """Likewise, but line feeds and tabs stay."""
+    return _CONTROL_CHARACTER.sub(lambda match: match[0] if match[0] in "\n\t" else " ", text)
+
+
+class PrintableStream:
+    """Stands for standard output or standard error, and passes on only what `printable_lines` leaves."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        # A console in a Windows code page cannot show every script.
+        encoding = self._stream.encoding or "utf-8"
+        return self._stream.write(printable_lines(text).encode(encoding, "backslashreplace").decode(encoding))
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._stream, name)
 
 
 def format_table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:

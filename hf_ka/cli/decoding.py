@@ -3,8 +3,6 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from hf_ka.errors import HfKaError
-
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -12,13 +10,24 @@ if TYPE_CHECKING:
 
 
 def _positive(text: str) -> int:
-    if not text.isdigit() or int(text) < 1:
+    if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
 
 
+class _Once(argparse.Action):
+    """argparse would let the last of two models win, without a word."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, options: argparse.Namespace, values: object, flag: str | None = None
+    ) -> None:
+        if getattr(options, self.dest) is not None:
+            parser.error(f"{flag} is given twice. Name one model; `hf-ka compare` sets two side by side")
+        setattr(options, self.dest, values)
+
+
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", required=True, help="a Hub id, a model's folder or a run folder")
+    parser.add_argument("--model", action=_Once, required=True, help="a Hub id, a model's folder or a run folder")
     parser.add_argument("--source-lang", help="needed unless the model knows one direction only")
     parser.add_argument("--target-lang")
     parser.add_argument("--prefix", help="text before each source; by default the family's rule")
@@ -31,35 +40,18 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 
 def load(options: argparse.Namespace) -> tuple["PreTrainedModel", "Codec"]:
     """The model on its device, and its codec for the direction."""
-    from accelerate import PartialState
+    from hf_ka.translation.loading import load_on_device
 
-    from hf_ka.models.loading import model_and_tokenizer
+    model, tokenizer = load_on_device(options.model, None, options.trust_remote_code)
+    return model, codec_from_flags(model, tokenizer, options)
+
+
+def codec_from_flags(
+    model: "PreTrainedModel", tokenizer: "PreTrainedTokenizerBase", options: argparse.Namespace, pair: str | None = None
+) -> "Codec":
+    """The codec for `pair`, or else for the direction that the flags and the model agree on."""
     from hf_ka.models.markers import Markers, codec_for
+    from hf_ka.translation.loading import choose_pair
 
-    model, tokenizer = model_and_tokenizer(options.model, None, options.trust_remote_code)
-    pair = _pair(model, tokenizer, options.source_lang, options.target_lang)
-    markers = Markers(options.prefix, options.source_code, options.target_code)
-    return model.to(PartialState().device), codec_for(model.config, tokenizer, pair, markers)
-
-
-def _pair(
-    model: "PreTrainedModel", tokenizer: "PreTrainedTokenizerBase", source_lang: str | None, target_lang: str | None
-) -> str:
-    """The languages that were given. The model fills in the rest, if only one of its directions fits."""
-    from hf_ka.history.origin import origin_of
-    from hf_ka.languages import pair_name
-
-    recorded = origin_of(model).history.directions.values()
-    known = [(direction["source_lang"], direction["target_lang"]) for direction in recorded]
-    if not known:
-        known = [(getattr(tokenizer, "source_lang", ""), getattr(tokenizer, "target_lang", ""))]
-
-    fitting = [
-        (source, target) for source, target in known if source_lang in (None, source) and target_lang in (None, target)
-    ]
-    if len(fitting) == 1:
-        source_lang, target_lang = fitting[0]
-
-    if not source_lang or not target_lang:
-        raise HfKaError("The direction is unknown. Give --source-lang and --target-lang, such as en and de.")
-    return pair_name(source_lang, target_lang)
+    pair = pair or choose_pair(model, tokenizer, options.source_lang, options.target_lang)
+    return codec_for(model.config, tokenizer, pair, Markers(options.prefix, options.source_code, options.target_code))

@@ -2,45 +2,151 @@
 
 import argparse
 import json
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from hf_ka.cli.decoding import add_model_arguments, load
-from hf_ka.cli.reading import add_reading_arguments, read_corpus
+from hf_ka.cli.decoding import add_model_arguments, codec_from_flags
+from hf_ka.cli.reading import MANY, add_reading_arguments, read_corpus
+from hf_ka.cli.training import pair_and_path
+from hf_ka.errors import HfKaError
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+    from hf_ka.evaluation.eval_set import EvalSet
+    from hf_ka.files import JsonObject
+
+_MOST_TOKENS = 4096  # in a source
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    parser.add_argument("--test", "--data", required=True, metavar="D", help="the corpus to score on")
-    parser.add_argument("--output", metavar="FILE", help="also write the translations here")
+    parser.add_argument(
+        "--test", "--data", **MANY, required=True, metavar="D", help="the corpus to score on, or PAIR=D; repeatable"
+    )
+    parser.add_argument("--output", metavar="FILE", help="also write the bare model's translations here")
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
+    parser.add_argument(
+        "--protected", action="store_true", help="also score what `translate` gives: split, with placeholders kept"
+    )
     add_reading_arguments(parser)
 
 
 def run(options: argparse.Namespace) -> int:
-    from hf_ka.evaluation.eval_set import EvalSet, length_limit
-    from hf_ka.evaluation.scoring import Scorer
-    from hf_ka.files import write_text
-    from hf_ka.history.facts import search_title
+    from hf_ka.translation.loading import load_on_device
+
+    if options.output and len(options.test) > 1:
+        raise HfKaError("--output holds the translations of one corpus. Give --test once.")
+
+    model, tokenizer = load_on_device(options.model, None, options.trust_remote_code)
+    tests = [_read_test(spec, model, tokenizer, options) for spec in options.test]
+
+    records = []
+    for spec, test in zip(options.test, tests, strict=True):
+        record, lines = _score_bare(model, test, options)
+        if options.protected:
+            record["protected"], more_lines = _score_protected(model, test, options)
+            lines += more_lines
+
+        records.append(record)
+        if not options.json:
+            title = [f"{spec}:"] if len(tests) > 1 else []
+            print("\n".join(title + lines), flush=True)
+
+    if options.json:
+        print(json.dumps(records if len(records) > 1 else records[0], indent=1))
+    return 0
+
+
+def _read_test(
+    spec: str, model: "PreTrainedModel", tokenizer: "PreTrainedTokenizerBase", options: argparse.Namespace
+) -> "EvalSet":
+    from hf_ka.evaluation.eval_set import EvalSet
     from hf_ka.metrics import bleu_for
 
-    model, codec = load(options)
-    direction = codec.direction
-    pair = direction.pair
-    bleu_for(direction.target_lang)  # fails now if the language's tokenizer is not installed
-    test = EvalSet.of(codec, read_corpus(options.test, direction.source_lang, direction.target_lang, options, "test"))
+    try:
+        pair, path = pair_and_path(spec, options)
+    except HfKaError:  # no pair is named, and the model may know its own
+        pair, path = None, spec
 
+    codec = codec_from_flags(model, tokenizer, options, pair)
+    direction = codec.direction
+    bleu_for(direction.target_lang)  # fails now if the language's tokenizer is not installed
+
+    test = EvalSet.of(codec, read_corpus(path, direction.source_lang, direction.target_lang, options, "test"))
+    _refuse_endless_sources(test, path)
+    return test
+
+
+def _refuse_endless_sources(test: "EvalSet", name: str) -> None:
+    """A model without a limit of its own, such as T5, would run out of memory on them."""
+    from hf_ka.models.codec import max_positions
+
+    if max_positions(test.codec.config):
+        return
+    for number, ids in enumerate(test.codec.encode_sources(test.sources), 1):
+        if len(ids) > _MOST_TOKENS:
+            raise HfKaError(
+                f"Pair {number} of {name} has a source of {len(ids):,} tokens, and at most {_MOST_TOKENS:,} can be "
+                "scored. Put one sentence on a line."
+            )
+
+
+def _score_bare(
+    model: "PreTrainedModel", test: "EvalSet", options: argparse.Namespace
+) -> tuple["JsonObject", list[str]]:
+    """The scores of what stock transformers gives, for JSON and as lines to print."""
+    from hf_ka.evaluation.eval_set import length_limit
+    from hf_ka.evaluation.scoring import Scorer
+    from hf_ka.history.facts import search_title
+    from hf_ka.translation.placeholders import count_kept
+
+    pair = test.direction.pair
     limit = length_limit(model, [test], options.max_length)
     evaluation = Scorer("bleu", options.num_beams, limit).evaluate(model, {pair: test})
     scores = evaluation.scores.pairs[pair]
-
-    if options.json:
-        print(json.dumps({**scores, "pair": pair, "num_beams": options.num_beams, "max_length": limit}, indent=1))
-    else:
-        search = search_title(options.num_beams)
-        print(f"BLEU {scores.bleu:.2f}  {scores.bleu_signature}")
-        print(f"chrF {scores.chrf:.2f}  {scores.chrf_signature}")
-        print(f"{scores.sentences} sentences, {pair}, {search}; {scores.at_limit} reach {limit} tokens")
-
+    placeholders = count_kept(test.sources, evaluation.hypotheses[pair])
     if options.output:
-        lines = [" ".join(hypothesis.splitlines()) for hypothesis in evaluation.hypotheses[pair]]
-        write_text(options.output, "\n".join(lines) + "\n")
-    return 0
+        _write_lines(Path(options.output).expanduser(), evaluation.hypotheses[pair])
+
+    lines = [
+        f"BLEU {scores.bleu:.2f}  {scores.bleu_signature}",
+        f"chrF {scores.chrf:.2f}  {scores.chrf_signature}",
+        f"{scores.sentences} sentences, {pair}, {search_title(options.num_beams)}; "
+        f"{scores.at_limit} reach {limit} tokens",
+    ]
+    if placeholders.total:
+        lines.append(f"Placeholders kept: {placeholders}")
+
+    settings = {"pair": pair, "num_beams": options.num_beams, "max_length": limit}
+    return {**scores, **settings, "placeholders": placeholders.to_dict()}, lines
+
+
+def _score_protected(
+    model: "PreTrainedModel", test: "EvalSet", options: argparse.Namespace
+) -> tuple["JsonObject", list[str]]:
+    """Likewise, of what `hf-ka translate` gives."""
+    from hf_ka.translation.placeholders import count_kept
+    from hf_ka.translation.problems import warn_of_problems
+    from hf_ka.translation.translator import TextTranslator
+
+    translator = TextTranslator(model, test.codec, num_beams=options.num_beams, max_length=options.max_length)
+    translations = translator.translate_in_blocks(test.sources)
+    warn_of_problems((one.problems for one in translations), "pair", first_number=1, at_limit=translator.at_limit)
+
+    hypotheses = [translation.text for translation in translations]
+    scores = test.scores(hypotheses, "bleu")
+    placeholders = count_kept(test.sources, hypotheses)
+
+    line = f"Split and protected, as `hf-ka translate` does: BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}"
+    if placeholders.total:
+        line += f", placeholders kept: {placeholders}"
+    return {"bleu": scores["bleu"], "chrf": scores["chrf"], "placeholders": placeholders.to_dict()}, [line]
+
+
+def _write_lines(path: Path, hypotheses: list[str]) -> None:
+    from hf_ka.translation.documents.lines import as_one_line
+    from hf_ka.translation.documents.writing import open_output
+
+    with open_output(path) as file:
+        file.writelines(as_one_line(hypothesis) + "\n" for hypothesis in hypotheses)

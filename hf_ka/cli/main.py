@@ -6,12 +6,16 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
+from typing import NoReturn, TextIO, cast
 
 from hf_ka.errors import HfKaError
+from hf_ka.terminal import PrintableStream, printable_lines
 from hf_ka.version import __version__
 
-# Each is a module here with add_arguments(parser) and run(options) -> exit status.
+# Each is a module here with add_arguments(parser) and run(options) -> exit status, and perhaps with
+# INTERRUPTED, its own words for Ctrl-C.
 COMMANDS = {
     "demo": "the whole story on real text, with no files of yours",
     "accumulate": "adapt a student, then learn from each teacher in turn",
@@ -19,14 +23,19 @@ COMMANDS = {
     "evs": "add languages to a model's vocabulary at a fixed size",
     "extend": "add languages, then train on old and new pairs",
     "evaluate": "score a model with BLEU and chrF",
-    "translate": "translate a file or standard input",
+    "translate": "translate lines of text or a PO catalog",
     "push": "publish a run or a model on the Hub",
     "inspect": "show how a corpus is read",
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable_lines(message))
+
+
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="hf-ka", description="Keep improving a translation model you already have.")
+    parser = _Parser(prog="hf-ka", description="Keep improving a translation model you already have.")
     parser.add_argument("--version", action="version", version=f"hf-ka {__version__}")
 
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -51,7 +60,7 @@ def _with_dashes(word: str) -> str:
 def _show_messages() -> None:
     logger = logging.getLogger("hf_ka")
     if not logger.handlers:
-        logger.addHandler(logging.StreamHandler())
+        logger.addHandler(logging.StreamHandler(PrintableStream(sys.stderr)))
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
@@ -60,13 +69,18 @@ def _show_messages() -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parse(sys.argv[1:] if argv is None else argv)
     _show_messages()
+    command = import_module(f"hf_ka.cli.{options.command}")
+
     try:
-        return import_module(f"hf_ka.cli.{options.command}").run(options)
+        # Whatever a command prints may quote a name or a sentence of the user's.
+        with redirect_stdout(cast(TextIO, PrintableStream(sys.stdout))):
+            return command.run(options)
     except BrokenPipeError:
         return 0
     except (HfKaError, OSError) as error:
-        print(f"hf-ka: error: {error}", file=sys.stderr)
+        print(printable_lines(f"hf-ka: error: {error}"), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("\nhf-ka: interrupted. A run goes on where it stopped if you repeat the command.", file=sys.stderr)
+        advice = getattr(command, "INTERRUPTED", "A run goes on where it stopped if you repeat the command.")
+        print(f"\nhf-ka: interrupted. {advice}", file=sys.stderr)
         return 130

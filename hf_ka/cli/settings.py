@@ -30,7 +30,7 @@ def add_settings(parser: argparse.ArgumentParser, names: Collection[str] | None 
 
     add_reading_arguments(parser)
     parser.epilog = _TRAINER_FLAGS
-    parser.set_defaults(trainer_flags=[])
+    parser.set_defaults(trainer_flags=[], parser=parser)  # `apply_config` asks the parser what each key takes
 
 
 def _add_setting(group: argparse._ArgumentGroup, option: Field[object]) -> None:
@@ -62,6 +62,7 @@ def training_arguments(options: argparse.Namespace) -> "KATrainingArguments":
     ours = [f"--{name}={value}" for name, value in vars(options).items() if name in names and value is not None]
     parsed, unknown = Parser(KATrainingArguments, allow_abbrev=False).parse_known_args([*options.trainer_flags, *ours])
     if unknown:
+        _refuse_second_value(unknown[0], options.trainer_flags)
         raise HfKaError(f"{unknown[0]} is no flag or setting. {_hint(unknown[0], names, options)}")
 
     several_processes = int(os.environ.get("WORLD_SIZE", "1")) > 1
@@ -71,9 +72,52 @@ def training_arguments(options: argparse.Namespace) -> "KATrainingArguments":
         parsed.ddp_backend = parsed.ddp_backend or "gloo"
 
     try:
-        return KATrainingArguments(**{name: value for name, value in vars(parsed).items() if name in names})
-    except ValueError as error:
+        args = KATrainingArguments(**{name: value for name, value in vars(parsed).items() if name in names})
+    except (ValueError, ImportError) as error:
         raise HfKaError(first_line(error)) from error
+
+    _check_reporting(args)
+    _check_optimizer(args)
+    return args
+
+
+def _check_reporting(args: "KATrainingArguments") -> None:
+    """The Trainer would find a missing package only once the first stage begins."""
+    from transformers import integrations
+
+    installed = integrations.get_available_reporting_integrations()
+    known = integrations.integration_utils.INTEGRATION_TO_CALLBACK
+    for name in args.report_to:
+        if name not in known:
+            raise HfKaError(f"--report-to takes none, all or one of {', '.join(known)}, not {name!r}.")
+        # transformers has no test for Flyte in that list.
+        is_installed = integrations.is_flytekit_available() if name == "flyte" else name in installed
+        if not is_installed:
+            raise HfKaError(f"--report-to {name} needs the {name} package. Install it, or leave the flag out.")
+
+
+def _check_optimizer(args: "KATrainingArguments") -> None:
+    """Likewise."""
+    from transformers import Trainer
+
+    try:
+        Trainer.get_optimizer_cls_and_kwargs(args)
+    except (ImportError, ValueError) as error:
+        # Some optimisers, such as GaLore, can be set up only with the model. Their package is there by then.
+        if "pass a" in str(error) and "model" in str(error):
+            return
+        raise HfKaError(f"--optim {args.optim.value} cannot be used: {first_line(error)}") from error
+
+
+def _refuse_second_value(word: str, words: list[str]) -> None:
+    """Such as the 2 of `--seed 1 2`, or of `seed: [1, 2]` in YAML."""
+    if word.startswith("--") or word not in words:
+        return
+
+    last_place = max(place for place, other in enumerate(words) if other == word)
+    flags_before = [flag for flag in words[:last_place] if flag.startswith("--")]
+    if flags_before:
+        raise HfKaError(f"{flags_before[-1]} takes a single value, and {word} is one too many.")
 
 
 def _hint(unknown_flag: str, settings: list[str], options: argparse.Namespace) -> str:

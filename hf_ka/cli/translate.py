@@ -1,76 +1,118 @@
 """`hf-ka translate`"""
 
 import argparse
-import logging
 import sys
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from hf_ka.cli.decoding import add_model_arguments, load
 from hf_ka.errors import HfKaError
 
 if TYPE_CHECKING:
-    from transformers import PreTrainedModel
+    from hf_ka.translation.documents.reading import FileLines, StreamLines
 
-    from hf_ka.models.codec import Codec
-
-logger = logging.getLogger(__name__)
-_BLOCK_LINES = 2000
+INTERRUPTED = "What was translated has been written."
+_LINES_LEFT_BLANK = 3  # an exit status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    parser.add_argument("file", nargs="?", help="one sentence a line; standard input if absent")
+    parser.add_argument("file", nargs="?", help="lines of text, or a PO catalog; standard input if absent")
     parser.add_argument("--input", metavar="FILE", help="the same as `file`")
     parser.add_argument("--output", metavar="FILE", help="in place of standard output")
     parser.add_argument("--encoding", metavar="NAME", help="of the input, such as cp1252")
-
-
-def _translate_all(
-    model: "PreTrainedModel", codec: "Codec", lines: Iterator[str], out: TextIO, options: argparse.Namespace
-) -> None:
-    """A line out for every line in, blank for blank, so that the two files stay aligned."""
-    from hf_ka.models.decoding import generation_limit, translate
-
-    at_limit = 0
-    while True:
-        block = [line.strip() for line in islice(lines, _BLOCK_LINES)]
-        if not block:
-            break
-
-        texts = [line for line in block if line]
-        longest = max(map(len, codec.encode_sources(texts)), default=0)
-        limit = generation_limit(model, options.max_length, longest)
-        result = translate(model, codec, texts, num_beams=options.num_beams, max_length=limit)
-        at_limit += result.at_limit
-
-        outputs = iter(result.texts)
-        for line in block:
-            output = next(outputs) if line else ""
-            out.write(" ".join(output.splitlines()) + "\n")
-        out.flush()
-
-    if at_limit:
-        logger.warning("%d translations reached the length limit. --max-length raises it.", at_limit)
+    parser.add_argument("--data-format", choices=["text", "po"], help="of the input, where it is mistaken")
+    parser.add_argument("--no-split", dest="split", action="store_false", help="leave each line whole")
 
 
 def run(options: argparse.Namespace) -> int:
-    from pathlib import Path
+    from hf_ka.translation.documents.catalog import Catalog
+    from hf_ka.translation.documents.formats import CATALOG, format_by_name, format_by_opening, read_opening
+    from hf_ka.translation.documents.lines import translate_lines
+    from hf_ka.translation.problems import Problem, ProblemLog
+    from hf_ka.translation.translator import TextTranslator
 
-    from hf_ka.data.text import read_lines
-    from hf_ka.files import atomic
+    path = _input_path(options)
+    name = str(path or "The input")
+    named_format = options.data_format or (format_by_name(path) if path else None)
 
-    source = options.file or options.input or "-"
-    if source != "-" and not Path(source).expanduser().exists():
-        raise HfKaError(f"There is no file {source}. Check the path.")
     model, codec = load(options)
+    lines = _open_input(path, options.encoding, codec.direction.source_lang)
+    translator = TextTranslator(
+        model, codec, split=options.split, num_beams=options.num_beams, max_length=options.max_length
+    )
 
-    text = sys.stdin.buffer if source == "-" else source
-    lines = iter(read_lines(text, options.encoding, lang=codec.direction.source_lang))
-    if options.output:
-        with atomic(options.output) as draft, open(draft, "w", encoding="utf-8", newline="\n") as file:
-            _translate_all(model, codec, lines, file, options)
-    else:
-        _translate_all(model, codec, lines, sys.stdout, options)
-    return 0
+    blocks = lines.blocks(translator.block_size)
+    opening = read_opening(blocks, translator.block_size)
+    blocks = chain([opening], blocks)
+
+    catalog = None
+    if (named_format or format_by_opening(opening, name)) == CATALOG:
+        catalog = Catalog(chain.from_iterable(blocks), name, codec.direction.target_lang)
+
+    problems = ProblemLog("line")
+    with _open_output(options.output, path) as out:
+        try:
+            if catalog:
+                _write(catalog.translate(translator, problems), out)
+            else:
+                _write(translate_lines(blocks, translator, problems), out)
+        finally:
+            if catalog:
+                _write([catalog.remaining_lines()], out)
+            problems.warn(translator.at_limit)
+
+    return _LINES_LEFT_BLANK if Problem.BAD_BYTES in problems.numbers else 0
+
+
+def _input_path(options: argparse.Namespace) -> Path | None:
+    """None for standard input."""
+    if options.file and options.input:
+        raise HfKaError(f"Both {options.file} and --input {options.input} are given. Translate one file at a time.")
+
+    name = options.file or options.input or "-"
+    if name == "-":
+        return None
+
+    path = Path(name).expanduser()
+    if not path.exists() or path.is_dir():
+        raise HfKaError(f"There is no file {name}. Check the path.")
+    return path
+
+
+def _open_input(path: Path | None, encoding: str | None, lang: str) -> "FileLines | StreamLines":
+    from hf_ka.translation.documents.reading import FileLines, StreamLines
+
+    if path is None:
+        # Python aborts at exit if a thread still waits on the buffered stream.
+        return StreamLines(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), encoding, lang)
+    if path.is_file():
+        return FileLines(path, encoding, lang)
+    return StreamLines(path, encoding, lang)
+
+
+def _open_output(name: str | None, source: Path | None) -> AbstractContextManager[TextIO]:
+    from hf_ka.translation.documents.writing import open_output
+
+    if name:
+        return open_output(Path(name).expanduser(), source)
+
+    # On Windows, redirected output would be in a code page that lacks most scripts.
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8")
+    return nullcontext(sys.stdout)
+
+
+def _write(blocks: Iterable[list[str]], out: TextIO) -> None:
+    """Each block goes out as soon as it is done."""
+    from hf_ka.progress import progress
+
+    with progress(desc="Written", unit=" lines") as bar:
+        for block in blocks:
+            out.write("".join(line + "\n" for line in block))
+            out.flush()
+            if not out.isatty():
+                bar.update(len(block))

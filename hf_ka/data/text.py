@@ -136,7 +136,7 @@ def open_text(
         yield io.TextIOWrapper(_put_back(head, stream), encoding, _MARK_DAMAGE, newline=line_end)
 
 
-def _lines_of(text: io.TextIOWrapper, name: str) -> Iterator[str]:
+def lines_of(text: io.TextIOWrapper, name: str) -> Iterator[str]:
     number = 0
     while True:
         line = text.readline(MAX_LINE + 2)
@@ -166,7 +166,7 @@ def job_text(path: Path, job: Job, langs: Sequence[str] | None = None) -> Iterat
 def job_lines(path: Path, job: Job, langs: Sequence[str] | None = None) -> Iterator[str]:
     """Lines with undecodable bytes marked, so that the row can be dropped and counted."""
     with job_text(path, job, langs) as text:
-        yield from _lines_of(text, str(path))
+        yield from lines_of(text, str(path))
 
 
 def read_lines(
@@ -178,7 +178,7 @@ def read_lines(
     langs = [lang] if lang else []
 
     with open_text(opened, name, encoding, langs) as text:
-        for number, line in enumerate(_lines_of(text, name), 1):
+        for number, line in enumerate(lines_of(text, name), 1):
             if DAMAGED in line:
                 raise HfKaError(
                     f"{name}, line {number} is not valid {text.encoding}. Mend it, or set {option('encoding')}."

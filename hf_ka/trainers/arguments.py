@@ -7,7 +7,7 @@ from typing import Self
 
 from transformers import Seq2SeqTrainingArguments, TrainingArguments
 
-from hf_ka.errors import HfKaError
+from hf_ka.errors import HfKaError, check_seed
 from hf_ka.files import JsonObject
 from hf_ka.metrics import quality_name
 from hf_ka.trainers.options import KAOptions
@@ -84,6 +84,8 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
             raise HfKaError(f"label_smoothing_factor must be from 0 to below 1, not {self.label_smoothing_factor}.")
         if self.learning_rate is not None and not self.learning_rate >= 0:
             raise HfKaError(f"learning_rate must be at least 0, not {self.learning_rate}.")
+        check_seed("seed", self.seed)
+        check_seed("data_seed", self.data_seed or 0)
 
         positive = [
             "per_device_train_batch_size",

@@ -1,0 +1,1 @@
+"""Translate users' text: whole lines and catalogs, with placeholders, tags and several sentences."""

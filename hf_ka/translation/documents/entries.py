@@ -1,0 +1,137 @@
+"""The entries of a gettext catalog, each with its own lines, so that what we do not change is written back as it was.
+
+polib would not do: it writes every entry anew, and turns an escape such as `\\a` in a msgid into other text.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from hf_ka.data.text import DAMAGED
+from hf_ka.errors import HfKaError
+
+_STRING_LINE = re.compile(
+    r"""(?P<keyword>msgctxt|msgid|msgid_plural|msgstr|msgstr\[\d+\])?\s*
+    "(?P<string>(?:[^"\\]++|\\[abfnrtv"\\0-7]|\\x[0-9A-Fa-f]{2})*+)" """,
+    re.VERBOSE,
+)
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "\t": r"\t", "\r": r"\r"})
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
+
+
+@dataclass
+class Entry:
+    """A message with the comments above it. The last one of a catalog may be comments alone."""
+
+    line: int = 0  # of its msgid
+    comments: list[str] = field(default_factory=list)  # blank lines and obsolete entries too
+    message_lines: list[str] = field(default_factory=list)  # msgctxt, msgid and msgid_plural
+    translation_lines: list[str] = field(default_factory=list)
+    strings: dict[str, str] = field(default_factory=dict)  # by keyword
+
+    @property
+    def is_header(self) -> bool:
+        return self.strings.get("msgid") == "" and "msgctxt" not in self.strings
+
+    @property
+    def translations(self) -> list[str]:
+        return [text for keyword, text in self.strings.items() if keyword.startswith("msgstr")]
+
+    def lines(self) -> list[str]:
+        """As they are written. A control character becomes an escape, which means the same."""
+        lines = self.comments + self.message_lines + self.translation_lines
+        return [_CONTROL_CHARACTER.sub(_octal, line) for line in lines]
+
+    def set_translations(self, texts: Sequence[str]) -> None:
+        """One text, or for a message with a plural one for each form."""
+        keywords = [f"msgstr[{form}]" for form in range(len(texts))] if "msgid_plural" in self.strings else ["msgstr"]
+        self.translation_lines = [
+            line for keyword, text in zip(keywords, texts, strict=True) for line in _string_lines(keyword, text)
+        ]
+
+    def mark_fuzzy(self) -> None:
+        """Ask for a review. gettext does not use a fuzzy translation."""
+        # Flags above an obsolete entry are that entry's.
+        obsolete = [index for index, line in enumerate(self.comments) if line.startswith("#~")]
+        own = range(max(obsolete, default=-1) + 1, len(self.comments))
+
+        for index in own:
+            line = self.comments[index]
+            if line.startswith("#,"):
+                if "fuzzy" not in re.split(r"[\s,]+", line):
+                    self.comments[index] = "#, fuzzy," + line.removeprefix("#,")
+                return
+
+        previous_msgid = [index for index in own if self.comments[index].startswith("#|")]
+        self.comments.insert(min(previous_msgid, default=len(self.comments)), "#, fuzzy")
+
+
+def parse_entries(lines: Iterable[str], name: str) -> list[Entry]:
+    """Every line ends up in one entry. A line that gettext would refuse is an error."""
+    entries = [Entry()]
+    keyword = ""
+
+    for number, line in enumerate(lines, 1):
+        is_comment = not line.strip() or line.lstrip().startswith("#")
+        match = _STRING_LINE.fullmatch(line.strip())
+        if DAMAGED in line or not (is_comment or match):
+            raise _invalid(name, number)
+
+        if match is None:
+            if keyword.startswith("msgstr") and line.strip():
+                entries.append(_entry_after(entries[-1]))
+                keyword = ""
+            _lines_for(entries[-1], keyword).append(line)
+            continue
+
+        if keyword.startswith("msgstr") and match["keyword"] in ("msgctxt", "msgid"):
+            entries.append(_entry_after(entries[-1]))
+        entry = entries[-1]
+        keyword = match["keyword"] or keyword
+        lacks_msgid = keyword not in ("msgctxt", "msgid") and "msgid" not in entry.strings
+        if lacks_msgid or match["keyword"] in entry.strings:
+            raise _invalid(name, number)
+
+        entry.strings[keyword] = entry.strings.get(keyword, "") + _unescaped(match["string"])
+        _lines_for(entry, keyword).append(line)
+        if match["keyword"] == "msgid":
+            entry.line = number
+
+    if entries[-1].strings and not entries[-1].translations:
+        raise _invalid(name, entries[-1].line)
+    return entries
+
+
+def _entry_after(previous: Entry) -> Entry:
+    """A new entry. It takes the blank lines that ended the previous one, whose translation may be replaced."""
+    entry = Entry()
+    while not previous.translation_lines[-1].strip():
+        entry.comments.insert(0, previous.translation_lines.pop())
+    return entry
+
+
+def _lines_for(entry: Entry, keyword: str) -> list[str]:
+    if not keyword:
+        return entry.comments
+    return entry.translation_lines if keyword.startswith("msgstr") else entry.message_lines
+
+
+def _invalid(name: str, number: int) -> HfKaError:
+    return HfKaError(f"{name}, line {number} is not valid in a PO file. Check its quotes, or run msgfmt on it.")
+
+
+def _unescaped(string: str) -> str:
+    """PO's escapes are C's, which Python shares. A numbered one stands for a byte."""
+    return string.encode().decode("unicode_escape").encode("latin-1", "replace").decode(errors="replace")
+
+
+def _string_lines(keyword: str, text: str) -> list[str]:
+    """A text of several lines is written as gettext writes it, a line for each."""
+    quoted = [f'"{line.translate(_ESCAPES)}"' for line in re.findall(r"[^\n]*\n|[^\n]+", text)]
+    if len(quoted) == 1:
+        return [f"{keyword} {quoted[0]}"]
+    return [f'{keyword} ""', *quoted]
+
+
+def _octal(match: re.Match[str]) -> str:
+    return "".join(f"\\{byte:03o}" for byte in match[0].encode())

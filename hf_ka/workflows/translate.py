@@ -1,0 +1,80 @@
+"""Translate users' text."""
+
+from collections.abc import Iterable
+
+from hf_ka.errors import HfKaError
+from hf_ka.models.loading import ModelSource, TokenizerSource
+from hf_ka.models.markers import Markers, codec_for
+from hf_ka.translation.loading import choose_pair, load_on_device
+from hf_ka.translation.problems import warn_of_problems
+from hf_ka.translation.translator import TextTranslator
+
+
+def translate(
+    model: ModelSource,
+    texts: Iterable[str],
+    *,
+    tokenizer: TokenizerSource | None = None,
+    source_lang: str | None = None,
+    target_lang: str | None = None,
+    split: bool = True,
+    num_beams: int = 1,
+    max_length: int | None = None,
+    prefix: str | None = None,
+    source_code: str | None = None,
+    target_code: str | None = None,
+    trust_remote_code: bool = False,
+) -> list[str]:
+    """Translate texts as `hf-ka translate` does: sentence by sentence, with placeholders, tags and emoji kept.
+
+    Texts that need a second look are named in a warning, by their index.
+
+    Args:
+        model: A Hub id, a model's folder, a run folder or a model.
+        texts: Each may hold several sentences and several lines.
+        tokenizer: The model's, if it cannot be found from the model.
+        source_lang: Such as `en`. Needed unless the model knows one direction only.
+        target_lang: Such as `de`.
+        split: Whether to translate the sentences of a line one by one.
+        num_beams: 1 is greedy.
+        max_length: The most tokens in the translation of a sentence. By default there is room for the longest.
+        prefix: Text before each source. By default it follows the model's family.
+        source_code: The tokenizer's language code, where several would fit.
+        target_code: Likewise.
+        trust_remote_code: Let the checkpoint run its own code.
+
+    Returns:
+        A translation for each text, in order.
+
+    Example:
+        >>> translate("google-t5/t5-small", ["Hello {name}", "<b>Save</b>"], source_lang="en", target_lang="de")
+        ['Hallo {name}', '<b>Speichern</b>']
+    """
+    sources = _checked_texts(texts)
+    _check_positive(num_beams=num_beams, max_length=1 if max_length is None else max_length)
+
+    model, tokenizer = load_on_device(model, tokenizer, trust_remote_code)
+    pair = choose_pair(model, tokenizer, source_lang, target_lang)
+    codec = codec_for(model.config, tokenizer, pair, Markers(prefix, source_code, target_code))
+    translator = TextTranslator(model, codec, split=split, num_beams=num_beams, max_length=max_length)
+
+    translations = translator.translate_in_blocks(sources)
+    warn_of_problems((one.problems for one in translations), "text", first_number=0, at_limit=translator.at_limit)
+    return [translation.text for translation in translations]
+
+
+def _checked_texts(texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str) or not isinstance(texts, Iterable):
+        raise HfKaError("texts must be a list of strings. Put a single text in a list.")
+
+    sources = list(texts)
+    for index, text in enumerate(sources):
+        if not isinstance(text, str):
+            raise HfKaError(f"Text {index} is {type(text).__name__}, not a string. Give an empty string for no text.")
+    return sources
+
+
+def _check_positive(**settings: int) -> None:
+    for name, value in settings.items():
+        if not isinstance(value, int) or value < 1:
+            raise HfKaError(f"{name} must be a whole number above 0, not {value!r}.")

@@ -1,0 +1,246 @@
+"""`hf-ka translate` on files, pipes and catalogs. The samples are model-written."""
+
+import io
+import os
+import random
+import shutil
+import subprocess
+import sys
+import threading
+
+import polib
+import pytest
+
+from hf_ka.cli.main import main
+from tests.tiny import save_tiny
+from tests.translation.scripted import script_the_model, word_for_word
+
+CATALOG = r"""# A translator's note.
+msgid ""
+msgstr ""
+"Language: de\n"
+"Content-Type: text/plain; charset=UTF-8\n"
+"Plural-Forms: nplurals=2; plural=(n != 1);\n"
+
+#. For the toolbar.
+#: main.c:10
+#, c-format
+msgctxt "menu"
+msgid "Save \"%s\"\a\n"
+msgstr ""
+
+msgid "Hello"
+msgstr "Servus"
+
+#, fuzzy
+#| msgid "a dog"
+msgid "the dog"
+msgstr "ein Hund"
+
+#, fuzzy
+#~ msgid "Old"
+#~ msgstr "Alt"
+
+msgid "%d file"
+msgid_plural ""
+"%d files"
+msgstr[0] ""
+msgstr[1] ""
+# The end.
+"""
+TRANSLATED = (
+    CATALOG.replace("#, c-format", "#, fuzzy, c-format")
+    .replace('\\a\\n"\nmsgstr ""', '\\a\\n"\nmsgstr "Speichern \\"%s\\"\\007\\n"')
+    .replace('msgid "%d file"', '#, fuzzy\nmsgid "%d file"')
+    .replace('msgstr[0] ""\nmsgstr[1] ""', 'msgstr[0] "%d Datei"\nmsgstr[1] "%d Dateien"')
+)
+
+
+@pytest.fixture(scope="module")
+def command(tmp_path_factory):
+    """With a model that can spell anything."""
+    model = save_tiny(tmp_path_factory.mktemp("bart"), "bart")
+    return ["translate", "--model", model, "--source-lang", "en", "--target-lang", "de"]
+
+
+@pytest.fixture
+def translate(command, tmp_path, monkeypatch):
+    """Run the command in a scratch folder, on a file with this content, or on standard input if it has no name."""
+    monkeypatch.chdir(tmp_path)
+    script_the_model(monkeypatch)
+
+    def run(content, name=None, *flags):
+        data = content if isinstance(content, bytes) else content.encode()
+        if name is None:
+            monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+            return main([*command, *flags])
+        (tmp_path / name).write_bytes(data)
+        return main([*command, name, *flags])
+
+    return run
+
+
+def interrupt_at(monkeypatch, word):
+    def model(text):
+        if word in text:
+            raise KeyboardInterrupt
+        return word_for_word(text)
+
+    script_the_model(monkeypatch, model)
+
+
+def random_line(rng):
+    pieces = ["the dog", "sees", ". ", " ", "%s", "{", "}", "<b>", "</s>", "<pad>", ">>", "<<", '"', "\\", "\t", "\r"]
+    ranges = [(0, 0xA0), (0xA0, 0x3100), (0x2000, 0x2070), (0xE000, 0x10000), (0x1F000, 0x1FB00), (0x10000, 0x110000)]
+    parts = [
+        rng.choice(pieces) if rng.random() < 0.5 else chr(rng.randrange(*rng.choice(ranges)))
+        for _ in range(rng.choice([0, 1, 3, 10, 80]))
+    ]
+    return "".join(parts).replace("\n", "")
+
+
+@pytest.mark.parametrize("seed, family", list(enumerate(["marian", "marian-separate", "t5", "nllb", "bart"])))
+def test_any_unicode_gives_a_line_for_each_line(tmp_path, capsys, seed, family):
+    rng = random.Random(seed)
+    lines = [random_line(rng) for _ in range(100)]
+    (tmp_path / "in").write_bytes("".join(line + "\n" for line in lines).encode())
+    flags = ["--source-lang", "en", "--target-lang", "de", "--max-length", "4", *["--no-split"] * (seed % 2)]
+
+    assert main(["translate", "--model", save_tiny(tmp_path / "model", family), str(tmp_path / "in"), *flags]) == 0
+    out = capsys.readouterr().out
+    assert out.count("\n") == len(out.splitlines()) == len(lines)
+    assert not any(output for line, output in zip(lines, out.splitlines(), strict=True) if not line)
+    assert not {chr(code) for code in [*range(9), *range(11, 32), *range(127, 160)]} & set(out)
+
+
+@pytest.mark.parametrize("name", ["de.po", "messages", None])
+@pytest.mark.parametrize("encoding, line_end", [("utf-8", "\n"), ("utf-16", "\r\n")])
+def test_a_catalog_changes_only_where_it_was_untranslated(translate, capsys, name, encoding, line_end):
+    assert translate(CATALOG.replace("\n", line_end).encode(encoding), name) == 0
+    assert capsys.readouterr().out == TRANSLATED
+
+
+@pytest.mark.skipif(not shutil.which("msgfmt"), reason="gettext is not installed")
+def test_gettext_accepts_the_catalog(translate):
+    assert translate(CATALOG, "de.po", "--output", "out.po") == 0
+    subprocess.run(["msgfmt", "--check", "--use-fuzzy", "out.po"], check=True)
+
+
+def test_a_catalog_is_known_behind_many_comments(translate, capsys):
+    assert translate("# A translator.\n" * 200 + CATALOG) == 0
+    assert capsys.readouterr().out.endswith(TRANSLATED)
+
+
+@pytest.mark.parametrize(
+    "forms, right",
+    [
+        ("nplurals=1; plural=0;", ["%d Dateien"]),
+        ("nplurals=3; plural=n==0 ? 0 : n==1 ? 1 : 2;", ["%d Dateien", "%d Datei", "%d Dateien"]),
+        ("nplurals=INTEGER; plural=EXPRESSION;", ["%d Datei", "%d Dateien"]),
+    ],
+)
+def test_plurals_follow_the_header(translate, forms, right):
+    assert translate(CATALOG.replace("nplurals=2; plural=(n != 1);", forms), "de.po", "--output", "out.po") == 0
+    assert list(polib.pofile("out.po").find("%d file").msgstr_plural.values()) == right
+
+
+def test_the_header_names_the_language_and_the_encoding_that_are_written(translate):
+    template = CATALOG.replace("Language: de", "Language: ").replace("UTF-8", "ISO-8859-1").replace("Servus", "Grüß")
+    assert translate(template.encode("latin-1"), "app.pot", "--output", "out.po") == 0
+    catalog = polib.pofile("out.po")
+    assert (catalog.metadata["Language"], catalog.encoding, catalog.find("Hello").msgstr) == ("de", "UTF-8", "Grüß")
+
+
+@pytest.mark.parametrize(
+    "content, name, message",
+    [
+        (CATALOG.replace("Language: de", "Language: fr"), "fr.po", "a catalog for 'fr'"),
+        (CATALOG.replace('"Servus"', '"Servus'), "de.po", "line 16 is not valid"),
+        (CATALOG.replace('msgstr "Servus"', ""), "de.po", "line 20 is not valid"),
+        ("a,b\n", "table.csv", "looks like CSV"),
+        ("a: b\n", "en.yml", "looks like YML"),
+        ('{\n "a": "b"\n}\n', None, "looks like JSON"),
+        ('<?xml version="1.0"?>\n<xliff/>\n', "job", "looks like XML"),
+        ("1\n00:00:01,000 --> 00:00:02,000\nHello\n", None, "looks like SRT"),
+        ("Müller\n".encode() * 3000 + b"a \xff\n", "in.txt", "line 3001 is not valid utf-8"),
+        (b"Hello\n" * 70 + b"a \x81\x8d\n", "in.txt", "line 71"),
+        (b"a \x81\x8d\n", None, "line 1"),
+    ],
+    ids=lambda value: str(value)[-20:],
+)
+def test_bad_input_is_refused_before_anything_is_written(translate, tmp_path, capsys, content, name, message):
+    (tmp_path / "out").write_text("earlier work")
+    assert translate(content, name, "--output", "out") == 1
+    assert message in capsys.readouterr().err
+    assert (tmp_path / "out").read_text() == "earlier work"
+
+
+def test_a_file_can_be_declared_plain(translate, capsys):
+    assert translate("Hello\tthe dog\n", "a.tsv", "--data-format", "text") == 0
+    assert capsys.readouterr().out == "Hallo\tder Hund\n"
+
+
+def test_a_bad_byte_in_a_pipe_costs_only_its_line(translate, capsys):
+    assert translate(b"Hello\na \xff\nSave\n") == 3
+    out, err = capsys.readouterr()
+    assert out == "Hallo\n\nSpeichern\n" and "(line 2)" in err
+
+
+def test_lines_that_lost_a_placeholder_are_named(translate, monkeypatch, capsys):
+    script_the_model(monkeypatch, lambda text: "Wort")
+    assert translate("a\nb %s\n" + "c\n" * 70 + "{d} e\n", "in.txt") == 0
+    assert "piece by piece: 2 lines (lines 2, 73)." in capsys.readouterr().err
+
+
+def test_finished_lines_remain_after_ctrl_c(translate, monkeypatch, tmp_path):
+    interrupt_at(monkeypatch, "Stop")
+    assert translate("Hello\n" * 130 + "Stop\n", "in.txt", "--output", "new/out.txt") == 130
+    assert (tmp_path / "new/out.txt").read_text() == "Hallo\n" * 128
+
+
+def test_an_interrupted_catalog_is_whole(translate, monkeypatch):
+    interrupt_at(monkeypatch, "99")
+    entries = "".join(f'msgid "Save {number}"\nmsgstr ""\n\n' for number in range(100))
+    assert translate(entries, "de.po", "--output", "out.po") == 130
+    assert [entry.msgstr for entry in polib.pofile("out.po")] == [f"Speichern {n}" for n in range(64)] + [""] * 36
+
+
+def test_a_file_is_replaced_by_its_translation_only_at_the_end(translate, monkeypatch, tmp_path):
+    interrupt_at(monkeypatch, "Stop")
+    assert translate("Hello\n" * 70, "in.txt", "--output", "in.txt") == 0
+    assert (tmp_path / "in.txt").read_text() == "Hallo\n" * 70
+
+    assert translate("Hello\n" * 70 + "Stop\n", "in.txt", "--output", "in.txt") == 130
+    assert (tmp_path / "in.txt").read_text() == "Hello\n" * 70 + "Stop\n"
+    assert (tmp_path / "in.txt.partial").read_text() == "Hallo\n" * 64
+
+
+def test_the_output_follows_a_link(translate, tmp_path):
+    (tmp_path / "link").symlink_to("real")
+    assert translate("Hello\n", "in.txt", "--output", "link") == 0
+    assert (tmp_path / "link").is_symlink() and (tmp_path / "real").read_text() == "Hallo\n"
+
+
+def test_lines_are_answered_as_they_come_through_pipes(translate, command):
+    os.mkfifo("in"), os.mkfifo("out")
+    answers = []
+
+    def converse():
+        with open("in", "wb", buffering=0) as questions:
+            questions.write(b"Hello\n")
+            with open("out") as replies:
+                answers.append(replies.readline())
+                questions.write(b"Save\n")
+                answers.append(replies.readline())
+
+    other_end = threading.Thread(target=converse, daemon=True)
+    other_end.start()
+    assert main([*command, "in", "--output", "out"]) == 0
+    other_end.join()
+    assert answers == ["Hallo\n", "Speichern\n"]
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page(translate, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1251"))
+    assert translate("Hello Müller\n") == 0
+    assert sys.stdout.buffer.getvalue() == "Hallo Müller\n".encode()
