@@ -11,7 +11,9 @@ from transformers import PreTrainedModel
 
 from hf_ka.models.codec import Codec, max_positions
 from hf_ka.models.greedy import greedy_search, supports_greedy_search
+from hf_ka.models.memory import in_parts_that_fit
 from hf_ka.models.modules import WrappedModule
+from hf_ka.models.offloading import input_device
 from hf_ka.models.states import frozen
 from hf_ka.progress import progress
 
@@ -89,18 +91,20 @@ def translate(
 ) -> Translations:
     """Translations in the order of `texts`. A source longer than the model's positions is cut to them."""
     limit = generation_limit(model, max_length)
-    sources, truncated = _truncate(codec.encode_sources(texts), max_positions(model.config))
+    sources, truncated = truncate_sources(codec.encode_sources(texts), max_positions(model.config))
     batches = length_batches([len(source) for source in sources], _BATCH_TOKENS // num_beams)
     start = codec.generation_start()
     end_tokens = _end_tokens(model)
+    device = input_device(model)
+
+    def generate_rows(rows: Sequence[int]) -> Tensor:
+        ids, mask = pad_batch([sources[row] for row in rows], codec.tokenizer.pad_token_id, device)
+        return _generate(model, ids, mask, num_beams, limit, start)
 
     translations = [""] * len(sources)
     at_limit = 0
     with frozen(model), progress(desc="Translating", total=len(sources), unit="sentence") as bar:
-        for batch in batches:
-            ids, mask = pad_batch([sources[row] for row in batch], codec.tokenizer.pad_token_id, model.device)
-            generated = _generate(model, ids, mask, num_beams, limit, start)
-
+        for batch, generated in in_parts_that_fit(generate_rows, batches):
             # Two of the `limit` positions go to the decoder's first token and to the end token.
             outputs = [_before_end(tokens, end_tokens) for tokens in generated[:, 1:].tolist()]
             at_limit += sum(1 for tokens in outputs if len(tokens) >= limit - 2)
@@ -112,7 +116,7 @@ def translate(
     return Translations(translations, at_limit, truncated)
 
 
-def _truncate(sources: list[list[int]], positions: int | None) -> tuple[list[list[int]], int]:
+def truncate_sources(sources: list[list[int]], positions: int | None) -> tuple[list[list[int]], int]:
     """The sources cut to the model's positions, and how many were cut. Each keeps the special token that ends it."""
     if not positions:
         return sources, 0

@@ -63,6 +63,11 @@ def marian_tags(tokenizer: PreTrainedTokenizerBase) -> list[str]:
     return [piece for piece in tokenizer.encoder if piece.startswith(">>") and piece.endswith("<<")]
 
 
+def declared_languages(tokenizer: PreTrainedTokenizerBase) -> tuple[str, str]:
+    """The source and the target that a tokenizer names as its model's own; empty where it names none."""
+    return getattr(tokenizer, "source_lang", None) or "", getattr(tokenizer, "target_lang", None) or ""
+
+
 def language_codes(tokenizer: PreTrainedTokenizerBase) -> list[str]:
     """The codes that `src_lang` and `tgt_lang` accept; none for families without them."""
     if not hasattr(tokenizer, "set_src_lang_special_tokens"):

@@ -7,6 +7,8 @@ from torch import Tensor
 from transformers import GenerationConfig, PreTrainedModel
 
 from hf_ka.models.codec import decoder_start
+from hf_ka.models.families import translates_only
+from hf_ka.models.offloading import is_spread_out
 
 # The generation settings that `greedy_search` honours, or that make no difference to any greedy search.
 _SUPPORTED_SETTINGS = {
@@ -42,6 +44,9 @@ _SUPPORTED_SETTINGS = {
 
 def supports_greedy_search(model: PreTrainedModel) -> bool:
     """Whether `greedy_search` writes what the model's own `generate` would."""
+    if translates_only(model.config) or is_spread_out(model):
+        return False
+
     settings = model.generation_config
     takes_cache = "cache" in inspect.signature(model.forward).parameters
     bans_single_tokens_only = all(len(tokens) == 1 for tokens in settings.bad_words_ids or [])

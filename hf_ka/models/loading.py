@@ -22,10 +22,12 @@ from transformers.utils import logging
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.models.decoding import STOCK_MAX_LENGTH
 from hf_ka.models.locating import loaded_revision, locate
+from hf_ka.models.offloading import with_values
 
 # A Hub id, the path of a folder, or the thing itself, already loaded.
 ModelSource: TypeAlias = str | os.PathLike[str] | PreTrainedModel
 TokenizerSource: TypeAlias = str | os.PathLike[str] | PreTrainedTokenizerBase
+DeviceMap: TypeAlias = str | dict[str, str | int]  # as `from_pretrained` takes it
 
 
 @contextmanager
@@ -93,6 +95,7 @@ def load_model(
     trust_remote_code: bool = False,
     *,
     dtype: torch.dtype | str = torch.float32,
+    device_map: DeviceMap | None = None,
     allow_causal: bool = False,
 ) -> PreTrainedModel:
     """A translation model in eval mode. With `allow_causal`, it may be a decoder-only language model.
@@ -109,7 +112,12 @@ def load_model(
     auto_class = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
     with _loading("weights", name):
         model, loading_info = auto_class.from_pretrained(
-            address, revision=revision, trust_remote_code=trust_remote_code, dtype=dtype, output_loading_info=True
+            address,
+            revision=revision,
+            trust_remote_code=trust_remote_code,
+            dtype=dtype,
+            device_map=device_map,
+            output_loading_info=True,
         )
 
     missing = sorted(key for key in loading_info["missing_keys"] if "final_logits_bias" not in key)
@@ -178,7 +186,7 @@ def weights_digest(model: torch.nn.Module) -> str:
     """A hash of the names and the bytes of a model's weights. Stored runs depend on it."""
     digest = hashlib.sha256()
     for name, tensor in sorted(model.state_dict().items()):
-        as_bytes = tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8)
+        as_bytes = with_values(model, name, tensor).detach().cpu().contiguous().reshape(-1).view(torch.uint8)
         digest.update(name.encode())
         digest.update(as_bytes.numpy().data)
     return digest.hexdigest()[:32]

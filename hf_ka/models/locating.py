@@ -10,6 +10,7 @@ from huggingface_hub import constants, errors, hf_hub_download, metadata_load
 from transformers.modeling_utils import load_state_dict
 
 from hf_ka.errors import HfKaError
+from hf_ka.models.offloading import with_values
 
 
 def locate(name: str | Path, revision: str | None = None) -> Path:
@@ -112,7 +113,10 @@ def _holds_weights_of(snapshot: Path, model: torch.nn.Module) -> bool:
     loaded = model.state_dict()
     for file in _weight_files(snapshot):
         for name, stored in load_state_dict(str(file)).items():
-            if name in loaded and not torch.equal(stored.to(loaded[name].dtype), loaded[name].cpu()):
+            if name not in loaded:
+                continue
+            ours = with_values(model, name, loaded[name]).cpu()
+            if not torch.equal(stored.to(ours.dtype), ours):
                 return False
     return True
 

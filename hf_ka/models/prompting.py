@@ -1,42 +1,52 @@
 """Translate with a decoder-only language model and a prompt."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import torch
+from jinja2 import TemplateError
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_ka.errors import first_line
 from hf_ka.models.codec import max_positions
 from hf_ka.models.decoding import length_batches, pad_batch
+from hf_ka.models.memory import in_parts_that_fit
+from hf_ka.models.offloading import input_device
 from hf_ka.models.states import frozen
 from hf_ka.progress import progress
 
+Message: TypeAlias = str | list[dict[str, str]]  # a text, or the structured content of a chat message
+
 _BATCH_TOKENS = 2048
 _UNLIMITED_POSITIONS = 2**30
+_MOST_THOUGHT_TOKENS = 2048  # for a model that cannot be told not to think
+_THOUGHT_START = "<think>"
+_THOUGHT_END = "</think>"
 
 
 def complete(
-    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, template: str, texts: Sequence[str]
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, messages: Sequence[Message], sources: Sequence[str]
 ) -> list[str]:
-    """The first line that the model writes, greedily, after each prompt. It is empty where the prompt does not fit.
+    """The first line that the model writes, greedily, after each message, which asks for one of `sources`.
 
-    A prompt is `template` with one of `texts` in place of `{source}`.
+    Thoughts are passed over. The line is empty where the message does not fit.
     """
-    prompts = [_encode_prompt(tokenizer, template.replace("{source}", text)) for text in texts]
-    positions = max_positions(model.config) or _UNLIMITED_POSITIONS
+    prompts = [_encode_prompt(tokenizer, message) for message in messages]
+    positions = max_positions(model.config.get_text_config()) or _UNLIMITED_POSITIONS
     fitting = [row for row, prompt in enumerate(prompts) if len(prompt) < positions]
-    batches = length_batches([len(prompts[row]) for row in fitting], _BATCH_TOKENS)
+    places = length_batches([len(prompts[row]) for row in fitting], _BATCH_TOKENS)
+    batches = [[fitting[place] for place in batch] for batch in places]
 
-    outputs = [""] * len(texts)
+    def complete_rows(rows: Sequence[int]) -> list[str]:
+        batch_prompts = [prompts[row] for row in rows]
+        expected = _expected_tokens(tokenizer, [sources[row] for row in rows])
+        room = positions - max(len(prompt) for prompt in batch_prompts)
+        return _first_lines(model, tokenizer, batch_prompts, expected, room)
+
+    outputs = [""] * len(sources)
     with frozen(model), progress(desc="Translating", total=len(fitting), unit="sentence") as bar:
-        for batch in batches:
-            rows = [fitting[place] for place in batch]
-            batch_prompts = [prompts[row] for row in rows]
-
-            expected = _expected_tokens(tokenizer, [texts[row] for row in rows])
-            room = positions - max(len(prompt) for prompt in batch_prompts)
-            lines = _first_lines(model, tokenizer, batch_prompts, max_new_tokens=min(expected, room))
-
+        for rows, lines in in_parts_that_fit(complete_rows, batches):
             for row, line in zip(rows, lines, strict=True):
                 outputs[row] = line
             bar.update(len(rows))
@@ -44,13 +54,30 @@ def complete(
     return outputs
 
 
-def _encode_prompt(tokenizer: PreTrainedTokenizerBase, prompt: str) -> list[int]:
+def wants_language_codes(tokenizer: PreTrainedTokenizerBase) -> bool:
+    """Whether its chat template takes a text with its two languages, as TranslateGemma's does, and no instruction."""
+    return "source_lang_code" in str(tokenizer.chat_template)
+
+
+def without_thoughts(text: str) -> str:
+    """What follows a model's thoughts; nothing if they have no end. Their opening tag may have been in the prompt."""
+    answer = text.rpartition(_THOUGHT_END)[2]
+    return "" if answer.lstrip().startswith(_THOUGHT_START) else answer
+
+
+def _encode_prompt(tokenizer: PreTrainedTokenizerBase, message: Message) -> list[int]:
     """The ids of a prompt. For a chat model, it is a user's message."""
     if not tokenizer.chat_template:
-        return tokenizer(prompt, verbose=False)["input_ids"]
+        return tokenizer(message, verbose=False)["input_ids"]
 
-    chat = [{"role": "user", "content": prompt}]
-    return tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=True)["input_ids"]
+    chat = [{"role": "user", "content": message}]
+    try:
+        encoded = tokenizer.apply_chat_template(
+            chat, add_generation_prompt=True, return_dict=True, enable_thinking=False
+        )
+    except TemplateError as error:
+        raise RuntimeError(f"Its chat template says: {first_line(error)}") from error
+    return encoded["input_ids"]
 
 
 def _expected_tokens(tokenizer: PreTrainedTokenizerBase, sources: Sequence[str]) -> int:
@@ -62,33 +89,56 @@ def _expected_tokens(tokenizer: PreTrainedTokenizerBase, sources: Sequence[str])
 
 
 def _first_lines(
-    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, prompts: Sequence[Sequence[int]], max_new_tokens: int
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    prompts: Sequence[Sequence[int]],
+    expected: int,
+    room: int,
 ) -> list[str]:
-    """The first line of text after each prompt of one batch."""
+    """The first line of text after each prompt of one batch, in at most `expected` tokens beside any thoughts."""
     pad = tokenizer.eos_token_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
-    ids, mask = pad_batch(prompts, pad, model.device, side="left")
-    prompt_length = ids.shape[1]
+    ids, mask = pad_batch(prompts, pad, input_device(model), side="left")
+    reader = _AnswerReader(tokenizer, ids, expected)
 
     generated = model.generate(
         input_ids=ids,
         attention_mask=mask,
-        max_new_tokens=max_new_tokens,
+        max_new_tokens=min(expected + _MOST_THOUGHT_TOKENS, room),
         do_sample=False,
         pad_token_id=pad,
-        stopping_criteria=[_StopAtLineEnd(tokenizer, prompt_length)],
+        stopping_criteria=[reader],
     )
-
-    written = tokenizer.batch_decode(generated[:, prompt_length:], skip_special_tokens=True)
-    return [text.strip().partition("\n")[0].strip() for text in written]
+    return [without_thoughts(text).strip().partition("\n")[0].strip() for text in reader.written(generated)]
 
 
-class _StopAtLineEnd:
-    """Stops each row at the end of its first line of text: a language model would go on chatting."""
+class _AnswerReader:
+    """Stops each row at the end of its answer's first line: a language model would go on chatting."""
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, prompt_length: int) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, prompts: Tensor, expected: int) -> None:
         self._tokenizer = tokenizer
-        self._prompt_length = prompt_length
+        self._prompt_length = prompts.shape[1]
+        self._expected = expected
+        # Some templates open the thoughts themselves, whatever they are told.
+        is_open = tokenizer.decode(prompts[0]).rstrip().endswith(_THOUGHT_START)
+        self._opening = _THOUGHT_START if is_open else ""
+
+        added = tokenizer.added_tokens_decoder
+        tags = {index for index, token in added.items() if token.content in (_THOUGHT_START, _THOUGHT_END)}
+        special = {index for index, token in added.items() if token.special}
+        self._skipped = special.union(tokenizer.all_special_ids) - tags
+
+    def written(self, ids: Tensor) -> list[str]:
+        """What each row has written. The tags of thoughts stay, even where they are special tokens."""
+        rows = [
+            [token for token in row if token not in self._skipped] for row in ids[:, self._prompt_length :].tolist()
+        ]
+        return [self._opening + self._tokenizer.decode(row) for row in rows]
 
     def __call__(self, ids: Tensor, scores: Tensor | None, **_: object) -> Tensor:
-        written = self._tokenizer.batch_decode(ids[:, self._prompt_length :], skip_special_tokens=True)
-        return torch.tensor(["\n" in text.lstrip() for text in written], device=ids.device)
+        is_long = ids.shape[1] - self._prompt_length >= self._expected
+
+        stops = []
+        for text in self.written(ids):
+            has_line = "\n" in without_thoughts(text).lstrip()
+            stops.append(has_line or (is_long and _THOUGHT_START not in text))
+        return torch.tensor(stops, device=ids.device)

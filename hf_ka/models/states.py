@@ -14,6 +14,8 @@ from torch import Tensor
 
 from hf_ka.errors import HfKaError
 from hf_ka.losses.heads import Head
+from hf_ka.models.families import check_trainable
+from hf_ka.models.offloading import tensor_of
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedModel
@@ -23,18 +25,19 @@ _MAX_LEARNING_RATE = 1e-3
 
 def output_head(model: PreTrainedModel) -> Head:
     """The live output layer. It is found by asking the model: a config that says "tied" may be wrong."""
+    check_trainable(model.config)
     layer = model.get_output_embeddings()
     if hasattr(layer, "lora_A") or not layer.weight.is_floating_point():
         raise HfKaError("The output layer must be a plain linear layer. Leave lm_head out of LoRA and quantisation.")
 
-    bias = getattr(layer, "bias", None)
+    bias = None if getattr(layer, "bias", None) is None else tensor_of(layer, "bias")
 
     # Marian and BART keep a bias outside the layer, as a matrix of one row.
-    outer_bias = getattr(model, "final_logits_bias", None)
-    if outer_bias is not None:
-        bias = outer_bias[0] if bias is None else bias + outer_bias[0]
+    if hasattr(model, "final_logits_bias"):
+        outer_bias = tensor_of(model, "final_logits_bias")
+        bias = outer_bias[0] if bias is None else bias + outer_bias[0].to(bias.device)
 
-    return Head(layer.weight, bias)
+    return Head(tensor_of(layer, "weight"), bias)
 
 
 def final_states(model: torch.nn.Module, bare: PreTrainedModel, **inputs: Tensor) -> Tensor:

@@ -15,7 +15,9 @@ from hf_ka.losses.heads import BucketHead, Head, Logits, Reader
 from hf_ka.losses.targets import Bucketed, Dense, Target
 from hf_ka.losses.variants import Inverse
 from hf_ka.models.codec import IGNORE
+from hf_ka.models.memory import in_parts_that_fit
 from hf_ka.models.modules import WrappedModule
+from hf_ka.models.offloading import input_device
 from hf_ka.models.states import final_states, frozen, output_head
 from hf_ka.soft_targets.alignment import Alignment
 from hf_ka.teachers.loaded import LoadedTeacher
@@ -78,23 +80,27 @@ class ModelOutputs:
         return states
 
     def _states_of_usable(self, rows: np.ndarray) -> Tensor:
-        assert self.model is not None
-        batch = pad_batch(self.alignment.sources, self.alignment.labels, rows, self.model.config)
-        is_token = batch.pop("labels") != IGNORE
-        with frozen(self.model):
-            inputs = {name: ids.to(self.model.device) for name, ids in batch.items()}
-            hidden = _hidden_states(self.model, inputs).to(self.device)
-
-        if self.alignment.foreign is None:
-            picked = hidden[is_token]
-        else:
-            sentences = np.repeat(np.arange(len(rows)), self.corpus.labels.lengths[rows])
-            positions = self.alignment.foreign.positions.flat(rows).clip(0)
-            picked = hidden[torch.from_numpy(sentences), torch.from_numpy(positions)]
+        parts = in_parts_that_fit(lambda part: self._run_model(np.array(part)), [rows.tolist()])
+        picked = torch.cat([states for _, states in parts])
 
         if self.shuffled:
             picked = picked[torch.from_numpy(np.random.default_rng(rows).permutation(len(picked)))]
         return picked
+
+    def _run_model(self, rows: np.ndarray) -> Tensor:
+        assert self.model is not None
+        batch = pad_batch(self.alignment.sources, self.alignment.labels, rows, self.model.config)
+        is_token = batch.pop("labels") != IGNORE
+        with frozen(self.model):
+            device = input_device(self.model)
+            inputs = {name: ids.to(device) for name, ids in batch.items()}
+            hidden = _hidden_states(self.model, inputs).to(self.device)
+
+        if self.alignment.foreign is None:
+            return hidden[is_token]
+        sentences = np.repeat(np.arange(len(rows)), self.corpus.labels.lengths[rows])
+        positions = self.alignment.foreign.positions.flat(rows).clip(0)
+        return hidden[torch.from_numpy(sentences), torch.from_numpy(positions)]
 
     def dense(self, rows: np.ndarray, states: Tensor) -> Dense:
         """The whole distributions that `states` stand for."""

@@ -1,6 +1,7 @@
-"""Hashes of a teacher's files."""
+"""Hashes by which a teacher is known."""
 
 import hashlib
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,3 +13,8 @@ def hash_files(paths: Iterable[Path]) -> str:
         with open(path, "rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:32]
+
+
+def hash_values(*values: object) -> str:
+    """Of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]

@@ -4,7 +4,7 @@ import copy
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -21,7 +21,7 @@ from hf_ka.teachers.loaded import LoadedTeacher
 from hf_ka.teachers.spec import TeacherSpec
 
 # The options that change what a teacher answers. Stored runs hash them in this order.
-_DECISIVE_OPTIONS = ("revision", "prefix", "source_code", "target_code", "pairs", "prompt", "shuffle")
+_DECISIVE_OPTIONS = ("revision", "prefix", "source_code", "target_code", "pairs", "prompt", "shuffle", "dtype")
 
 
 @dataclass(eq=False)
@@ -30,8 +30,9 @@ class Teacher(TeacherSpec):
 
     Args:
         model: A Hub id, a folder or a model: an encoder-decoder, a decoder-only language model, or any torch module
-            for which `module(input_ids, attention_mask, decoder_input_ids)` returns logits.
-        tokenizer: Needed only for a model that was not loaded from a folder or the Hub.
+            for which `module(input_ids, attention_mask, decoder_input_ids)` returns logits. The folder may hold a
+            model converted for CTranslate2. With `endpoint`, it is the server's name for its model.
+        tokenizer: Needed only where it does not lie beside the weights.
         revision: A branch, tag or commit on the Hub.
         prefix: Text before each source. Default: the family's rule.
         source_code: The tokenizer's code for the source language, where several would fit.
@@ -43,10 +44,18 @@ class Teacher(TeacherSpec):
         name: What the history calls it.
         shuffle: Shuffle its outputs within each batch. That makes a control with no knowledge in it.
         trust_remote_code: Let the checkpoint run its own code.
+        dtype: `float32` (the default), `bfloat16`, `float16` or `auto`. For CTranslate2, its compute type.
+        device_map: As in `from_pretrained`, for a model that does not fit on one device.
+        translate: In place of a model: a function from a list of sources to a list of translations.
+        endpoint: The address of a server that speaks OpenAI's chat completions, such as `http://localhost:8000/v1`.
+        api_key_env: The name of the environment variable that holds the server's key. Without it no key is sent.
+        concurrency: The most requests at a time. Default: 8.
+        extra_body: More fields for each request, such as `{"reasoning_effort": "none"}`. None removes a field.
 
     Example:
         >>> nllb = Teacher("facebook/nllb-200-distilled-600M", target_code="zho_Hant")
         >>> other_system = Teacher(translations="system-output.de", pairs=["en-de"])
+        >>> served = Teacher("Qwen/Qwen3-32B", endpoint="http://localhost:8000/v1", concurrency=32)
     """
 
     def __post_init__(self) -> None:
@@ -56,11 +65,16 @@ class Teacher(TeacherSpec):
 
     @classmethod
     def of(cls, teacher: "TeacherSource", trust_remote_code: bool = False) -> "Teacher":
-        """From a name, a model, or a mapping of a `Teacher`'s arguments. A `Teacher` is returned as it is."""
+        """From a name, a model, a function, or a mapping of a `Teacher`'s arguments. A `Teacher` stays as it is."""
         if isinstance(teacher, Teacher):
             return teacher
 
-        arguments: dict[str, object] = dict(teacher) if isinstance(teacher, Mapping) else {"model": teacher}
+        arguments: dict[str, object] = {"model": teacher}
+        if isinstance(teacher, Mapping):
+            arguments = dict(teacher)
+        elif callable(teacher) and not isinstance(teacher, torch.nn.Module):
+            arguments = {"translate": teacher}
+
         known = [item.name for item in fields(cls)]
         unknown = arguments.keys() - known
         if unknown:
@@ -129,14 +143,16 @@ class Teacher(TeacherSpec):
         return limited
 
 
-TeacherSource: TypeAlias = Teacher | str | os.PathLike[str] | torch.nn.Module | Mapping[str, object]
+TeacherSource: TypeAlias = (
+    Teacher | str | os.PathLike[str] | torch.nn.Module | Callable[[list[str]], Sequence[str]] | Mapping[str, object]
+)
 
 
 def teacher_list(teachers: TeacherSource | Iterable[TeacherSource] | None, trust_remote_code: bool) -> list[Teacher]:
     """From one teacher, several, or none."""
     if teachers is None:
         return []
-    if isinstance(teachers, str | os.PathLike | Teacher | Mapping | torch.nn.Module):
+    if isinstance(teachers, str | os.PathLike | Teacher | Mapping | torch.nn.Module) or callable(teachers):
         return [Teacher.of(teachers, trust_remote_code)]
     return [Teacher.of(teacher, trust_remote_code) for teacher in teachers]
 
@@ -146,5 +162,7 @@ def blamed_on(teacher: Teacher) -> Iterator[None]:
     """Whatever a stranger's model raises, lack of memory included, is that teacher's failure and not the run's."""
     try:
         yield
-    except (RuntimeError, MemoryError, IndexError) as error:
+    except (HfKaError, OSError):  # these name their own cause, which may be the run's: a full disk
+        raise
+    except Exception as error:
         raise TeacherError(f"The teacher {teacher.name} failed: {first_line(error)}") from error

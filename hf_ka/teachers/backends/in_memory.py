@@ -8,6 +8,8 @@ from contextlib import contextmanager
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_ka.models.directions import declared_languages
+from hf_ka.models.offloading import is_spread_out
 from hf_ka.teachers.backends.protocol import Abilities, Translator
 from hf_ka.teachers.spec import TeacherSpec
 
@@ -18,19 +20,18 @@ class ModelTranslator(Translator):
     def __init__(self, spec: TeacherSpec, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
         self.spec = spec
         self.model = model
+        self.config = model.config
         self.tokenizer = tokenizer
 
     def abilities(self) -> Abilities:
-        source_lang = getattr(self.tokenizer, "source_lang", None) or ""
-        target_lang = getattr(self.tokenizer, "target_lang", None) or ""
         parameters = sum(parameter.numel() for parameter in self.model.parameters())
-        return Abilities(parameters=parameters, declared_languages=(source_lang, target_lang))
+        return Abilities(parameters=parameters, declared_languages=declared_languages(self.tokenizer))
 
     @contextmanager
     def on_device(self, device: torch.device) -> Iterator[Translator]:
         """Afterwards the model's memory is free, and a model that the caller gave is back where it was."""
         home = self.model.device
-        movable = not getattr(self.model, "hf_device_map", None)
+        movable = not (self.spec.device_map or getattr(self.model, "hf_device_map", None) or is_spread_out(self.model))
         if movable:
             self.model.to(device)
         try:

@@ -1,9 +1,9 @@
 """What a kind of teacher must provide: a `Backend` that loads it, and the `Translator` that it is once loaded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -21,6 +21,14 @@ class Abilities:
     translates_any_text: bool = True  # False if it knows the training sources only
     parameters: int = 0  # the cost of a sentence, which `auto` sets against the student's
     declared_languages: tuple[str, str] = ("", "")  # the source and the target that its own files name, if any
+
+
+class RequestCost(NamedTuple):
+    """What a server would be asked for. The tokens are estimates, since its tokenizer is unknown."""
+
+    requests: int
+    prompt_tokens: int
+    answer_tokens: int
 
 
 class DistributionModel(Protocol):
@@ -48,6 +56,10 @@ class Translator(Protocol):
 
     def refusal(self, direction: Direction) -> str | None:
         """Why it cannot teach this direction, as a sentence; None if it can."""
+        return None
+
+    def request_cost(self, direction: Direction, texts: Iterable[str]) -> RequestCost | None:
+        """What translating `texts` would ask of a server, without asking it. None for a teacher that needs none."""
         return None
 
     def prepare(self, corpus: Corpus) -> None:
