@@ -1,7 +1,7 @@
 """Do placeholders come through `hf_ka.translate`, and do lines of several sentences score as single ones do?
 
     python -m benchmarks.real_text placeholders --data DATA [--corpus software]
-    python -m benchmarks.real_text sentences --data DATA [--corpus captions]
+    python -m benchmarks.real_text sentences --data DATA [--corpus captions] [--also-unsplit]
 
 DATA/CORPUS holds test.en.gz and test.de.gz. The bare model is run with stock transformers, and placeholders are counted
 with a pattern of this file's own, so neither depends on the code that is measured.
@@ -68,12 +68,13 @@ def placeholders(sources: list[str], references: list[str]) -> None:
         print(f"{name:<16} {scores(hypotheses, references)}  kept {kept} of {total} ({kept / total:.1%})", flush=True)
 
 
-def sentences(sources: list[str], references: list[str]) -> None:
-    """All three are scored on the joined lines, so that they have the same n-grams to match."""
+def sentences(sources: list[str], references: list[str], also_unsplit: bool) -> None:
+    """All are scored on the joined lines, so that they have the same n-grams to match."""
     references = joined(references)
     print("one to a line, then joined ", scores(joined(ours(sources)), references), flush=True)
     print("five to a line             ", scores(ours(joined(sources)), references), flush=True)
-    print("five to a line, --no-split ", scores(ours(joined(sources), split=False), references))
+    if also_unsplit:
+        print("five to a line, --no-split ", scores(ours(joined(sources), split=False), references))
 
 
 def main() -> None:
@@ -81,12 +82,17 @@ def main() -> None:
     parser.add_argument("question", choices=["placeholders", "sentences"])
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--corpus")
-    parser.add_argument("--split", default="test")
+    parser.add_argument("--also-unsplit", action="store_true")
     options = parser.parse_args()
 
-    measure, corpus = (placeholders, "software") if options.question == "placeholders" else (sentences, "captions")
-    folder = options.data / (options.corpus or corpus)
-    measure(read(folder / f"{options.split}.en.gz"), read(folder / f"{options.split}.de.gz"))
+    default_corpus = "software" if options.question == "placeholders" else "captions"
+    folder = options.data / (options.corpus or default_corpus)
+    sources, references = read(folder / "test.en.gz"), read(folder / "test.de.gz")
+
+    if options.question == "placeholders":
+        placeholders(sources, references)
+    else:
+        sentences(sources, references, options.also_unsplit)
 
 
 if __name__ == "__main__":
