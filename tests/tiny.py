@@ -196,7 +196,7 @@ def _bart_like_model(family, tokenizer, width, tied, overrides):
     return model
 
 
-def tiny(family="marian", seed=0, *, tied=True, size=120, spare_rows=0, width=32, **config):
+def tiny(family="marian", seed=0, *, tied=True, size=120, spare_rows=0, width=32, zero_pad_row=False, **config):
     """A model with random weights and no dropout, and its tokenizer. flan-t5's head is never tied."""
     tokenizer = tiny_tokenizer(family, size)
     rows = max(tokenizer.get_vocab().values()) + 1 + spare_rows
@@ -207,6 +207,10 @@ def tiny(family="marian", seed=0, *, tied=True, size=120, spare_rows=0, width=32
         model = _bart_like_model(family, tokenizer, width, tied, ids | config)
     else:
         model = _t5_model(family, width, tied, ids | config)
+
+    if family.startswith("marian") and not zero_pad_row:
+        # All but zero, so that training moves the row, as it does in stock transformers.
+        model.get_decoder().embed_tokens.weight.data[model.config.pad_token_id] = 1e-30
     return model.eval(), tokenizer
 
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import difflib
 import itertools
 import re
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypedDict
 
 from hf_ka.errors import HfKaError
 from hf_ka.languages import english_name, language_of, pair_name, same_language
+from hf_ka.models.codes import UnknownPair, pick_code, same_script
+from hf_ka.models.families import check_addressable
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedTokenizerBase
@@ -19,13 +19,9 @@ if TYPE_CHECKING:
 T5_TYPES = ("t5", "mt5", "umt5", "longt5")
 
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]{1,3}")  # mBART's `de_DE`, or NLLB's `deu_Latn`
-_SCRIPT_SUFFIX = re.compile(r"[-_](?P<script>[A-Za-z]{4})$")
+_MADLAD_TAG = re.compile(r"<2(?P<code>[a-z]{2,3}(_\w+)?)>")
 _MARIAN_TAG = re.compile(r">>.*?<<")
 _TRANSLATION_TASK = re.compile(r"translation_(?P<source>.+)_to_(?P<target>.+)")
-
-
-class UnknownPair(HfKaError):
-    """The model says that it does not translate this pair."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +90,7 @@ def resolve_direction(
 
     With `check`, a Marian model that declares other languages raises `UnknownPair`.
     """
+    check_addressable(config, tokenizer)
     recorded = _recorded_markers(config, source_lang, target_lang)
 
     if prefix is None:
@@ -107,8 +104,8 @@ def resolve_direction(
     if not codes:
         return Direction(source_lang, target_lang, prefix)
 
-    source_code = _pick_code(source_code or recorded.get("source_code") or source_lang, codes, "source_code")
-    target_code = _pick_code(target_code or recorded.get("target_code") or target_lang, codes, "target_code")
+    source_code = pick_code(source_code or recorded.get("source_code") or source_lang, codes, "source_code")
+    target_code = pick_code(target_code or recorded.get("target_code") or target_lang, codes, "target_code")
     return Direction(source_lang, target_lang, prefix, source_code, target_code)
 
 
@@ -123,6 +120,21 @@ def declared_directions(config: PreTrainedConfig, tokenizer: PreTrainedTokenizer
         with suppress(HfKaError):  # a group of languages, such as `roa`, has no tag of its own
             directions.append(resolve_direction(config, tokenizer, source_lang, target_lang))
     return directions
+
+
+def check_own_direction(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase, direction: Direction) -> None:
+    """Refuse to train a model on a direction that it says it lacks. That is most often a slip, and costs hours."""
+    source, target = direction.source_lang, direction.target_lang
+    if not is_marian(tokenizer) or _recorded_markers(config, source, target):
+        return
+
+    has_tag = bool(_MARIAN_TAG.match(direction.prefix))
+    if _rules_out(tokenizer.source_lang, source) or (not has_tag and _rules_out(tokenizer.target_lang, target)):
+        raise HfKaError(
+            f"The student translates {tokenizer.source_lang} to {tokenizer.target_lang}, not {source} to {target}. "
+            "Check the direction. `hf-ka extend` adds a pair to a model; to train this one on it as it is, give "
+            "--allow-new-direction."
+        )
 
 
 def record_direction(config: PreTrainedConfig, direction: Direction) -> None:
@@ -157,7 +169,11 @@ def _recorded_markers(config: PreTrainedConfig, source: str, target: str) -> _Ma
         return pairs[source, target]
 
     for (recorded_source, recorded_target), markers in pairs.items():
-        if same_language(recorded_source, source) and same_language(recorded_target, target):
+        if not (same_language(recorded_source, source) and same_language(recorded_target, target)):
+            continue
+        # A code or a tag may stand for one script only.
+        has_code = "target_code" in markers or markers.get("prefix", "").startswith((">>", "<2"))
+        if not has_code or (same_script(recorded_source, source) and same_script(recorded_target, target)):
             return markers
     return {}
 
@@ -166,10 +182,21 @@ def _family_prefix(
     config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase, source: str, target: str, check: bool
 ) -> str:
     if getattr(config, "model_type", None) in T5_TYPES:
-        return _t5_prefix(source, target)
+        return _madlad_prefix(tokenizer, target) if _is_madlad(tokenizer) else _t5_prefix(source, target)
     if is_marian(tokenizer):
         return _marian_prefix(tokenizer, source, target, check)
     return ""
+
+
+def _is_madlad(tokenizer: PreTrainedTokenizerBase) -> bool:
+    """MADLAD-400 has T5's config. Only its tags, such as `<2de>`, tell it apart."""
+    return tokenizer.convert_tokens_to_ids("<2en>") not in (None, tokenizer.unk_token_id)
+
+
+def _madlad_prefix(tokenizer: PreTrainedTokenizerBase, target: str) -> str:
+    tags = (_MADLAD_TAG.fullmatch(piece) for piece in tokenizer.get_vocab())
+    code = pick_code(target, [tag["code"] for tag in tags if tag], "a prefix such as <2xx>")
+    return f"<2{code}> "
 
 
 def _t5_prefix(source: str, target: str) -> str:
@@ -189,7 +216,7 @@ def _marian_prefix(tokenizer: PreTrainedTokenizerBase, source: str, target: str,
     tag_codes = [tag.removeprefix(">>").removesuffix("<<") for tag in marian_tags(tokenizer)]
     is_own_target = same_language(tokenizer.target_lang or "", target)
     if tag_codes and (not is_own_target or any(same_language(code, target) for code in tag_codes)):
-        code = _pick_code(target, tag_codes, "a prefix such as >>xx<<")
+        code = pick_code(target, tag_codes, "a prefix such as >>xx<<")
         return f">>{code}<< "
 
     if check and _rules_out(tokenizer.target_lang, target):
@@ -213,37 +240,3 @@ def _check_tag_exists(tokenizer: PreTrainedTokenizerBase, prefix: str) -> None:
     tag = _MARIAN_TAG.match(prefix)
     if tag and tag[0] not in tokenizer.encoder:
         raise HfKaError(f"The model has no tag {tag[0]}, which would become <unk>. `hf-ka evs` can add it.")
-
-
-def _pick_code(label: str, codes: Collection[str], option: str) -> str:
-    """The one code for `label`. A near miss is an error, because the tokenizer would make it <unk>.
-
-    `option` is the setting with which the user can choose between several codes.
-    """
-    if label in codes:
-        return label
-
-    for code in codes:
-        if code.casefold() == label.casefold():
-            raise HfKaError(f"The model has no language code {label!r}. Did you mean {code!r}?")
-
-    matches = sorted(code for code in codes if same_language(code, label))
-    if len(matches) > 1:
-        raise HfKaError(f"{label!r} could be {' or '.join(matches)} for this model. Choose one with {option}.")
-    if matches and not _scripts_differ(label, matches[0]):
-        return matches[0]
-
-    nearest = matches or difflib.get_close_matches(label, list(codes), n=1, cutoff=0.3)
-    hint = f" The nearest is {nearest[0]!r}." if nearest else ""
-    raise UnknownPair(f"The model has no language code {label!r}.{hint} `hf-ka evs` can add a language.")
-
-
-def _scripts_differ(label: str, code: str) -> bool:
-    """Whether both name a script, and not the same one: `deu_Cyrl` and `deu_Latn`."""
-    wanted = _SCRIPT_SUFFIX.search(label)
-    if wanted is None:
-        return False
-
-    parts = code.split("_")
-    code_names_script = len(parts) > 1 and len(parts[1]) == 4
-    return code_names_script and wanted["script"] not in code

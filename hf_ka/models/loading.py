@@ -22,6 +22,7 @@ from transformers.utils import logging
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.models.decoding import STOCK_MAX_LENGTH
 from hf_ka.models.locating import loaded_revision, locate
+from hf_ka.models.marian import has_stale_head, tie_stale_head, warn_of_stale_head
 from hf_ka.models.offloading import with_values
 
 # A Hub id, the path of a folder, or the thing itself, already loaded.
@@ -124,6 +125,12 @@ def load_model(
     if missing:
         raise HfKaError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}. Name a whole checkpoint.")
 
+    if has_stale_head(model):
+        if (locate(name, revision) / "history.json").is_file():  # we trained it with that head
+            warn_of_stale_head(str(name))
+        else:
+            tie_stale_head(model, str(name))
+
     freeze_positions(model)
     return model.eval()
 
@@ -137,6 +144,8 @@ def model_and_tokenizer(
         model = load_model(name, trust_remote_code=trust_remote_code)
         if tokenizer is None:
             tokenizer = name
+    elif has_stale_head(model):
+        warn_of_stale_head("The model")
 
     if tokenizer is None:
         tokenizer = _tokenizer_of(model, trust_remote_code)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 
 import langcodes
@@ -96,7 +97,8 @@ def _prefix(
     """What goes before the sources of a new pair, in a model without language codes."""
     if config.model_type in T5_TYPES:
         if language_of(source) and language_of(target):
-            return resolve_direction(config, tokenizer, source, target).prefix
+            with suppress(UnknownPair):  # MADLAD-400 has no tag for it
+                return resolve_direction(config, tokenizer, source, target).prefix
         return _instruction(source, target)
 
     for direction in known:
