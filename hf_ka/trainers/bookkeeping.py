@@ -1,5 +1,6 @@
 """What `KATrainer` does between steps: discard updates, sum the loss terms, and seal checkpoints."""
 
+import logging
 from pathlib import Path
 
 import torch
@@ -14,6 +15,9 @@ from hf_ka.losses.chunked import TERMS
 from hf_ka.losses.weights import Weights
 from hf_ka.trainers.checkpoints import Seal, write_seal
 
+logger = logging.getLogger(__name__)
+_MOST_OVERFLOWS_IN_A_ROW = 10
+
 
 class Diverged(HfKaError):
     """The loss stopped being finite. The update was not applied."""
@@ -22,13 +26,15 @@ class Diverged(HfKaError):
 class Bookkeeping(TrainerCallback):
     """`seal` goes into each checkpoint. Its counts are those of the checkpoint that the training resumes from."""
 
-    def __init__(self, accelerator: Accelerator, min_ratio: float, seal: Seal) -> None:
+    def __init__(self, accelerator: Accelerator, min_ratio: float, seal: Seal, output_dir: Path) -> None:
         self.discarded = seal.get("discarded", 0)
         self.batches: Batches | None = None
 
         self._accelerator = accelerator
         self._min_ratio = min_ratio
         self._seal = seal
+        self._output_dir = output_dir
+        self._overflows_in_a_row = 0
         self._this_update = torch.zeros(len(TERMS), device=accelerator.device)
         self._unlogged = dict.fromkeys(TERMS, 0.0) | seal.get("unlogged", {})
 
@@ -63,16 +69,29 @@ class Bookkeeping(TrainerCallback):
         sums = dict(zip(TERMS, total.tolist(), strict=True))
         self._this_update.zero_()
         if not total.isfinite().all():
-            raise Diverged(f"The loss is not finite at step {state.global_step + 1}. Lower the learning rate.")
+            self._pass_over_overflow(model, state.global_step + 1)
+            return
 
+        self._overflows_in_a_row = 0
         self._unlogged = {name: self._unlogged[name] + sums[name] for name in TERMS}
         if sums["beneficial"] < self._min_ratio * sums["behind"]:
             self.discarded += 1
             # Optimisers pass over parameters without a gradient; a zero would still apply momentum and decay.
             model.zero_grad(set_to_none=True)
 
+    def _pass_over_overflow(self, model: torch.nn.Module, step: int) -> None:
+        """In fp16 one batch can overflow while the weights are sound. In any other precision they have diverged."""
+        if self._accelerator.scaler is None:
+            raise Diverged(f"The loss is not finite at step {step}. Lower the learning rate.")
+
+        self._overflows_in_a_row += 1
+        if self._overflows_in_a_row > _MOST_OVERFLOWS_IN_A_ROW:
+            raise Diverged(f"The loss keeps overflowing in fp16, at step {step}. Use bf16, or lower the learning rate.")
+        logger.warning("The loss overflowed in fp16 at step %d, so that update is skipped.", step)
+        model.zero_grad(set_to_none=True)
+
     def on_save(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
         ranks.everyone(None)  # wait, because each process writes its own random state
-        folder = Path(args.output_dir) / f"checkpoint-{state.global_step}"
+        folder = self._output_dir / f"checkpoint-{state.global_step}"
         seal: Seal = {**self._seal, "unlogged": self._unlogged, "discarded": self.discarded}
         ranks.on_first(lambda: write_seal(folder, seal))

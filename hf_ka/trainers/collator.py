@@ -6,7 +6,13 @@ from typing import TypeAlias
 
 import numpy as np
 from torch import Tensor
-from transformers import PretrainedConfig
+from transformers import (
+    DataCollatorForSeq2Seq,
+    DataCollatorWithPadding,
+    DefaultDataCollator,
+    PretrainedConfig,
+    default_data_collator,
+)
 
 from hf_ka.corpus.corpus import Corpus
 from hf_ka.corpus.padding import pad_batch
@@ -14,6 +20,12 @@ from hf_ka.errors import HfKaError
 from hf_ka.models.codec import IGNORE, decoder_start, shift_labels
 
 ScriptCollator: TypeAlias = Callable[[list[dict[str, list[int]]]], Mapping[str, Tensor]]
+
+
+def only_pads(collator: ScriptCollator | None) -> bool:
+    """Whether it is a stock collator that pads or stacks rows and no more, so that ours can take its place."""
+    stock_classes = (DataCollatorForSeq2Seq, DataCollatorWithPadding, DefaultDataCollator)
+    return collator is default_data_collator or type(collator) in stock_classes
 
 
 @dataclass(frozen=True)

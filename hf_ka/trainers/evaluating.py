@@ -1,13 +1,13 @@
 """A trainer that evaluates and predicts on text, as well as on tokenised rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 import numpy as np
 import torch
 from datasets import Dataset
 from transformers import TrainerControl
-from transformers.trainer_utils import PredictionOutput
+from transformers.trainer_utils import BestRun, PredictionOutput, default_compute_objective
 
 from hf_ka.corpus.batching import Batches
 from hf_ka.corpus.building import build_corpus
@@ -22,6 +22,7 @@ from hf_ka.models.markers import codecs_for
 from hf_ka.models.states import frozen
 from hf_ka.trainers.settings import corpus_settings
 from hf_ka.trainers.stock_fixes import MendedSeq2SeqTrainer
+from hf_ka.trainers.streams import fixed_rows
 
 TrainerData: TypeAlias = TextData | TokenisedData | Mapping[str, TokenisedData]
 _LOSS_BATCH_TOKENS = 4096
@@ -58,6 +59,7 @@ class EvaluatingTrainer(MendedSeq2SeqTrainer):
             data = self.eval_dataset[data]
         if data is None:
             raise ValueError("Evaluation needs an eval_dataset.")
+        data = fixed_rows(data)
 
         parts = list(data.values()) if isinstance(data, Mapping) else [data]
         any_tokenised = any(map(is_tokenised, parts))
@@ -82,8 +84,28 @@ class EvaluatingTrainer(MendedSeq2SeqTrainer):
         **generation: int,
     ) -> PredictionOutput:
         """As in the stock class, and `test_dataset` may be text."""
-        rows, generation = self._for_stock_loop(test_dataset, generation)
+        rows, generation = self._for_stock_loop(fixed_rows(test_dataset), generation)
         return super().predict(rows, ignore_keys, metric_key_prefix, **generation)
+
+    def hyperparameter_search(
+        self,
+        hp_space: Callable[..., dict[str, float]] | None = None,
+        compute_objective: Callable[[LogEntry], float] | None = None,
+        n_trials: int = 20,
+        direction: str | list[str] = "minimize",
+        *more: object,
+        **kwargs: object,
+    ) -> BestRun | list[BestRun]:
+        """As in the stock class. Without `compute_metrics`, it minimises the loss on text, or maximises Q."""
+
+        def own_objective(metrics: LogEntry) -> float:
+            # The stock one would add up BLEU and chrF, whatever the direction.
+            name = "eval_score" if direction == "maximize" else "eval_loss"
+            return metrics[name] if "eval_score" in metrics else default_compute_objective(metrics)
+
+        if compute_objective is None and self.compute_metrics is None:
+            compute_objective = own_objective
+        return super().hyperparameter_search(hp_space, compute_objective, n_trials, direction, *more, **kwargs)
 
     def report_evaluation(self, values: LogEntry, prefix: str) -> LogEntry:
         """Log an evaluation, and tell the callbacks of it."""
@@ -91,6 +113,14 @@ class EvaluatingTrainer(MendedSeq2SeqTrainer):
         self.log(metrics)
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
+
+    def _wanted_length(self) -> int | None:
+        """The length limit that the script set. Unlike a model's own limit, it holds however low it is."""
+        if self.args.generation_max_length or self.args.generation_config is None:
+            return self.args.generation_max_length
+
+        settings = self.model.generation_config  # the stock class has put the script's there
+        return settings.max_new_tokens + 1 if settings.max_new_tokens else settings.max_length
 
     def _eval_sets(self, texts: Mapping[str, Dataset]) -> dict[str, EvalSet]:
         codecs = codecs_for(self.model.config, self.processing_class, texts, corpus_settings(self.args).markers)
@@ -109,7 +139,7 @@ class EvaluatingTrainer(MendedSeq2SeqTrainer):
 
         if not generation.get("max_length") and not generation.get("max_new_tokens"):
             longest = max(len(row.get("labels", ())) for row in rows)
-            limit = generation_limit(self.model, self.args.generation_max_length, longest)
+            limit = generation_limit(self.model, self._wanted_length(), longest)
             generation = {**generation, "max_length": limit}
         return rows, generation
 
@@ -119,7 +149,7 @@ class EvaluatingTrainer(MendedSeq2SeqTrainer):
         loss = self._loss_on(texts)
 
         num_beams = generation.get("num_beams") or self.args.generation_num_beams or 1
-        limit = length_limit(self.model, sets.values(), generation.get("max_length") or self.args.generation_max_length)
+        limit = length_limit(self.model, sets.values(), generation.get("max_length") or self._wanted_length())
         self.last_evaluation = Scorer(self.args.metric, num_beams, limit).evaluate(self.model, sets)
         return {"loss": loss, **as_log_entry(self.last_evaluation.scores, each_set=len(sets) > 1)}
 

@@ -10,6 +10,7 @@ from transformers import TrainerState
 
 from hf_ka import ranks
 from hf_ka.errors import HfKaError
+from hf_ka.files import write_text
 from hf_ka.history.history import FILENAME, History
 from hf_ka.history.origin import origin_of
 from hf_ka.history.records import Decoding, DirectionRecord, StageSettings, direction_record
@@ -96,7 +97,7 @@ class SavingTrainer(EvaluatingTrainer):
                 self._export(Path(folder))
                 return publish(
                     folder,
-                    self.args.hub_model_id or Path(self.args.output_dir).absolute().name,
+                    self._repo_id(),
                     token=token or self._hub_token,
                     private=self.args.hub_private_repo if private is None else private,
                     revision=revision or self.args.hub_revision,
@@ -104,6 +105,28 @@ class SavingTrainer(EvaluatingTrainer):
                 )
 
         return ranks.on_first(upload)
+
+    def create_model_card(self, *_: object, model_name: str | None = None, **__: object) -> None:
+        """Write the card that `push_to_hub` would, which names the teacher, as README.md in `args.output_dir`.
+
+        Args:
+            model_name: The card's title. The stock class's other arguments are ignored: the history says the rest.
+
+        Example:
+            >>> trainer.create_model_card()
+        """
+        from hf_ka.publishing.card import make_card
+        from hf_ka.publishing.redaction import public_history
+
+        if not self.is_world_process_zero():
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            self._export(Path(folder))
+            card = make_card(Path(folder), public_history(self.history()), model_name or self._repo_id())
+        write_text(Path(self.args.output_dir) / "README.md", str(card))
+
+    def _repo_id(self) -> str:
+        return self.args.hub_model_id or Path(self.args.output_dir).absolute().name
 
     def _export(self, folder: Path) -> None:
         model = copy.deepcopy(self.model).merge_and_unload() if hasattr(self.model, "peft_config") else self.model

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
-from transformers import DataCollatorForSeq2Seq, PreTrainedModel, TrainerCallback, TrainingArguments, set_seed
+from transformers import PreTrainedModel, TrainerCallback, TrainingArguments, set_seed
 from transformers.trainer_utils import TrainOutput
 from transformers.utils import ModelOutput
 
@@ -37,9 +37,10 @@ from hf_ka.trainers import settings
 from hf_ka.trainers.arguments import SHARDING, KATrainingArguments, own_copy
 from hf_ka.trainers.bookkeeping import Bookkeeping
 from hf_ka.trainers.checkpoints import Seal, find_checkpoint, read_state
-from hf_ka.trainers.collator import Collator, ScriptCollator
+from hf_ka.trainers.collator import Collator, ScriptCollator, only_pads
 from hf_ka.trainers.evaluating import TrainerData
 from hf_ka.trainers.saving import SavingTrainer
+from hf_ka.trainers.streams import fixed_rows, rows_for_training
 
 logger = logging.getLogger(__name__)
 _MODEL_INPUTS = ("input_ids", "attention_mask", "decoder_input_ids")
@@ -53,6 +54,7 @@ class KATrainer(SavingTrainer):
         args: `KATrainingArguments`, or a script's stock arguments.
         data_collator: A script's own. It may change the sources, and may only pad the labels.
         train_dataset: Text (anything that `load_parallel` reads, or a mapping of such by pair), or tokenised rows.
+            Of an `IterableDataset`, the rows that `max_steps` needs are read at once.
         eval_dataset: Likewise.
         processing_class: The tokenizer, if it cannot be found from the model.
         teacher: A Hub id, a folder, a model or a `Teacher`, or for `method="ensemble"` a list of them. Without one
@@ -92,6 +94,7 @@ class KATrainer(SavingTrainer):
         if args.n_gpu > 1:
             logger.warning("Training on one GPU. To use all, start the script with torchrun or accelerate launch.")
             args._n_gpu = 1
+        train_dataset = fixed_rows(train_dataset, rows_for_training(args))
 
         assert model is None or isinstance(model, torch.nn.Module)
         super().__init__(model, args, data_collator, train_dataset, eval_dataset, processing_class, *more, **kwargs)
@@ -103,8 +106,7 @@ class KATrainer(SavingTrainer):
         self.teacher = teachers[-1] if teachers else None
         self.resources = Resources(earlier_teachers=teachers[:-1])
         self.loss_is_scaled_for_ga = True
-        is_stock = type(data_collator) is DataCollatorForSeq2Seq
-        self._script_collator = None if is_stock else data_collator
+        self._script_collator = None if only_pads(data_collator) else data_collator
         # Both are set only while it trains.
         self._supervision: Supervision | None = None
         self._books: Bookkeeping | None = None
@@ -152,9 +154,8 @@ class KATrainer(SavingTrainer):
             >>> trainer.train(resume_from_checkpoint=True)
         """
         if self.model_init is not None:
-            set_seed(self.args.seed)
-            self.model = _make_trainable(self.call_model_init(trial).to(self.args.device))
-            self.model_wrapped = self.model
+            self.start_afresh(trial)
+            _make_trainable(self.model)
 
         checkpoint = None
         resumed = Seal()
@@ -170,7 +171,7 @@ class KATrainer(SavingTrainer):
         if checkpoint is not None and 0 < self.args.max_steps <= read_state(checkpoint)["global_step"]:
             output = self._restore(checkpoint)  # the stock Trainer would take one more step
         else:
-            with self._supervised(corpus, objective, seal), dropout_capped(self.model, self.args.max_dropout):
+            with self._supervised(corpus, objective, seal, trial), dropout_capped(self.model, self.args.max_dropout):
                 set_seed(self.args.seed)
                 output = self.train_without_model_init(str(checkpoint) if checkpoint else None, trial, **kwargs)
 
@@ -209,7 +210,7 @@ class KATrainer(SavingTrainer):
         return seal
 
     @contextmanager
-    def _supervised(self, corpus: Corpus, objective: Objective, seal: Seal) -> Iterator[None]:
+    def _supervised(self, corpus: Corpus, objective: Objective, seal: Seal, trial: object) -> Iterator[None]:
         """Within the block the soft targets are ready, and our callbacks are in place."""
         wanted = settings.supervision_settings(self.args, objective, StoreKind(seal["store"]))
         supervision = Supervision(self.model, corpus, self.teacher, self.resources, wanted)
@@ -224,7 +225,8 @@ class KATrainer(SavingTrainer):
             self.stage_facts["too_long"] = supervision.corpus.too_long
 
             min_ratio = self.args.min_ratio if objective.weights.detector.gates else 0.0
-            books = Bookkeeping(self.accelerator, min_ratio, {**seal, "facts": self.stage_facts})
+            folder = Path(self._get_output_dir(trial))
+            books = Bookkeeping(self.accelerator, min_ratio, {**seal, "facts": self.stage_facts}, folder)
             callbacks.append(books)
             self.callback_handler.callbacks += callbacks
             self._supervision = supervision

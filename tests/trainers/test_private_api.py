@@ -13,6 +13,8 @@ from tests.tiny import tiny
 # The private methods that we override or call, and the parameters that each must begin with.
 METHODS = {
     "_get_num_items_in_batch": ["batch_samples", "device"],
+    "_get_output_dir": ["trial"],
+    "_hp_search_setup": ["trial"],
     "_issue_warnings_after_load": ["load_result"],
     "_load_from_checkpoint": ["resume_from_checkpoint"],
 }
