@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PARTIAL = ".partial"  # ends the name of a file or folder that is still being written
+_COLAB_DRIVES = (Path("/content/drive"), Path("/content/gdrive"))
 
 JsonObject = dict[str, object]  # as read from a JSON file, or to be written to one
 
@@ -22,10 +23,24 @@ def flush(path: Path) -> None:
 
 def remove(path: Path) -> None:
     """Delete a file or a whole folder, if it is there. A link is deleted, and not what it points to."""
+    if any(path.parent.resolve().is_relative_to(drive) for drive in _COLAB_DRIVES):
+        _empty_files(path)
+
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
+
+
+def _empty_files(path: Path) -> None:
+    """Google Drive moves deleted files to its trash, where they still count against the quota."""
+    if path.is_symlink():
+        return
+    if path.is_dir():
+        for entry in path.iterdir():
+            _empty_files(entry)
+    elif path.is_file() and path.stat().st_nlink == 1:
+        os.truncate(path, 0)
 
 
 @contextmanager

@@ -2,15 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import torch.distributed as dist
-from accelerate.utils import gather_object
 
 from hf_ka.errors import HfKaError, first_line
 
 T = TypeVar("T")
 Item = TypeVar("Item")
+
+# Screening, decoding and uploads take as long as they take. A process that dies is noticed by the launcher.
+_LONGEST_WAIT = timedelta(days=7)
+_patient_groups: "WeakKeyDictionary[object, dist.ProcessGroup]" = WeakKeyDictionary()
 
 
 def world() -> int:
@@ -25,9 +30,21 @@ def rank() -> int:
     return dist.get_rank() if world() > 1 else 0
 
 
+def _patient_group() -> "dist.ProcessGroup":
+    """All processes, without `ddp_timeout`, which stays in force for the training steps. All must make it at once."""
+    if dist.group.WORLD not in _patient_groups:
+        _patient_groups[dist.group.WORLD] = dist.new_group(timeout=_LONGEST_WAIT)
+    return _patient_groups[dist.group.WORLD]
+
+
 def everyone(value: T) -> list[T]:
     """The `value` of every process, in the order of their ranks. It waits until all have called it."""
-    return gather_object([value]) if world() > 1 else [value]
+    if world() == 1:
+        return [value]
+
+    values = [value] * world()  # each is overwritten
+    dist.all_gather_object(values, value, group=_patient_group())
+    return values
 
 
 @contextmanager
@@ -36,6 +53,9 @@ def together() -> Iterator[None]:
 
     The block itself must not communicate.
     """
+    if world() > 1 and dist.group.WORLD not in _patient_groups:
+        everyone(None)  # connects the group now, while nobody has to wait long
+
     try:
         yield
     except Exception as error:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from unittest.mock import Mock
 
 import nbformat
 import pytest
@@ -108,5 +109,11 @@ def test_a_notebook_has_no_outputs_and_installs_first_but_only_if_need_be(path, 
     monkeypatch.setitem(sys.modules, "hf_ka", None)
     with pytest.raises(ValueError, match="Set HF_KA_SOURCE"):
         exec(cells[0].source, {})
-    exec(filled, {})
+
+    # pyarrow is loaded here, as it is in Colab, so the kernel must restart.
+    shell = Mock()
+    monkeypatch.setattr("IPython.get_ipython", lambda: shell)
+    with pytest.raises(SystemExit, match="run all the cells again"):
+        exec(filled, {})
     assert commands == [[sys.executable, "-m", "pip", "install", "--quiet", "my checkout"]]
+    shell.kernel.do_shutdown.assert_called_once_with(restart=True)

@@ -1,6 +1,7 @@
 """Parse the command line, run one command, and turn a user's mistake into one message."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -66,7 +67,15 @@ def _show_messages() -> None:
     warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
 
 
+def _write_utf8() -> None:
+    """Redirected output on Windows would take the ANSI code page, which lacks most of the world's letters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    _write_utf8()
     options = _parse(sys.argv[1:] if argv is None else argv)
     _show_messages()
     command = import_module(f"hf_ka.cli.{options.command}")

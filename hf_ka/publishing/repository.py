@@ -10,6 +10,7 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
 from hf_ka.errors import HfKaError
 from hf_ka.publishing.export import Files
+from hf_ka.publishing.failures import outlasts_busy_hub
 
 _SHA256_DIGITS = 64
 
@@ -61,6 +62,10 @@ class Repository:
 
     def __init__(self, repo_id: str, token: str | None, private: bool | None, branch: str | None) -> None:
         self._api = HfApi(token=token, library_name="hf-ka")
+        self._open(repo_id, private, branch)
+
+    @outlasts_busy_hub
+    def _open(self, repo_id: str, private: bool | None, branch: str | None) -> None:
         self.id = self._api.create_repo(repo_id, private=private, exist_ok=True).repo_id
         self.url = f"{self._api.endpoint}/{self.id}"
         if private and not self._api.model_info(self.id).private:
@@ -80,6 +85,7 @@ class Repository:
         if self.branch and self.is_new_branch:
             self._api.create_branch(self.id, branch=self.branch, exist_ok=True)
 
+    @outlasts_busy_hub
     def holds(self, files: Files, tag: str) -> bool:
         """Whether the commit with this tag has all of these files."""
         if tag not in self.tags:
@@ -87,6 +93,7 @@ class Repository:
         tagged = self._snapshot(tag)
         return all(tagged.holds(name, content) for name, content in files.items())
 
+    @outlasts_busy_hub
     def download(self, name: str) -> Path | None:
         """Fetch a file from the branch, if it is there."""
         head = self._snapshot(self.branch)
@@ -94,6 +101,7 @@ class Repository:
             return None
         return Path(self._api.hf_hub_download(self.id, name, revision=head.commit))
 
+    @outlasts_busy_hub
     def commit(self, files: Files, message: str, is_ours: Callable[[str], bool]) -> str | None:
         """Bring the branch in line with `files`, and return its head. Other files go only if `is_ours` says so."""
         head = self._snapshot(self.branch)
@@ -109,9 +117,10 @@ class Repository:
         )
         return created.oid
 
+    @outlasts_busy_hub
     def tag(self, name: str, commit: str | None) -> None:
         """Give a commit a new tag."""
-        self._api.create_tag(self.id, tag=name, revision=commit)
+        self._api.create_tag(self.id, tag=name, revision=commit, exist_ok=True)  # a failed attempt may have made it
         self.tags.add(name)
 
     def _snapshot(self, revision: str | None) -> _Snapshot:
