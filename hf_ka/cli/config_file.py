@@ -6,7 +6,10 @@ from pathlib import Path
 
 from hf_ka.errors import HfKaError
 
-_TEACHER_TEXTS = "model tokenizer revision prefix source_code target_code prompt name pairs translations".split()  # noqa: SIM905
+# The arguments of `Teacher` that are text.
+_TEACHER_TEXTS = """
+    model tokenizer revision prefix source_code target_code prompt name pairs translations dtype endpoint api_key_env
+""".split()  # noqa: SIM905
 
 
 def apply_config(options: argparse.Namespace, *required: str) -> None:
