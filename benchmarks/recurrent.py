@@ -31,7 +31,7 @@ class Recurrent(nn.Module):
 def train_recurrent(model: Recurrent, config: Any, tokenizer: Any, data: Any, epochs: int) -> Recurrent:
     """`config` is that of any Marian model with this tokenizer."""
     corpus = build_corpus({"en-de": data}, config, tokenizer, CorpusSettings())
-    batches = Batches(corpus.sources.lengths, corpus.labels.lengths, corpus.pair_of_rows(), budget=1024)
+    batches = Batches(corpus.sources.lengths, corpus.labels.lengths, corpus.groups_of_rows(), budget=1024)
     optimiser, collate = torch.optim.AdamW(model.parameters()), Collator(corpus, config)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=epochs * len(batches), pct_start=0.1)
     for batches.epoch in range(epochs):

@@ -17,8 +17,10 @@ from benchmarks.twin import twin_teacher
 from hf_ka import KATrainingArguments, Teacher, accumulate, load_parallel
 from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.evaluation.scoring import Scorer
-from hf_ka.evaluation.significance import paired_bootstrap
+from hf_ka.evaluation.significance import difference_between
+from hf_ka.evaluation.statistics import score_of_sums
 from hf_ka.files import remove
+from hf_ka.metrics import bleu_for, sentence_counts
 from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.models.markers import codec_for
 
@@ -88,11 +90,12 @@ def run(name: str, seed: int, options: Any) -> dict[str, Any]:
 
 
 def against(runs: list[dict[str, Any]], controls: list[dict[str, Any]], references: list[str]) -> str:
-    """The mean difference on test, and the bootstrap's p for each seed against the control's same seed."""
-    found = [
-        paired_bootstrap(c["outputs"], r["outputs"], references, "de") for r, c in zip(runs, controls, strict=True)
-    ]
-    return f"{fmean(one['difference'] for one in found):+.2f} ({', '.join(format(one['p'], '.3f') for one in found)})"
+    """The mean difference on test, and the p of each seed against the control's same seed."""
+    found = []
+    for run, control in zip(runs, controls, strict=True):
+        before, after = (sentence_counts(bleu_for("de"), one["outputs"], references) for one in (control, run))
+        found.append(difference_between(before, after, score_of_sums("bleu")))
+    return f"{fmean(one.value for one in found):+.2f} ({', '.join(format(one.p, '.3f') for one in found)})"
 
 
 def main() -> None:

@@ -84,3 +84,13 @@ def split_pair(pair: str) -> tuple[str, str]:
     if len(parts) != 2 or not all(parts):
         raise HfKaError(f"{pair!r} is not a language pair. Write it as en-de, or as en:pt-BR if a code has a dash.")
     return parts[0], parts[1]
+
+
+def pair_of(set_name: str) -> str:
+    """`en-de`, of a set that is named `en-de`, or `en-de/news` where the pair has several."""
+    return set_name.partition("/")[0]
+
+
+def languages_of(set_name: str) -> tuple[str, str]:
+    """The source and the target language of a set."""
+    return split_pair(pair_of(set_name))

@@ -1,10 +1,13 @@
 """Translation quality (sacreBLEU) and the two scores of accumulation."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
+from statistics import fmean
 from typing import NamedTuple, Protocol, TypeAlias, TypedDict, runtime_checkable
 
+import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from hf_ka.errors import HfKaError, first_line
@@ -13,6 +16,7 @@ from hf_ka.languages import language_of
 __all__ = ["accumulation_scores"]
 
 TITLES = {"bleu": "BLEU", "chrf": "chrF"}
+_BLOCK_ROWS = 1000
 _TOKENIZERS = {"zh": "zh", "yue": "zh", "ja": "ja-mecab", "km": "char", "th": "char", "lo": "char", "my": "char"}
 
 
@@ -23,8 +27,19 @@ class EvaluateMetric(Protocol):
     def compute(self, **inputs: object) -> Mapping[str, object]: ...
 
 
-# Q, the metric that decides: "bleu", "chrf", a function of (hypotheses, references), or an `evaluate` metric.
-Quality: TypeAlias = str | Callable[[list[str], list[str]], float] | EvaluateMetric
+@runtime_checkable
+class SentenceMetric(Protocol):
+    """It scores each sentence, and a set's score is their mean."""
+
+    def sentence_scores(
+        self, hypotheses: Sequence[str], references: Sequence[str], sources: Sequence[str]
+    ) -> list[float]: ...
+
+
+# A function takes (hypotheses, references), or (hypotheses, references, sources).
+UsersMetric: TypeAlias = Callable[..., float] | EvaluateMetric | SentenceMetric
+# Q, the metric that decides: "bleu", "chrf", or the user's own.
+Quality: TypeAlias = str | UsersMetric
 
 
 class AccumulationScores(NamedTuple):
@@ -76,6 +91,24 @@ def sentence_chrf(hypotheses: Sequence[str], references: Sequence[str]) -> list[
     return [chrf.sentence_score(hypothesis, [reference]).score for hypothesis, reference in sentences]
 
 
+def sentence_counts(metric: BLEU | CHRF, hypotheses: Sequence[str], references: Sequence[str]) -> np.ndarray:
+    """A row of n-gram counts for each sentence. In blocks, since sacreBLEU holds all the n-grams at once."""
+    blocks = []
+    for start in range(0, len(hypotheses), _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
+        blocks.append(np.array(metric._extract_corpus_statistics(hypotheses[block], [references[block]]), np.int32))
+    return np.concatenate(blocks)
+
+
+def _score_of_counts(metric: BLEU | CHRF, summed_counts: np.ndarray) -> float:
+    return metric._compute_score_from_stats(summed_counts.tolist()).score
+
+
+def metric_title(metric: str) -> str:
+    """A metric's name as it is usually written, such as BLEU for bleu."""
+    return TITLES.get(metric, metric)
+
+
 def quality_name(quality: Quality) -> str:
     """What the history calls Q."""
     if not isinstance(quality, str):
@@ -91,13 +124,13 @@ def corpus_scores(
     """BLEU and chrF with their signatures, and Q as `score`."""
     bleu_metric = bleu_for(target_lang)
     chrf_metric = CHRF()
-    bleu = bleu_metric.corpus_score(hypotheses, [references]).score
-    chrf = chrf_metric.corpus_score(hypotheses, [references]).score
+    bleu = _score_of_counts(bleu_metric, sentence_counts(bleu_metric, hypotheses, references).sum(axis=0))
+    chrf = _score_of_counts(chrf_metric, sentence_counts(chrf_metric, hypotheses, references).sum(axis=0))
 
     if isinstance(quality, str):
         score = {"bleu": bleu, "chrf": chrf}[quality_name(quality)]
     else:
-        score = _users_score(quality, hypotheses, references, sources)
+        score = users_score(quality, hypotheses, references, sources)
 
     return CorpusScores(
         score=score,
@@ -108,23 +141,34 @@ def corpus_scores(
     )
 
 
-def _users_score(
-    quality: Callable[[list[str], list[str]], float] | EvaluateMetric,
-    hypotheses: list[str],
-    references: list[str],
-    sources: list[str],
-) -> float:
+def users_score(quality: UsersMetric, hypotheses: list[str], references: list[str], sources: list[str]) -> float:
+    if isinstance(quality, SentenceMetric):
+        return fmean(quality.sentence_scores(hypotheses, references, sources))
+
     try:
         if isinstance(quality, EvaluateMetric):
             score = _evaluate_score(quality, hypotheses, references, sources)
         else:
-            score = float(quality(hypotheses, references))
+            score = float(_call(quality, hypotheses, references, sources))
     except (TypeError, HfKaError) as error:
         raise HfKaError(f"The metric {quality_name(quality)} gave no score: {first_line(error)}") from error
 
     if not math.isfinite(score):
         raise HfKaError(f"The metric {quality_name(quality)} returned {score}. It must return a finite number.")
     return score
+
+
+def _call(function: Callable[..., float], hypotheses: list[str], references: list[str], sources: list[str]) -> float:
+    """It gets the sources if it has a parameter of that name, or cannot do without a third."""
+    parameters = inspect.signature(function).parameters
+    if "sources" in parameters:
+        return function(hypotheses, references, sources=sources)
+
+    try:
+        inspect.signature(function).bind(hypotheses, references)
+    except TypeError:
+        return function(hypotheses, references, sources)
+    return function(hypotheses, references)
 
 
 def _evaluate_score(metric: EvaluateMetric, hypotheses: list[str], references: list[str], sources: list[str]) -> float:

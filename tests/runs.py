@@ -5,7 +5,8 @@ from pathlib import Path
 
 import torch
 
-from hf_ka import KATrainer, KATrainingArguments
+from hf_ka import KATrainer, KATrainingArguments, accumulate
+from hf_ka.distillation.supervision import Supervision
 from tests.tiny import pairs, save_tiny, sentences, tiny
 
 
@@ -82,6 +83,16 @@ class Zoo:
         return train_tiny(self.folder / "foreign", "t5", steps=250, size=90)
 
     @cached_property
+    def two_pairs(self):
+        """A T5 whose config records both its pairs. It knows French well, and German only a little."""
+        data = {"en-de": pairs(0, 6), "en-fr": pairs(0, 300, target="fr")}
+        tasks = {
+            f"translation_en_to_{code}": {"prefix": f"translate English to {name}: "}
+            for code, name in (("de", "German"), ("fr", "French"))
+        }
+        return train_tiny(self.folder / "two-pairs", "t5", steps=250, data=data, task_specific_params=tasks)
+
+    @cached_property
     def random(self):
         return save_tiny(self.folder / "random", seed=5)
 
@@ -92,6 +103,31 @@ def corpora(test=True):
 
 
 QUICK = {"num_train_epochs": 2, "learning_rate": 3e-3}
+
+
+def run(folder, student, teachers=(), data=None, **settings):
+    """A quick `accumulate`. `data` holds further keywords of it."""
+    settings = {
+        **QUICK,
+        "num_train_epochs": 4,
+        "eval_steps": 999,
+        **settings,
+    }  # enough for a gain that 30 sentences show
+    return accumulate(student, teachers, args=arguments(folder, **settings), **corpora() | (data or {}))
+
+
+def trained_text(monkeypatch):
+    """A list that gets every pair that any training is given, with its part of the corpus."""
+    seen, prepare = [], Supervision.prepare
+
+    def watched(supervision):
+        prepare(supervision)
+        for part in supervision.corpus.parts:
+            for block in supervision.corpus.texts(part):
+                seen.extend((part, *pair) for pair in zip(block.sources, block.targets, strict=True))
+
+    monkeypatch.setattr(Supervision, "prepare", watched)
+    return seen
 
 
 def write_corpora(folder, source="en", target="de"):

@@ -5,12 +5,13 @@ import argparse
 from hf_ka.cli.config_file import apply_config
 from hf_ka.cli.reading import MANY, read_monolingual
 from hf_ka.cli.settings import add_settings, training_arguments
-from hf_ka.cli.training import add_student_and_teachers, conclude, corpora
+from hf_ka.cli.training import add_protection_arguments, add_student_and_teachers, conclude, corpora
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_student_and_teachers(parser)
     parser.add_argument("--test", **MANY, metavar="D", help="likewise; scored, but never read for a decision")
+    add_protection_arguments(parser)
     parser.add_argument("--monolingual", metavar="FILE", help="unlabelled source text for the teachers to translate")
     parser.add_argument("--output-dir", help="the run folder; the same command again resumes")
     add_settings(parser)
@@ -21,15 +22,20 @@ def run(options: argparse.Namespace) -> int:
     train = corpora(options, "train", role="train")
     dev = corpora(options, "dev", role="dev")
     test = corpora(options, "test", role="test")
+    keep = corpora(options, "keep", role="dev")
+    replay = corpora(options, "replay", role="train")
     args = training_arguments(options)
 
-    from hf_ka.languages import split_pair
+    from hf_ka.data.rules import reading_rules
+    from hf_ka.history.history import format_of_run
+    from hf_ka.languages import languages_of
     from hf_ka.workflows.accumulate import accumulate
 
     monolingual = None
     if options.monolingual:
-        source_lang, _ = split_pair(next(iter(train)))
-        monolingual = read_monolingual(options.monolingual, source_lang, options)
+        source_lang, _ = languages_of(next(iter(train)))
+        with reading_rules(format_of_run(options.output_dir)):
+            monolingual = read_monolingual(options.monolingual, source_lang, options)
 
     result = accumulate(
         options.student,
@@ -39,5 +45,8 @@ def run(options: argparse.Namespace) -> int:
         eval_dataset=dev or None,
         test_dataset=test or None,
         monolingual=monolingual,
+        keep=keep or None,
+        replay=replay or None,
+        dry_run=bool(options.dry_run),
     )
     return conclude(result)

@@ -28,6 +28,10 @@ class _Once(argparse.Action):
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", action=_Once, required=True, help="a Hub id, a model's folder or a run folder")
+    add_decoding_arguments(parser)
+
+
+def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--source-lang", help="needed unless the model knows one direction only")
     parser.add_argument("--target-lang")
     parser.add_argument("--prefix", help="text before each source; by default the family's rule")

@@ -46,7 +46,12 @@ def _accumulate(options: argparse.Namespace, text: dict[str, list[tuple[str, str
 
     wrong = Teacher(options.teacher, prefix="translate English to German: ", name=f"{options.teacher} into German")
     args = KATrainingArguments(
-        str(Path(options.output_dir)), source_lang="en", target_lang=LANGUAGE, num_train_epochs=3, screen_size=48
+        str(Path(options.output_dir)),
+        source_lang="en",
+        target_lang=LANGUAGE,
+        num_train_epochs=3,
+        screen_size=48,
+        replay_share=0,  # replaying T5's German and Romanian would double the time
     )
     return accumulate(
         options.student,

@@ -6,13 +6,17 @@ from hf_ka.cli.config_file import apply_config
 from hf_ka.cli.evs import add_surgery_arguments, surgery_options
 from hf_ka.cli.reading import MANY
 from hf_ka.cli.settings import add_settings, training_arguments
-from hf_ka.cli.training import conclude, corpora
+from hf_ka.cli.training import add_protection_arguments, conclude, corpora
 
 _SETTINGS = (
     "max_tokens",
     "max_train_length",
     "sampling_temperature",
+    "guard",
     "metric",
+    "metric_command",
+    "replay_share",
+    "tolerance",
     "patience",
     "store",
     "trust_remote_code",
@@ -26,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--hold-old", type=float, metavar="W", help="weight of a term that holds old pairs to the model before surgery"
     )
+    add_protection_arguments(parser)
     parser.add_argument("--output-dir", help="the run folder; the same command again resumes")
     add_settings(parser, _SETTINGS)
 
@@ -36,6 +41,8 @@ def run(options: argparse.Namespace) -> int:
     new = corpora(options, "new", role="train")
     dev = corpora(options, "dev", role="dev")
     test = corpora(options, "test", role="test")
+    keep = corpora(options, "keep", role="dev")
+    replay = corpora(options, "replay", role="train")
     args = training_arguments(options)
 
     from hf_ka.tokenization import EVSReport
@@ -49,8 +56,12 @@ def run(options: argparse.Namespace) -> int:
         eval_dataset=dev or None,
         test_dataset=test or None,
         hold_old=options.hold_old or 0.0,
+        keep=keep or None,
+        replay=replay or None,
+        dry_run=bool(options.dry_run),
         **surgery_options(options),
     )
+    status = conclude(result)
     if args.process_index == 0:
-        print(EVSReport.from_dict(result.history.vocabulary or {}))
-    return conclude(result)
+        print(f"\n{EVSReport.from_dict(result.history.vocabulary or {})}")
+    return status

@@ -24,6 +24,8 @@ COMMANDS = {
     "evs": "add languages to a model's vocabulary at a fixed size",
     "extend": "add languages, then train on old and new pairs",
     "evaluate": "score a model with BLEU and chrF",
+    "compare": "set two models side by side, with intervals and the sentences that changed",
+    "rollback": "make an earlier stage's student the run's model again",
     "translate": "translate lines of text or a PO catalog",
     "push": "publish a run or a model on the Hub",
     "inspect": "show how a corpus is read",

@@ -26,6 +26,7 @@ _SETTINGS = (
     "min_ratio",
     "transfer",
     "metric",
+    "metric_command",
     "screen_size",
     "trust_remote_code",
 )
@@ -37,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the screenings as JSON")
     add_settings(parser, _SETTINGS)
     # So that a run's YAML serves here as it is.
-    parser.set_defaults(test=None, monolingual=None)
+    parser.set_defaults(test=None, monolingual=None, keep=None, replay=None, dry_run=None)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -71,7 +72,7 @@ def _show_tokens(
     texts: "Mapping[str, Dataset]",
 ) -> None:
     """The first sentences of each teacher's first pair, for the teachers that give distributions."""
-    from hf_ka.languages import split_pair
+    from hf_ka.languages import pair_of, split_pair
     from hf_ka.models.loading import model_and_tokenizer
     from hf_ka.trainers.settings import corpus_settings
     from hf_ka.workflows.view_tokens import view_tokens
@@ -86,7 +87,8 @@ def _show_tokens(
         pair = screening.pairs[0]
         source_lang, target_lang = split_pair(pair)
 
-        for sentence in texts[pair][: options.tokens]["translation"]:
+        text = [text for name, text in texts.items() if pair_of(name) == pair][-1]
+        for sentence in text[: options.tokens]["translation"]:
             view = view_tokens(
                 student,
                 teacher,

@@ -2,9 +2,12 @@
 
 import argparse
 import os
+import re
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from hf_ka.cli.reading import MANY, read_corpus
+from hf_ka.cli.reading import MANY, CorpusSpec, job_for
 from hf_ka.errors import HfKaError
 
 if TYPE_CHECKING:
@@ -45,30 +48,77 @@ def add_student_and_teachers(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="for the teacher before it: revision, prefix, pairs, prompt, source_code, target_code, name or shuffle",
     )
-    parser.add_argument("--train", **MANY, metavar="D", help="a corpus; or PAIR=D, once for each of several pairs")
+    parser.add_argument("--train", **MANY, metavar="D", help="a corpus, or PAIR=D; repeat for more sets or pairs")
     parser.add_argument("--dev", **MANY, metavar="D", help="likewise; held out from --train if absent")
 
 
+def add_protection_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--keep", **MANY, metavar="D", help="text on which the model must not get worse; never trained on"
+    )
+    parser.add_argument(
+        "--replay", **MANY, metavar="D", help="old pairs, or old source text alone, to mix into training"
+    )
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        default=None,
+        help="check everything, print the plan and its cost, train nothing",
+    )
+
+
 def corpora(options: argparse.Namespace, flag: str, role: str) -> "dict[str, Dataset]":
-    """The corpora of one flag, by pair. `role` is train, dev or test, and picks the split of a dataset."""
-    from hf_ka.languages import split_pair
+    """The corpora of one flag, by the names of their sets. `role` picks a dataset's split: train, dev or test."""
+    from hf_ka.data.loading import load
+    from hf_ka.data.pairs_or_sources import load_pairs_or_sources
+    from hf_ka.data.rules import reading_rules
+    from hf_ka.history.history import format_of_run
+    from hf_ka.languages import languages_of
+
+    read = load_pairs_or_sources if flag == "replay" else load
+    folder = getattr(options, "output_dir", None)
 
     found = {}
-    for spec in getattr(options, flag) or []:
-        pair, path = pair_and_path(str(spec), options)
-        if pair in found:
-            raise HfKaError(f"--{flag} names {pair} twice. Join the corpora into one.")
-        found[pair] = read_corpus(path, *split_pair(pair), options, role)
+    with reading_rules(format_of_run(folder)) if folder else nullcontext():
+        for name, path in named_paths(getattr(options, flag) or [], options, flag).items():
+            corpus = CorpusSpec.parse(path)
+            found[name] = read(corpus.source, job_for(corpus, languages_of(name), options, role))
     return found
 
 
+def named_paths(specs: Sequence[object], options: argparse.Namespace, flag: str) -> dict[str, str]:
+    """Several sets of one pair are named after their files, unless they are written as en-de/news=D."""
+    given = [pair_and_path(str(spec), options) for spec in specs]
+
+    paths = {}
+    for name, path in given:
+        rivals = [other_path for other_name, other_path in given if other_name == name]
+        if len(rivals) > 1 and "/" not in name:
+            name = f"{name}/{_label(path, rivals)}"
+        if name in paths:
+            raise HfKaError(
+                f"--{flag} names {name} twice. Give each set once, and a name of its own, as in en-de/news=D."
+            )
+        paths[name] = path
+    return paths
+
+
+def _label(path: str, all_paths: list[str]) -> str:
+    """The last piece of the path in which all of them differ: `news` for data/news/dev beside data/legal/dev."""
+    pieces = {one: re.split(r"[/\\,]", one.rstrip("/\\"))[::-1] for one in all_paths}
+    for place, choices in enumerate(zip(*pieces.values(), strict=False)):
+        if len(set(choices)) == len(all_paths):
+            return pieces[path][place]
+    return str(all_paths.index(path) + 1)
+
+
 def pair_and_path(spec: str, options: argparse.Namespace) -> tuple[str, str]:
-    """From `PAIR=D`, or from a bare `D` in the run's languages."""
+    """From `PAIR=D` or `PAIR/NAME=D`, or from a bare `D` in the run's languages."""
     from hf_ka.languages import pair_name
 
-    pair, equals, path = spec.partition("=")
-    if equals and not os.path.exists(spec) and "/" not in pair:
-        return pair, path
+    name, equals, path = spec.partition("=")
+    if equals and not os.path.exists(spec) and ("/" not in name or _names_a_set(name)):
+        return name, path
 
     if getattr(options, "source_lang", None) and options.target_lang:
         return pair_name(options.source_lang, options.target_lang), spec
@@ -76,12 +126,28 @@ def pair_and_path(spec: str, options: argparse.Namespace) -> tuple[str, str]:
     raise HfKaError(f"Which languages is {spec} in? Write it as en-de={spec}{other_way}.")
 
 
+def _names_a_set(text: str) -> bool:
+    """en-de/news does, and the start of a path such as data/lang=en does not."""
+    from hf_ka.languages import language_of, languages_of
+
+    try:
+        return text.count("/") == 1 and all(map(language_of, languages_of(text)))
+    except HfKaError:
+        return False
+
+
 def conclude(result: "Result") -> int:
-    """Print the table, and give the exit status."""
+    """Print the verdict and the table, and give the exit status, which the verdict does not change."""
     from hf_ka.history.stage import Status
 
-    if os.environ.get("RANK", "0") == "0":
-        print(f"\n{result.history}\n")
+    is_first_process = os.environ.get("RANK", "0") == "0"
+    if result.plan:
+        if is_first_process:
+            print(result.plan)
+        return 0
+
+    if is_first_process:
+        print(f"{result.history}\n")
         print(f"Model: {result.output_dir / 'model'}")
         print(f"Report: {result.output_dir / 'report.html'}")
 

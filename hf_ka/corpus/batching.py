@@ -1,7 +1,7 @@
 """Batches by token budget or by count, with temperature sampling over language pairs."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -43,6 +43,22 @@ def quotas(sizes: np.ndarray, temperature: float) -> np.ndarray:
     return np.round(largest * shares).astype(np.int64)
 
 
+def _rows_an_epoch(
+    groups: np.ndarray, target_lengths: np.ndarray, temperature: float, shares: Mapping[int, float]
+) -> dict[int, int]:
+    """By group."""
+    sizes = np.bincount(groups.astype(np.int64))
+    mean_lengths = np.bincount(groups.astype(np.int64), target_lengths) / np.maximum(sizes, 1)
+
+    own = [group for group in np.flatnonzero(sizes).tolist() if group not in shares]
+    rows = dict(zip(own, quotas(sizes[own], temperature).tolist(), strict=True))
+
+    all_tokens = sum(rows[group] * mean_lengths[group] for group in own) / (1 - sum(shares.values()))
+    for group, share in shares.items():
+        rows[group] = max(round(share * all_tokens / mean_lengths[group]), 1)
+    return rows
+
+
 class Batches:
     """The row numbers in each batch of an epoch. Set `epoch`, and then iterate.
 
@@ -52,10 +68,11 @@ class Batches:
     Args:
         source_lengths: The number of tokens in each row's source.
         target_lengths: The number of tokens in each row's target.
-        pairs: The index of each row's language pair.
+        groups: The group of each row, such as its language pair.
         budget: The most tokens in a padded batch. By default it follows from the size of the corpus.
         size: The number of rows in a batch. If given, it replaces `budget`, and rows are not grouped by length.
-        temperature: Above 1, the rows of small pairs are repeated; see `quotas`.
+        temperature: Above 1, the rows of small groups are repeated; see `quotas`.
+        shares: For groups that take a fixed share of an epoch's target tokens, whatever their size.
         seed: The seed of the shuffling.
         rank: The index of this process. It takes every `world`-th batch.
         world: The number of processes.
@@ -66,11 +83,12 @@ class Batches:
         self,
         source_lengths: np.ndarray,
         target_lengths: np.ndarray,
-        pairs: np.ndarray,
+        groups: np.ndarray,
         *,
         budget: int | None = None,
         size: int | None = None,
         temperature: float = 1.0,
+        shares: Mapping[int, float] | None = None,
         seed: int = 0,
         rank: int = 0,
         world: int = 1,
@@ -78,8 +96,9 @@ class Batches:
     ) -> None:
         self.epoch = 0
         self.budget: int | None = None
-        self._pairs = pairs
-        self._temperature = temperature
+        shares = shares or {}
+        self._groups = groups
+        self._quotas = _rows_an_epoch(groups, target_lengths, temperature, shares)
         self._group_by_length = size is None
         self._seed = seed
         self._rank = rank
@@ -92,7 +111,8 @@ class Batches:
         # The bounds are the same in every epoch, so any draw of the rows gives them.
         rows = self._draw_rows(np.random.default_rng(0))
         if size is None:
-            self.budget = budget or default_budget(int(target_lengths.sum()))
+            own_tokens = target_lengths[~np.isin(groups, list(shares))].sum()
+            self.budget = budget or default_budget(int(own_tokens))
             self._bounds = cut_by_budget(costs[rows], self.budget)
         else:
             self._bounds = _cut_by_count(len(rows), size, drop_last)
@@ -122,14 +142,13 @@ class Batches:
         """The rows of one epoch, in the order in which they are cut into batches."""
         rows = random.permutation(len(self._sort_keys))
 
-        pairs, sizes = np.unique(self._pairs, return_counts=True)
-        if len(pairs) > 1:
+        if len(self._quotas) > 1:
             drawn = []
-            for pair, size, quota in zip(pairs, sizes, quotas(sizes, self._temperature), strict=True):
+            for group, quota in self._quotas.items():
                 # Repeats fall at fixed places in the order of length, so every epoch has the same lengths.
-                rows_of_pair = self._sorted_by_length(rows[self._pairs[rows] == pair])
-                places = np.arange(quota) * size // quota
-                drawn.append(rows_of_pair[places])
+                rows_of_group = self._sorted_by_length(rows[self._groups[rows] == group])
+                places = np.arange(quota) * len(rows_of_group) // quota
+                drawn.append(rows_of_group[places])
             rows = random.permutation(np.concatenate(drawn))
 
         return self._sorted_by_length(rows) if self._group_by_length else rows

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Self
 
@@ -11,7 +11,7 @@ from datasets import Dataset
 from transformers import PretrainedConfig, PreTrainedTokenizerBase
 
 from hf_ka.corpus.corpus import Corpus, Part, blocks_of
-from hf_ka.corpus.given import TextData, TokenisedData, TokenisedRow, is_tokenised, texts_by_pair
+from hf_ka.corpus.given import TextData, TokenisedData, TokenisedRow, is_tokenised, texts_by_name
 from hf_ka.corpus.ragged import RaggedWriter
 from hf_ka.data.pairs import iter_pairs
 from hf_ka.errors import HfKaError
@@ -50,10 +50,15 @@ def build_corpus(
 
     if hasattr(data, "__iter__") and not hasattr(data, "__len__"):
         raise HfKaError("A streamed dataset cannot be used: the store needs fixed rows. Load it without streaming.")
-    texts = texts_by_pair(data, settings.pair)
-    for pair, codec in codecs_for(config, tokenizer, texts, settings.markers).items():
-        builder.add_text(codec, texts[pair])
+    texts = texts_by_name(data, settings.pair)
+    for name, codec in codecs_for(config, tokenizer, texts, settings.markers).items():
+        builder.add_text(codec, texts[name], name)
     return builder.finish()
+
+
+def as_dataset(pairs: Sequence[tuple[str, str]], direction: Direction) -> Dataset:
+    rows = [{direction.source_lang: source, direction.target_lang: target} for source, target in pairs]
+    return Dataset.from_dict({"translation": rows})
 
 
 class CorpusBuilder:
@@ -67,7 +72,7 @@ class CorpusBuilder:
         self._rows = 0
         self._too_long = 0
 
-    def add_text(self, codec: Codec, text: Dataset) -> Self:
+    def add_text(self, codec: Codec, text: Dataset, name: str = "", replay_share: float = 0.0) -> Self:
         fits: list[bool] = []
         with progress(desc="Tokenising", total=len(text), unit="pair") as bar:
             for sources, targets in iter_pairs(text, codec.direction.source_lang, codec.direction.target_lang):
@@ -76,14 +81,14 @@ class CorpusBuilder:
 
         if not all(fits):
             text = text.select(np.flatnonzero(fits), keep_in_memory=True)
-        self._end_part(codec, text)
+        self._end_part(Part(codec, range(0), text, name, replay_share))
         return self
 
     def add_corpus(self, corpus: Corpus) -> Self:
         for part in corpus.parts:
             for rows in blocks_of(part.rows):
                 self._write([corpus.sources[row] for row in rows], [corpus.labels[row] for row in rows])
-            self._end_part(part.codec, part.text)
+            self._end_part(part)
         self._too_long += corpus.too_long
         return self
 
@@ -93,7 +98,7 @@ class CorpusBuilder:
             examples = data.__getitems__(list(rows)) if isinstance(data, Dataset) else [data[row] for row in rows]
             unpadded = [_unpad(example, row, codec.tokenizer) for row, example in zip(rows, examples, strict=True)]
             self._write([source for source, _ in unpadded], [labels for _, labels in unpadded])
-        self._end_part(codec, None)
+        self._end_part(Part(codec, range(0), None))
         return self
 
     def finish(self) -> Corpus:
@@ -114,10 +119,11 @@ class CorpusBuilder:
         self._too_long += fits.count(False)
         return fits
 
-    def _end_part(self, codec: Codec, text: Dataset | None) -> None:
+    def _end_part(self, part: Part) -> None:
+        """`part` gets the rows that were written since the last one."""
         start = self._parts[-1].rows.stop if self._parts else 0
         if self._rows > start:
-            self._parts.append(Part(codec, range(start, self._rows), text))
+            self._parts.append(replace(part, rows=range(start, self._rows)))
 
 
 def _unpad(example: TokenisedRow, row: int, tokenizer: PreTrainedTokenizerBase) -> tuple[list[int], list[int]]:

@@ -1,7 +1,7 @@
 """Training pairs as the student reads them: ids for every row, with the text at hand for teachers."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,9 @@ class Part:
     codec: Codec
     rows: range
     text: Dataset | None  # None where the user tokenised the rows
+    name: str = ""  # of the user's set
+    replay_share: float = 0.0  # of the training, if it is replayed text
+    as_given: Dataset | None = None  # the user's set, before any pair was held out or dropped
 
     @property
     def direction(self) -> Direction:
@@ -61,10 +64,22 @@ class Corpus:
         """The language pairs, each once, in their order."""
         return list(dict.fromkeys(part.pair for part in self.parts))
 
-    def pair_of_rows(self) -> np.ndarray:
-        """For each row, the place of its language pair in `pairs`."""
-        places = np.array([self.pairs.index(part.pair) for part in self.parts], dtype=np.int16)
-        return np.repeat(places, [len(part.rows) for part in self.parts])
+    def groups_of_rows(self) -> np.ndarray:
+        """For each row, the group that batches draw it from: its language pair, or its replayed set."""
+        groups = np.array([self._group_of(place) for place in range(len(self.parts))], dtype=np.int16)
+        return np.repeat(groups, [len(part.rows) for part in self.parts])
+
+    def replay_shares(self) -> dict[int, float]:
+        """By group."""
+        return {self._group_of(place): part.replay_share for place, part in enumerate(self.parts) if part.replay_share}
+
+    def _group_of(self, place: int) -> int:
+        part = self.parts[place]
+        return len(self.parts) + place if part.replay_share else self.pairs.index(part.pair)
+
+    def given_as(self, texts: Mapping[str, Dataset]) -> "Corpus":
+        """With each part's `as_given` taken from `texts`, by its name."""
+        return replace(self, parts=[replace(part, as_given=texts.get(part.name)) for part in self.parts])
 
     def texts(self, part: Part) -> Iterator[TextBlock]:
         """A part's sentences, a block at a time."""

@@ -1,13 +1,13 @@
 """The forms in which a script gives its data: one corpus, corpora by language pair, or rows that it tokenised."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias, TypeGuard
 
 from datasets import Dataset, DatasetDict
 
 from hf_ka.data import CorpusSource, load_parallel
 from hf_ka.errors import HfKaError
-from hf_ka.languages import pair_name, split_pair
+from hf_ka.languages import languages_of, pair_name, pair_of
 
 TextData: TypeAlias = CorpusSource | Mapping[str, CorpusSource]
 TokenisedRow: TypeAlias = Mapping[str, Sequence[int]]
@@ -28,17 +28,20 @@ def is_by_pair(data: object) -> TypeGuard[Mapping[str, CorpusSource]]:
     return isinstance(data, Mapping) and not isinstance(data, DatasetDict)
 
 
-def texts_by_pair(data: TextData, default_pair: str | None) -> dict[str, Dataset]:
-    """Read one corpus in `default_pair`, or a mapping such as {"en-de": ..., "en-fr": ...}."""
+def texts_by_name(
+    data: TextData, default_pair: str | None, read: Callable[[CorpusSource, str, str], Dataset] = load_parallel
+) -> dict[str, Dataset]:
+    """Read one corpus in `default_pair`, or a mapping such as {"en-de/news": ..., "en-de/legal": ..., "en-fr": ...}."""
     if not is_by_pair(data):
         if default_pair is None:
             raise HfKaError("The direction is unknown. Set source_lang and target_lang, such as en and de.")
-        return {default_pair: load_parallel(data, *split_pair(default_pair))}
+        return {default_pair: read(data, *languages_of(default_pair))}
 
     if not data:
         raise HfKaError("No corpus was given. Map at least one pair, such as en-de, to its data.")
     texts = {}
-    for pair, source in data.items():
-        source_lang, target_lang = split_pair(pair)
-        texts[pair_name(source_lang, target_lang)] = load_parallel(source, source_lang, target_lang)
+    for name, source in data.items():
+        languages = languages_of(name)
+        label = name.removeprefix(pair_of(name))
+        texts[pair_name(*languages) + label] = read(source, *languages)
     return texts

@@ -21,7 +21,13 @@ def iter_pairs(
         yield pairs.field(source_lang).to_pylist(), pairs.field(target_lang).to_pylist()
 
 
-def _sentences(dataset: Dataset, lang: str) -> Iterator[str]:
+def sentences_in(dataset: Dataset, lang: str) -> Iterator[str]:
+    """One side of a parallel corpus, or all of a monolingual one."""
+    if "translation" not in dataset.column_names:
+        for block in dataset.iter(1000):
+            yield from block["text"]
+        return
+
     for sentences, _ in iter_pairs(dataset, lang, lang):
         yield from sentences
 
@@ -43,11 +49,11 @@ def sentence_key(text: str) -> str:
 
 def count_overlap(train: Dataset, other: Dataset, source_lang: str, target_lang: str, name: str) -> int:
     """How many rows of `other` have a source that is also a source in `train`. Warns if any do."""
-    not_yet_found = Counter(map(sentence_key, _sentences(other, source_lang)))
+    not_yet_found = Counter(map(sentence_key, sentences_in(other, source_lang)))
 
     count = 0
     example = ""
-    for text in _sentences(train, source_lang):
+    for text in sentences_in(train, source_lang):
         copies = not_yet_found.pop(sentence_key(text), 0)
         if copies:
             count += copies
@@ -73,7 +79,7 @@ def hold_out(dataset: Dataset, seed: int, source_lang: str | None = None) -> tup
     candidates = _draw_candidates(dataset, source_lang, 4 * size, seed)
     numbers = {key: number for number, key in enumerate(candidates)}
     no_candidate = len(candidates)
-    keys = map(sentence_key, _sentences(dataset, source_lang))
+    keys = map(sentence_key, sentences_in(dataset, source_lang))
     candidate_of_row = np.fromiter((numbers.get(key, no_candidate) for key in keys), np.int32, len(dataset))
 
     # In a repetitive corpus a dev source takes its copies along; train keeps at least half of the rows.
@@ -110,7 +116,7 @@ def _dev_size(rows: int) -> int:
 def _draw_candidates(dataset: Dataset, source_lang: str, count: int, seed: int) -> dict[str, int]:
     """Random rows with distinct sources, by the source's key and in the order in which they were drawn."""
     rows = random.Random(seed).sample(range(len(dataset)), min(len(dataset), count))
-    sources = _sentences(dataset.select(rows, keep_in_memory=True), source_lang)
+    sources = sentences_in(dataset.select(rows, keep_in_memory=True), source_lang)
 
     candidates: dict[str, int] = {}
     for row, source in zip(rows, sources, strict=True):

@@ -8,6 +8,7 @@ from datasets import Dataset
 from transformers import PreTrainedModel
 
 from hf_ka.corpus.corpus import Corpus
+from hf_ka.corpus.held_out import HeldOut
 from hf_ka.distillation.objective import LOW_COVERAGE, Transfer, choose_transfer
 from hf_ka.errors import TeacherError
 from hf_ka.history.records import StageSettings
@@ -41,6 +42,7 @@ class Resources:
 
     unlabelled: Dataset | None = None
     trusted_pairs: Sequence[str] | None = None  # in which the teacher may translate without references; None is all
+    held_out: HeldOut = field(default_factory=HeldOut)
     earlier_teachers: Sequence[Teacher] = ()  # oldest first
     earlier_students: Sequence[Teacher] = ()  # those before the one that the stage starts from
     # Kept by a stage that trains several times from one student, so that it tokenises and aligns once.
@@ -68,7 +70,9 @@ def plan_transfer(
     uses_distributions = transfer != Transfer.SEQUENCE
     facts = StageSettings(transfer=transfer.value)
 
-    request = PairRequest(transfer != Transfer.TOKEN, resources.unlabelled, settings.splices, resources.trusted_pairs)
+    request = PairRequest(
+        transfer != Transfer.TOKEN, resources.unlabelled, settings.splices, resources.trusted_pairs, resources.held_out
+    )
     extended = extend_corpus(request, Materials(corpus, student, teacher, cache), settings.max_length)
     if extended is not None:
         corpus = extended.corpus

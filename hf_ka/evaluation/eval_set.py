@@ -51,6 +51,14 @@ class EvalSet:
     def scores(self, hypotheses: list[str], quality: Quality) -> CorpusScores:
         return corpus_scores(hypotheses, self.references, self.sources, self.direction.target_lang, quality)
 
+    def within_limit(self, outputs: list[str], max_length: int) -> list[str]:
+        """Another system's outputs, cut where this set's model would have had to stop."""
+        cut = []
+        for output, ids in zip(outputs, self.codec.encode_targets(outputs), strict=True):
+            # Two of the positions go to the decoder's first token and to the end token.
+            cut.append(output if len(ids) < max_length else self.codec.decode_targets([ids[: max_length - 2]])[0])
+        return cut
+
     def longest_reference(self) -> int:
         """In the model's tokens."""
         return max(map(len, self.codec.encode_targets(self.references)))

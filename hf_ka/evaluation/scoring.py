@@ -9,6 +9,8 @@ from transformers import PreTrainedModel
 
 from hf_ka import ranks
 from hf_ka.evaluation.eval_set import EvalSet
+from hf_ka.evaluation.significance import Difference, difference_between
+from hf_ka.evaluation.statistics import Statistics, score_of_sums, statistics_of
 from hf_ka.history.scores import Scores, SetScores
 from hf_ka.metrics import Quality
 from hf_ka.models.decoding import Translations, translate
@@ -40,6 +42,12 @@ class Scorer:
                 **quality, sentences=len(found.texts), at_limit=found.at_limit, truncated=found.truncated
             )
         return Evaluation(Scores.mean_of(scores), hypotheses)
+
+    def statistics(self, eval_set: EvalSet, hypotheses: list[str]) -> Statistics:
+        return ranks.on_first(lambda: statistics_of(eval_set, hypotheses, self.quality))
+
+    def difference(self, before: Statistics, after: Statistics) -> Difference:
+        return difference_between(before, after, score_of_sums(self.quality))
 
     def _translate(self, model: PreTrainedModel, eval_set: EvalSet) -> Translations:
         with ranks.together(), _without_autocast(model):

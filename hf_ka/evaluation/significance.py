@@ -1,22 +1,76 @@
-"""Whether one system's lead over another is more than chance."""
+"""Whether one system's lead over another is more than chance.
 
-from sacrebleu.metrics import CHRF
-from sacrebleu.significance import PairedTest, Result
+Both are scored on many random halves of the sentences. The middle 95% of those differences is a confidence interval
+(Hartigan 1969), and the share that falls on the other side of zero gives the two-sided p. For a score that is a mean
+over sentences this is exactly approximate randomisation, whose swapped sentences are the halves.
+"""
 
-from hf_ka.history.records import Comparison
-from hf_ka.metrics import Quality, bleu_for
+import math
+from dataclasses import dataclass
+from functools import cache
+from statistics import NormalDist
+
+import numpy as np
+
+from hf_ka.evaluation.statistics import ScoreOfSums, Statistics
+
+LEVEL = 0.05
+_HALVES = 1999  # so that LEVEL / 2 is a whole number of them, counted with the set itself
+_BLOCK_ROWS = 256
 
 
-def paired_bootstrap(
-    before: list[str], after: list[str], references: list[str], target_lang: str, quality: Quality = "bleu"
-) -> Comparison:
-    """The difference in BLEU, or in chrF if that is Q, and its p-value from 1,000 resamplings of the sentences."""
-    name = "chrf" if quality == "chrf" else "bleu"
-    metric = CHRF() if name == "chrf" else bleu_for(target_lang)
-    signatures, scores = PairedTest([("before", before), ("after", after)], {name: metric}, [references], "bs")()
+@dataclass(frozen=True)
+class Difference:
+    value: float
+    low: float
+    high: float
+    p: float
+    standard_error: float
 
-    ((title, signature),) = signatures.items()
-    old, new = (result for result in scores[title] if isinstance(result, Result))
-    # sacreBLEU counts resamplings that exceed the difference, so two equal systems would get its lowest p.
-    p = 1.0 if new.score == old.score or new.p_value is None else float(new.p_value)
-    return Comparison(metric=name, difference=new.score - old.score, p=p, signature=str(signature))
+
+def on_random_halves(
+    before: Statistics, after: Statistics, score: ScoreOfSums, seed: int = 0
+) -> tuple[float, np.ndarray]:
+    """How much higher `after` scores on all the sentences, and on each half. Memory does not grow with them."""
+    random = np.random.default_rng(seed)
+    sums_before = np.zeros((_HALVES, before.shape[1]))
+    sums_after = np.zeros_like(sums_before)
+    for start in range(0, len(before), _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
+        in_half = random.integers(0, 2, (_HALVES, len(before[block]))).astype(float)
+        sums_before += in_half @ before[block]
+        sums_after += in_half @ after[block]
+
+    on_all = float(score(after.sum(axis=0)) - score(before.sum(axis=0)))
+    return on_all, score(sums_after) - score(sums_before)
+
+
+def difference_between(before: Statistics, after: Statistics, score: ScoreOfSums) -> Difference:
+    value, on_halves = on_random_halves(before, after, score)
+    on_halves.sort()
+
+    other_side = min(np.count_nonzero(on_halves <= 0), np.count_nonzero(on_halves >= 0))
+    p = min(2 * (int(other_side) + 1) / (_HALVES + 1), 1.0)
+    tail = round(LEVEL / 2 * (_HALVES + 1))
+    standard_error = math.sqrt(np.mean((on_halves - value) ** 2))
+    return Difference(value, float(on_halves[tail - 1]), float(on_halves[-tail]), p, standard_error)
+
+
+@cache
+def critical_value(models: int, level: float) -> float:
+    """The lead, in standard errors, that the best of so many models reaches by chance with probability `level`.
+
+    All are compared with one baseline, whose own luck they share. That is Dunnett's one-sided test.
+    """
+    normal = NormalDist()
+    baseline_luck = [normal.inv_cdf((step + 0.5) / 1000) for step in range(1000)]
+
+    low, high = 0.0, 8.0
+    while high - low > 1e-3:
+        lead = (low + high) / 2
+        none_reaches_it = np.mean([normal.cdf(math.sqrt(2) * lead + luck) ** models for luck in baseline_luck])
+        if 1 - none_reaches_it > level:
+            low = lead
+        else:
+            high = lead
+    return high

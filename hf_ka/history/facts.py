@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from hf_ka.history.run import RunRecord
 from hf_ka.history.scores import Scores, SetScores
-from hf_ka.history.stage import Stage, StageKind
+from hf_ka.history.stage import SPLITS, Stage, StageKind
+from hf_ka.history.verdict import headline, interval, verdict_notes, verdict_on, verdict_rows
 from hf_ka.history.vocabulary import surgery_record
 from hf_ka.metrics import TITLES
 from hf_ka.terminal import format_table, printable
@@ -14,11 +15,6 @@ _RIVALS = {
     "adapted": "the student before any teacher",
     "control": "its control",
 }
-
-
-def metric_title(metric: str) -> str:
-    """A metric's name as it is usually written, such as BLEU for bleu."""
-    return TITLES.get(metric, metric)
 
 
 def search_title(num_beams: int) -> str:
@@ -70,14 +66,14 @@ def surgery_sentence(vocabulary: Mapping[str, object]) -> str:
 
 
 def stage_rows(history: RunRecord) -> list[list[str]]:
-    """A header, then a row for each stage and pair. A stage without scores has only one row."""
+    """A header, then a row for each stage and set. A stage without scores has only one row."""
     columns = _score_columns(history)
-    pairs = list(history.directions)
+    pairs = history.set_names()
     has_pair_column = len(pairs) > 1
 
     header = ["Stage", "From"]
     if has_pair_column:
-        header.append("Pair")
+        header.append("Set" if any("/" in pair for pair in pairs) else "Pair")
     rows = [[*header, *columns.values(), "Outcome"]]
 
     for stage in history.stages:
@@ -100,7 +96,7 @@ def _score_columns(history: RunRecord) -> dict[tuple[str, str], str]:
         metrics["score"] = history.metric
 
     columns = {}
-    for split in ("dev", "test"):
+    for split in SPLITS:
         if any(stage.scores_on(split) for stage in history.stages):
             for metric, title in metrics.items():
                 columns[split, metric] = f"{split} {title}"
@@ -118,7 +114,7 @@ def _outcome(stage: Stage) -> str:
 
 
 def comparison_lines(history: RunRecord) -> list[str]:
-    """Each stage against its control on dev, and each difference on test with the paired bootstrap's p."""
+    """Each stage against its control on dev, and each difference on test with its p."""
     lines = []
     for stage in history.stages:
         if stage.control and stage.dev:
@@ -128,7 +124,7 @@ def comparison_lines(history: RunRecord) -> list[str]:
                 f"control, which scores {control_score:.2f} after {stage.control.steps} steps without the teacher"
             )
         for pair in stage.comparisons.get("previous", {}):
-            lines.append(_test_comparison(stage, pair, name_pair=len(history.directions) > 1))
+            lines.append(_test_comparison(stage, pair, name_pair=len(history.set_names()) > 1))
     return lines
 
 
@@ -137,7 +133,10 @@ def _test_comparison(stage: Stage, pair: str, name_pair: bool) -> str:
     differences = []
     for rival, by_pair in stage.comparisons.items():
         comparison = by_pair[pair]
-        differences.append(f"{comparison['difference']:+.2f} against {_RIVALS[rival]} (p = {comparison['p']:.3f})")
+        # The bootstrap's p-values are too small, so the reader must know them.
+        spread = interval(comparison["low"], comparison["high"]) if "low" in comparison else "by paired bootstrap"
+        p = f"p = {comparison['p']:.3f}"
+        differences.append(f"{comparison['difference']:+.2f} against {_RIVALS[rival]} ({p}, {spread})")
 
     test_set = f"test {pair}" if name_pair else "test"
     metric = stage.comparisons["previous"][pair]["metric"]
@@ -145,10 +144,10 @@ def _test_comparison(stage: Stage, pair: str, name_pair: bool) -> str:
 
 
 def closing_table(history: RunRecord) -> str:
-    """What is printed when a run ends: the stages' scores, the reasons, the gains, and how it all was measured."""
+    """What is printed when a run ends: the verdict, each stage's scores and reason, and how all was measured."""
     rows = stage_rows(history)
-    score_columns = [column for column, title in enumerate(rows[0]) if title.startswith(("dev ", "test "))]
-    lines = [format_table(rows, right=score_columns), ""]
+    score_columns = [column for column, title in enumerate(rows[0]) if title.startswith(("dev ", "keep ", "test "))]
+    lines = [*_verdict_lines(history), format_table(rows, right=score_columns), ""]
 
     for stage in history.stages:
         if stage.reason:
@@ -163,6 +162,16 @@ def closing_table(history: RunRecord) -> str:
 
     lines += _measurement_lines(history)
     return "\n".join(lines)
+
+
+def _verdict_lines(history: RunRecord) -> list[str]:
+    verdict = verdict_on(history)
+    if verdict is None:
+        return []
+
+    lines = [headline(verdict), "", format_table(verdict_rows(verdict, history.metric), right=(1, 2, 3, 4)), ""]
+    notes = [printable(note) for note in verdict_notes(verdict, history)]
+    return [*lines, *notes, ""] if notes else lines
 
 
 def _measurement_lines(history: RunRecord) -> list[str]:

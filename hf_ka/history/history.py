@@ -8,12 +8,14 @@ from typing import cast
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.files import JsonObject, write_json
 from hf_ka.history.facts import closing_table
-from hf_ka.history.run import RunKind, RunRecord
+from hf_ka.history.run import FORMAT_VERSION, RunKind, RunRecord
 from hf_ka.history.stage import Stage, known_fields
+from hf_ka.history.verdict import verdict_on
 from hf_ka.version import __version__
 
-FORMAT_VERSION = 1
 FILENAME = "history.json"
+# What format 2 added. They are written only where they hold something, so that a history of format 1 stays as it was.
+_LATER_KEYS = ("verdict", "unwatched", "keep", "changes", "credits", "restores")
 
 
 @dataclass
@@ -29,9 +31,20 @@ class History(RunRecord):
         Example:
             >>> result.history.to_dict()["stages"][0]["dev"]["bleu"]
         """
-        record = {"format_version": FORMAT_VERSION, "hf_ka_version": __version__, "summary": self.summary()}
+        heading = {
+            "format_version": self.format_version,
+            "hf_ka_version": __version__,
+            "verdict": verdict_on(self),
+            "summary": self.summary(),
+        }
         # Through JSON, which turns the enums into plain strings.
-        return json.loads(json.dumps({**record, **asdict(self)}))
+        record = json.loads(json.dumps({**heading, **asdict(self)}))
+
+        for part in (record, *record["stages"]):
+            for key in _LATER_KEYS:
+                if key in part and part[key] in (None, []):
+                    del part[key]
+        return record
 
     @classmethod
     def from_dict(cls, record: JsonObject) -> "History":
@@ -68,6 +81,15 @@ class History(RunRecord):
 
     def __str__(self) -> str:
         return closing_table(self)
+
+
+def format_of_run(folder: str | Path) -> int:
+    """The format that the run in `folder` began with; the newest, if there is none or it cannot be read."""
+    try:
+        history = History.load(Path(folder).expanduser() / FILENAME)
+    except (OSError, HfKaError):
+        return FORMAT_VERSION
+    return history.format_version if history.stages else FORMAT_VERSION
 
 
 def runs_of(history: History) -> list[History]:

@@ -25,7 +25,22 @@ class TeacherVerdict(StrEnum):
     WRONG_DIRECTION = "wrong direction"
     WRONG_LANGUAGE = "wrong language"
     SHUFFLED = "shuffled"
+    ITSELF = "the student itself"
     FAILED = "failed"
+
+
+class Outcome(StrEnum):
+    """What a comparison of two models says."""
+
+    BETTER = "better"
+    WORSE = "worse"
+    UNCHANGED = "no measurable change"
+
+    @classmethod
+    def of_interval(cls, low: float, high: float) -> "Outcome":
+        if low > 0:
+            return cls.BETTER
+        return cls.WORSE if high < 0 else cls.UNCHANGED
 
 
 class ModelRecord(TypedDict):
@@ -77,6 +92,13 @@ class ScreeningRecord(TypedDict):
     beneficial: float | None
 
 
+class CandidateRecord(TypedDict):
+    name: str
+    scores: dict[str, float]  # Q on each dev and keep set
+    lead: float | None  # over the student, in standard errors
+    objection: str | None
+
+
 class StageSettings(TypedDict, total=False):
     """How a stage was trained, and what was counted on the way."""
 
@@ -102,15 +124,46 @@ class StageSettings(TypedDict, total=False):
     max_tokens: int | None
     batches_an_epoch: int
     discarded_updates: int
+    replay_share: float
+    candidate: str  # the one whose scores the stage has
+    candidates: list[CandidateRecord]
+    passed: bool  # False where an extension kept a candidate that failed a check
 
 
 class Comparison(TypedDict):
-    """One model against another on one test set."""
+    """One model against another on one set."""
 
     metric: str
     difference: float
     p: float
+    low: NotRequired[float]  # the 95% interval. A stage without it has the p of sacreBLEU's paired bootstrap
+    high: NotRequired[float]
     signature: str
+
+
+class SetChange(TypedDict):
+    """A student against the model as it came, on one set. The interval is None if it cannot be had any more."""
+
+    split: str
+    name: str
+    before_stage: int  # 0, or the surgery for a pair that it added
+    before: float
+    after: float
+    low: float | None
+    high: float | None
+    p: float | None
+    outcome: str  # the value of an `Outcome`
+    past_tolerance: bool
+
+
+class Credit(TypedDict):
+    """What a teacher's stage added on one set."""
+
+    stage: int
+    split: str
+    name: str
+    previous: Comparison  # against the student before it, which has had the adaptation
+    control: Comparison | None
 
 
 LogEntry = dict[str, float]  # a line of the Trainer's log

@@ -1,13 +1,17 @@
 """What is recorded of a run, and what follows from its stages."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypedDict, cast
 
 from hf_ka.files import JsonObject
 from hf_ka.history.records import Decoding, DirectionRecord, ModelRecord
-from hf_ka.history.stage import Stage, StageKind, Status
+from hf_ka.history.stage import SPLITS, Stage, StageKind, Status
+from hf_ka.languages import pair_of
 from hf_ka.metrics import accumulation_scores
+
+FORMAT_VERSION = 2
 
 
 class RunKind(StrEnum):
@@ -32,6 +36,19 @@ class RunRecord:
     stages: list[Stage] = field(default_factory=list)
     vocabulary: JsonObject | None = None  # the report of the surgery, in an extension
     lineage: list[JsonObject] = field(default_factory=list)  # the student's earlier histories, oldest first
+    unwatched: list[str] = field(default_factory=list)  # the model's other pairs that have no dev or keep set
+    format_version: int = FORMAT_VERSION  # that it began with
+
+    @property
+    def has_first_rules(self) -> bool:
+        """A run of format 1 goes on as it began: it takes any rise on dev for a gain, and protects nothing else."""
+        return self.format_version == 1
+
+    def set_names(self, splits: Sequence[str] = SPLITS) -> list[str]:
+        """Each set that was scored, and then each of the run's pairs that has none."""
+        scored = [stage.scores_on(split) for split in splits for stage in self.stages]
+        names = list(dict.fromkeys(name for scores in scored if scores for name in scores.pairs))
+        return names + [pair for pair in self.directions if pair not in map(pair_of, names)]
 
     @property
     def kept(self) -> list[Stage]:

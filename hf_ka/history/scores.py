@@ -76,6 +76,9 @@ class ControlScores(_Record):
     test: Scores | None
     steps: int
 
+    def scores_on(self, split: str) -> Scores | None:
+        return {"dev": self.dev, "test": self.test}.get(split)
+
     @classmethod
     def from_dict(cls, record: JsonObject) -> "ControlScores":
         dev, test = cast(JsonObject, record["dev"]), cast(JsonObject | None, record["test"])

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import cast
 
 from hf_ka.files import JsonObject
-from hf_ka.history.records import Comparison, LogEntry, ScreeningRecord, StageSettings, TeacherRecord
+from hf_ka.history.records import Comparison, Credit, LogEntry, ScreeningRecord, SetChange, StageSettings, TeacherRecord
 from hf_ka.history.scores import ControlScores, Scores
 
 
@@ -16,6 +16,7 @@ class StageKind(StrEnum):
     TEACHER = "teacher"
     SURGERY = "surgery"
     EXTEND = "extend"
+    ROLLBACK = "rollback"
 
 
 class Status(StrEnum):
@@ -24,14 +25,17 @@ class Status(StrEnum):
     SKIPPED = "skipped"  # not trained
     FAILED = "failed"
     REFERENCE = "reference"  # the model before surgery, which is scored and not stored
+    UNDONE = "undone"  # it was kept, and then rolled back
+    DONE = "done"  # a rollback, which has no model of its own
 
 
+SPLITS = ("dev", "keep", "test")
 _LABELS = {StageKind.INITIAL: "student", StageKind.ADAPT: "adaptation", StageKind.EXTEND: "training"}
 
 
 @dataclass
 class Stage:
-    """`dev` and `test` are the candidate's scores, kept or not; None if it was not trained or the set is absent."""
+    """`dev`, `keep` and `test` are the candidate's scores, kept or not; None without training or without such a set."""
 
     index: int
     kind: StageKind
@@ -47,8 +51,13 @@ class Stage:
     seconds: float = 0.0
     log: list[LogEntry] = field(default_factory=list)
     control: ControlScores | None = None
-    # On test: by rival (the previous student, the adapted one, the control), then by pair.
+    # On test: by rival (the previous student, the adapted one, the control), then by set.
     comparisons: dict[str, dict[str, Comparison]] = field(default_factory=dict)
+    keep: Scores | None = None
+    # Of a kept stage. They follow from its weights, and are added to a stage that was stored without them.
+    changes: list[SetChange] = field(default_factory=list, compare=False)
+    credits: list[Credit] = field(default_factory=list)
+    restores: int | None = None  # the stage that a rollback went back to
 
     @property
     def kept(self) -> bool:
@@ -61,15 +70,15 @@ class Stage:
         return _LABELS.get(self.kind, str(self.kind))
 
     def scores_on(self, split: str) -> Scores | None:
-        """`split` is dev or test."""
-        return {"dev": self.dev, "test": self.test}[split]
+        """`split` is dev, keep or test."""
+        return {"dev": self.dev, "keep": self.keep, "test": self.test}[split]
 
     @classmethod
     def from_dict(cls, record: JsonObject) -> "Stage":
         values = known_fields(cls, record)
         values["kind"] = StageKind(str(record["kind"]))
         values["status"] = Status(str(record["status"]))
-        for name in ("dev", "test"):
+        for name in SPLITS:
             if record.get(name):
                 values[name] = Scores.from_dict(cast(JsonObject, record[name]))
         if record.get("control"):

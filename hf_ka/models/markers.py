@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from transformers import PretrainedConfig, PreTrainedTokenizerBase
 
 from hf_ka.errors import HfKaError
-from hf_ka.languages import split_pair
+from hf_ka.languages import languages_of
 from hf_ka.models.codec import Codec
 from hf_ka.models.directions import resolve_direction
 
@@ -23,8 +23,8 @@ class Markers:
 def codec_for(
     config: PretrainedConfig, tokenizer: PreTrainedTokenizerBase, pair: str, markers: Markers | None = None
 ) -> Codec:
-    """The codec with which a model reads and writes one pair, such as en-de."""
-    source_lang, target_lang = split_pair(pair)
+    """The codec with which a model reads and writes one pair, such as en-de, or a set of it, such as en-de/news."""
+    source_lang, target_lang = languages_of(pair)
     direction = resolve_direction(config, tokenizer, source_lang, target_lang, **asdict(markers or Markers()))
     return Codec(config, tokenizer, direction)
 
@@ -32,13 +32,14 @@ def codec_for(
 def codecs_for(
     config: PretrainedConfig, tokenizer: PreTrainedTokenizerBase, pairs: Iterable[str], markers: Markers | None = None
 ) -> dict[str, Codec]:
-    """A codec for each of a student's pairs. Two pairs that would look the same to it are refused."""
+    """A codec for each of a student's pairs or sets. Two pairs that would look the same to it are refused."""
     codecs = {pair: codec_for(config, tokenizer, pair, markers) for pair in pairs}
 
     pair_by_look: dict[tuple[str, str, str | None], str] = {}
-    for pair, codec in codecs.items():
+    for codec in codecs.values():
+        pair = codec.direction.pair
         look = (codec.direction.source_lang, codec.direction.prefix, codec.direction.target_code)
-        if look in pair_by_look:
+        if pair_by_look.get(look, pair) != pair:
             twin = pair_by_look[look]
             raise HfKaError(f"The student cannot tell {pair} from {twin}. `hf-ka extend` gives it a language tag.")
         pair_by_look[look] = pair

@@ -9,7 +9,6 @@ from hf_ka.files import JsonObject
 from hf_ka.history.facts import (
     comparison_lines,
     language_rows,
-    metric_title,
     signatures,
     stage_rows,
     surgery_sentence,
@@ -18,8 +17,10 @@ from hf_ka.history.history import History, runs_of
 from hf_ka.history.records import ModelRecord, TeacherRecord
 from hf_ka.history.scores import SetScores
 from hf_ka.history.stage import StageKind
+from hf_ka.history.verdict import headline, verdict_notes, verdict_on, verdict_rows
 from hf_ka.history.vocabulary import surgery_record
 from hf_ka.languages import english_name, language_of
+from hf_ka.metrics import metric_title
 from hf_ka.models.directions import Direction
 from hf_ka.publishing.licenses import kept_teachers, license_id, license_warnings, licensed_base
 from hf_ka.publishing.markdown import code, escape, table, text_table
@@ -60,6 +61,7 @@ def make_card(folder: Path, history: History, repo_id: str, revision: str | None
         snippet=usage.snippet(repo_id, revision),
         markers=_marker_table(usage),
         history=history,
+        verdict=_verdict_section(history),
         metric=escape(metric_title(history.metric)),
         stages=_stage_table(history),
         signatures=[code(signature, in_table=False) for signature in signatures(history)],
@@ -147,6 +149,14 @@ def _marker_table(usage: Usage) -> str:
         markers = ", ".join(code(marker) for marker in usage.markers(direction))
         rows.append([escape(direction.pair), markers or "nothing"])
     return table(rows)
+
+
+def _verdict_section(history: History) -> str:
+    verdict = verdict_on(history)
+    if verdict is None:
+        return ""
+    notes = "\n".join(f"- {escape(note)}" for note in verdict_notes(verdict, history))
+    return f"## {headline(verdict)}\n\n{text_table(verdict_rows(verdict, history.metric))}\n\n{notes}".strip()
 
 
 def _stage_table(history: History) -> str:

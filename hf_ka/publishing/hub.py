@@ -7,6 +7,7 @@ from hf_ka.errors import HfKaError
 from hf_ka.files import json_text
 from hf_ka.history.history import FILENAME, History, runs_of
 from hf_ka.history.origin import EVS_FILE
+from hf_ka.history.stage import Status
 from hf_ka.publishing.card import make_card
 from hf_ka.publishing.export import Files, is_model_file, model_files, weight_files
 from hf_ka.publishing.failures import explain_failure
@@ -115,7 +116,7 @@ def _update_history(repository: Repository, best: Release, message: str | None) 
 
 
 def _holds_descendant(repository: Repository, ours: History) -> bool:
-    """Whether the student on the branch was trained on from our best one."""
+    """Whether the student on the branch was trained on from our best one, and we have not gone back on it."""
     if repository.is_new_branch or not ours.best.weights:
         return False
     history_file = repository.download(FILENAME)
@@ -126,7 +127,10 @@ def _holds_descendant(repository: Repository, ours: History) -> bool:
     ancestors = latest_run.kept[:-1]
     for run in earlier_runs[len(ours.lineage) :]:
         ancestors += run.stages
-    return any(stage.weights == ours.best.weights for stage in ancestors)
+    was_rolled_back = any(
+        stage.weights == latest_run.best.weights for stage in ours.stages if stage.status == Status.UNDONE
+    )
+    return not was_rolled_back and any(stage.weights == ours.best.weights for stage in ancestors)
 
 
 def _commit(repository: Repository, release: Release, message: str) -> str | None:

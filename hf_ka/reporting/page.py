@@ -12,7 +12,6 @@ from hf_ka.history.examples import StageExamples
 from hf_ka.history.facts import (
     comparison_lines,
     language_rows,
-    metric_title,
     signatures,
     stage_rows,
     surgery_sentence,
@@ -20,6 +19,8 @@ from hf_ka.history.facts import (
 from hf_ka.history.history import History
 from hf_ka.history.run import RunKind
 from hf_ka.history.stage import Stage
+from hf_ka.history.verdict import headline, verdict_notes, verdict_on, verdict_rows
+from hf_ka.metrics import metric_title
 from hf_ka.reporting.stage_plots import is_student, score_plots, training_plots
 from hf_ka.reporting.token_view import TokenView
 from hf_ka.reporting.vocabulary_plots import vocabulary_plots
@@ -67,6 +68,12 @@ def render_fragment(history: History, examples: Examples) -> str:
         "translations": _before_and_after(history.stages, examples),
         "version": __version__,
     }
+    verdict = verdict_on(history)
+    values["verdict"] = verdict
+    if verdict:
+        values["headline"] = headline(verdict)
+        values["verdict_rows"] = verdict_rows(verdict, history.metric)
+        values["verdict_notes"] = verdict_notes(verdict, history)
     if history.vocabulary:
         values["surgery"] = surgery_sentence(history.vocabulary)
         values["language_rows"] = language_rows(history.vocabulary)

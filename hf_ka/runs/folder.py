@@ -3,6 +3,9 @@
 history.json, examples.json, report.html
 model/               the best student
 students/stage-N/    each kept student, with the history up to it
+statistics/          each kept student's counts on every sentence, for the verdict
+replay/              the incoming model's translations of replayed sources
+edits/               the user's changes to model/, set aside
 work/stage-N/        checkpoints and stores of the stage under way
 """
 
@@ -35,11 +38,14 @@ _LITTER = {_LOCK, f".{FILENAME}{PARTIAL}", ".DS_Store", ".ipynb_checkpoints", "d
 class RunFolder:
     """A context manager that holds the folder's lock. Every process calls its methods; the first one writes."""
 
-    def __init__(self, path: str | Path, kind: RunKind) -> None:
+    def __init__(self, path: str | Path, kind: RunKind, read_only: bool = False, needs_best: bool = True) -> None:
+        """With `read_only` opening and beginning it leave no trace. Only a rollback can do without the best student."""
         self.path = Path(path).expanduser()
         self.history = History(kind)
         self._lock = FileLock(self.path / _LOCK, timeout=0)
         self._created = False
+        self._read_only = read_only
+        self._needs_best = needs_best
 
     @property
     def model(self) -> Path:
@@ -47,6 +53,13 @@ class RunFolder:
 
     def student(self, stage: Stage) -> Path:
         return self.path / "students" / f"stage-{stage.index}"
+
+    def has_student(self, stage: Stage) -> bool:
+        """The user may have deleted it to make room."""
+        return (self.student(stage) / "config.json").is_file()
+
+    def statistics(self, stage: Stage) -> Path:
+        return self.path / "statistics" / f"stage-{stage.index}.npz"
 
     def next_index(self) -> int:
         return self.history.stages[-1].index + 1 if self.history.stages else 0
@@ -73,7 +86,8 @@ class RunFolder:
         """Start a run as `history` describes it, or make sure that it is the one under way."""
         if not self.history.stages:
             self.history = history
-            ranks.on_first(lambda: history.save(self.path / FILENAME))
+            if not self._read_only:
+                self.save_history()
             return
 
         changes = changes_between(self.history.setup, history.setup)
@@ -115,15 +129,26 @@ class RunFolder:
 
         ranks.on_first(write)
 
+    def save_history(self) -> None:
+        """After a change that adds no student."""
+
+        def write() -> None:
+            self.history.save(self.path / FILENAME)
+            self._update_model()
+
+        ranks.on_first(write)
+
     def finish(self) -> None:
         ranks.on_first(lambda: remove(self.path / "work"))
 
     def _open(self) -> History:
         if self.path.exists() and not self.path.is_dir():
             raise HfKaError(f"{self.path} is a file. Name a new folder as the output directory.")
-        self._created = not self.path.exists()
-        self.read()  # a stranger's folder gets not even a lock file
+        stored = self.read()  # a stranger's folder gets not even a lock file
+        if self._read_only:
+            return stored
 
+        self._created = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             self._lock.acquire()
@@ -132,7 +157,8 @@ class RunFolder:
 
         try:
             self.history = self.read()
-            self._update_model()
+            if self._needs_best:
+                self._update_model()
         except BaseException:
             self._lock.release()
             raise
@@ -149,14 +175,14 @@ class RunFolder:
         history = History.load(self.path / FILENAME)
         if history.kind != self.history.kind:
             raise HfKaError(f"{self.path} holds an {history.kind}, not an {self.history.kind}. Name a new folder.")
-        return history
+        return history if history.stages else History(history.kind)
 
     def _update_model(self) -> None:
         """Bring model/ in line with the history."""
         if not self.history.kept:
             return
         best = self.student(self.history.best)
-        if not (best / "config.json").is_file():
+        if not self.has_student(self.history.best):
             raise HfKaError(f"{best} is gone, so this run cannot go on. Start a new one from {self.model}.")
 
         update_model_folder(best, self.model)

@@ -3,6 +3,7 @@
 import torch
 from transformers import PreTrainedModel
 
+from hf_ka.errors import HfKaError
 from hf_ka.history.stage import Stage
 from hf_ka.models.loading import load_model
 from hf_ka.runs.folder import RunFolder
@@ -18,6 +19,11 @@ class Students:
         self._unchanged: dict[int, PreTrainedModel] = {}  # at most one, by its stage
 
     def after(self, stage: Stage) -> PreTrainedModel:
+        if not self._run.has_student(stage):
+            raise HfKaError(
+                f"{self._run.student(stage)} has been deleted, and this run needs it. "
+                f"Put it back, or start a new run from {self._run.model}."
+            )
         return load_model(self._run.student(stage), trust_remote_code=self.trust_remote_code).to(self.device)
 
     def view_best(self) -> PreTrainedModel:

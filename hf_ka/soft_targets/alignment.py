@@ -81,7 +81,7 @@ def align_teacher(teacher: LoadedTeacher, corpus: Corpus, student: PreTrainedMod
     aligner = _Aligner(teacher, corpus, student)
     with progress(desc="Aligning", total=len(corpus), unit="pair") as bar:
         for part in corpus.parts:
-            taught = not teacher.refusal(part.direction)
+            taught = teacher.teaches(part)
             source_map = aligner.source_map(part)
             for block in corpus.texts(part):
                 if taught:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from transformers import PreTrainedModel
 
 from hf_ka.errors import HfKaError
+from hf_ka.history.records import TeacherVerdict
 from hf_ka.losses.weights import Weights
 from hf_ka.reporting.token_view import TokenView
 from hf_ka.soft_targets.token_view import token_view
@@ -25,6 +26,7 @@ _SENTENCES_VIEWED = 2
 class ExaminationSettings:
     screening: ScreeningSettings
     gate: Weights  # for the token views
+    skips_the_student: bool  # as its own teacher
     needs_leads: bool  # whether anything depends on the teacher's score on the whole dev set
 
 
@@ -39,8 +41,13 @@ class Findings:
 
 def examine(context: RunContext, teacher: Teacher, student: PreTrainedModel, settings: ExaminationSettings) -> Findings:
     with blamed_on(teacher), teacher.loaded(student.device) as loaded:
-        screening = Screener(student, context.inputs, settings.screening).screen(loaded)
         abilities = loaded.abilities
+        if settings.skips_the_student and loaded.has_weights(
+            context.run.history.best.weights, student.num_parameters()
+        ):
+            reason = "It has the current student's own weights, and so nothing to teach it."
+            return Findings(Screening(teacher.name, TeacherVerdict.ITSELF, reason), abilities, [], [], 1.0)
+        screening = Screener(student, context.inputs, settings.screening).screen(loaded)
 
         views = []
         if loaded.gives_distributions and screening.pairs:
@@ -55,7 +62,7 @@ def examine(context: RunContext, teacher: Teacher, student: PreTrainedModel, set
 def _token_views(
     context: RunContext, teacher: LoadedTeacher, student: PreTrainedModel, pair: str, gate: Weights
 ) -> list[TokenView]:
-    dev = context.inputs.dev[pair]
+    dev = next(iter(context.inputs.dev_of(pair).values()))
     views = []
     for source, target in zip(dev.sources[:_SENTENCES_VIEWED], dev.references, strict=False):
         with suppress(HfKaError):  # a sentence too long for the student
@@ -65,12 +72,14 @@ def _token_views(
 
 def _leads_on_dev(context: RunContext, teacher: LoadedTeacher, pair: str) -> bool:
     """Without references nothing can gate a translation, so the teacher must win on the whole dev set."""
-    dev = context.inputs.dev[pair]
     student_scores = context.run.history.best.dev
     assert student_scores is not None
 
-    score = dev.scores(teacher.translate(dev.direction, dev.sources), context.scorer.quality)["score"]
-    if score > student_scores.pairs[pair].score:
+    lead = 0.0
+    for name, dev in context.inputs.dev_of(pair).items():
+        outputs = teacher.translate_to_be_scored(dev, context.scorer.max_length)
+        lead += dev.scores(outputs, context.scorer.quality)["score"] - student_scores.pairs[name].score
+    if lead > 0:
         return True
     logger.info("%s trails the student in %s, so it translates no unlabelled text.", teacher.name, pair)
     return False

@@ -1,16 +1,36 @@
 """A run's text, as its student reads it."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
 from transformers import PreTrainedTokenizerBase
 
 from hf_ka.corpus.corpus import Corpus
+from hf_ka.corpus.held_out import HeldOut
 from hf_ka.evaluation.eval_set import EvalSet
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """The sets are by name: a pair, such as en-de, or one of several sets of a pair, such as en-de/news."""
+
     tokenizer: PreTrainedTokenizerBase
-    corpus: Corpus
+    corpus: Corpus  # the user's training pairs
     dev: dict[str, EvalSet]
+    keep: dict[str, EvalSet]
     test: dict[str, EvalSet]
+    held_out: HeldOut = field(default_factory=HeldOut)
+    protected: Collection[tuple[str, str]] = ()  # the split and name of each set that is held to the model as it came
+    corpus_with_replay: Corpus | None = None
+
+    @property
+    def sets(self) -> dict[str, dict[str, EvalSet]]:
+        """By split."""
+        return {"dev": self.dev, "keep": self.keep, "test": self.test}
+
+    @property
+    def deciding(self) -> list[EvalSet]:
+        return [*self.dev.values(), *self.keep.values()]
+
+    def dev_of(self, pair: str) -> dict[str, EvalSet]:
+        return {name: dev for name, dev in self.dev.items() if dev.direction.pair == pair}

@@ -1,44 +1,113 @@
-"""Make a stage's candidates, take the best, and keep or refuse it."""
+"""Make a stage's candidates, put each through the checks, and keep or refuse the best."""
 
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from hf_ka.history.records import CandidateRecord
 from hf_ka.history.stage import Stage, Status
+from hf_ka.languages import pair_of
 from hf_ka.stages.candidates.protocol import Candidate, StagePlan
 from hf_ka.stages.candidates.table import CANDIDATE_KINDS
 from hf_ka.stages.checks.guard import Guard, Standing
 from hf_ka.stages.checks.protocol import GuardSettings
 from hf_ka.stages.context import RunContext
+from hf_ka.stages.noise_gauge import NoiseGauge
 
 
-def guard_for(context: RunContext, taught: list[str], settings: GuardSettings) -> Guard:
-    """It compares with the best student so far."""
-    scores = context.run.history.best.dev
-    assert scores is not None
-    return Guard(scores.by_set(), taught, settings)
+@dataclass(frozen=True)
+class Judgement:
+    candidate: Candidate
+    gain: float
+    loss: float  # on the protected set that it harms most
+    objection: str | None
+    lead: float | None = None  # in standard errors; measured only if no other check objects
+
+    @property
+    def standing(self) -> Standing:
+        return Standing(self.objection is None, self.gain)
 
 
-def best_candidate(plan: StagePlan) -> Candidate:
+def guard_for(context: RunContext, pairs: Collection[str], settings: GuardSettings) -> Guard:
+    """For a stage that teaches `pairs`. It compares with the best student so far, and with the model as it came."""
+    history = context.run.history
+    assert history.best.dev is not None
+    taught = [name for name in context.inputs.dev if pair_of(name) in pairs]
+    if history.has_first_rules:
+        return Guard(history.best.dev.by_set(), taught, settings)
+
+    as_it_came = history.stages[0]
+    protected = {}
+    for split, name in context.inputs.protected:
+        scores = as_it_came.scores_on(split)
+        assert scores is not None
+        protected[name if split == "dev" else f"keep {name}"] = scores.pairs[name].score
+    return Guard(history.best.dev.by_set(), taught, settings, protected)
+
+
+def judge_candidates(plan: StagePlan) -> list[Judgement]:
     candidates: list[Candidate] = []
     for kind in CANDIDATE_KINDS:
         candidates += list(kind.propose(plan, candidates))
 
-    def standing(candidate: Candidate) -> Standing:
-        if candidate.dev is None:
-            return Standing(passes=False, gain=-float("inf"))
-        return plan.guard.merit(candidate.dev.scores.by_set())
+    # The trained candidate is itself the best of its checkpoints.
+    checkpoints = sum("eval_score" in entry for entry in candidates[0].record.log)
+    models = plan.trials + max(checkpoints, 1) + len(candidates) - 1
+    gauge = NoiseGauge(plan.context, plan.guard.taught, models)
+    return [_judgement(plan, candidate, gauge) for candidate in candidates]
 
-    return max(candidates, key=standing)
+
+def best_of(judgements: Sequence[Judgement]) -> Judgement:
+    return max(judgements, key=lambda judgement: judgement.standing)
 
 
-def judge(stage: Stage, candidate: Candidate, guard: Guard) -> None:
+def settle(stage: Stage, chosen: Judgement, judgements: Sequence[Judgement], guard: Guard) -> None:
     """Write the outcome into `stage`."""
-    stage.steps = candidate.record.steps
-    stage.log = candidate.record.log
-    if candidate.dev is None:
+    record = chosen.candidate.record
+    stage.steps = record.steps
+    stage.log = record.log
+    stage.settings.update(record.facts)
+    if chosen.candidate.dev is None:
         stage.status = Status.REFUSED
-        stage.reason = candidate.record.problem
+        stage.reason = record.problem
         return
 
-    scores = candidate.dev.scores.by_set()
-    objection = guard.objection(scores) if guard.settings.enabled else None
+    objection = chosen.objection if guard.settings.enabled else None
     stage.status = Status.REFUSED if objection else Status.KEPT
-    outcome = objection or f"Dev changed by {guard.gain(scores):+.2f}."
-    stage.reason = f"{outcome} {candidate.record.problem}".strip()
+    sentences = [objection or f"Dev changed by {chosen.gain:+.2f}."]
+    if len(judgements) > 1:
+        stage.settings["candidate"] = chosen.candidate.name
+        stage.settings["candidates"] = [_record_of(judgement) for judgement in judgements]
+        sentences.append(_about_the_others(chosen, judgements))
+    stage.reason = " ".join(sentence for sentence in [*sentences, record.problem] if sentence)
+
+
+def _about_the_others(chosen: Judgement, judgements: Sequence[Judgement]) -> str:
+    trained = judgements[0]
+    if chosen is trained:
+        return "No blend with the student before it passed either." if chosen.objection else ""
+
+    alone = trained.objection or f"Dev changed by {trained.gain:+.2f}."
+    return f"That is the {chosen.candidate.name} of the trained weights with the student's. Unblended: {alone}"
+
+
+def _record_of(judgement: Judgement) -> CandidateRecord:
+    candidate = judgement.candidate
+    return CandidateRecord(
+        name=candidate.name, scores=candidate.scores, lead=judgement.lead, objection=judgement.objection
+    )
+
+
+def _judgement(plan: StagePlan, candidate: Candidate, gauge: NoiseGauge) -> Judgement:
+    if candidate.dev is None:
+        return Judgement(candidate, -math.inf, math.inf, candidate.record.problem)
+
+    guard = plan.guard
+    evidence = guard.evidence(candidate.scores)
+    loss = max(evidence.losses.values(), default=0.0)
+    objection = guard.objection(candidate.scores)
+    if objection or not guard.settings.enabled or plan.context.run.history.has_first_rules:
+        return Judgement(candidate, evidence.gain, loss, objection)
+
+    noise = gauge.noise_of(candidate.make_model(), candidate.dev)
+    return Judgement(candidate, evidence.gain, loss, guard.objection(candidate.scores, noise), noise.lead)

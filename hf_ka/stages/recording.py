@@ -10,99 +10,121 @@ from transformers import PreTrainedModel
 
 from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.evaluation.scoring import Evaluation
-from hf_ka.evaluation.significance import paired_bootstrap
 from hf_ka.history.examples import ExampleTranslation, StageExamples
-from hf_ka.history.records import Comparison
 from hf_ka.history.scores import ControlScores
 from hf_ka.history.stage import Stage, StageKind
 from hf_ka.models.directions import record_direction
-from hf_ka.models.loading import save_model, weights_digest
+from hf_ka.models.loading import weights_digest
+from hf_ka.models.shipping import save_as_scored
 from hf_ka.reporting.token_view import TokenView
+from hf_ka.stages.candidates.protocol import Candidate
+from hf_ka.stages.comparing import Scored, changes_since_the_start, comparisons_on, credits, scored_after
 from hf_ka.stages.context import RunContext
-from hf_ka.stages.training import TrainedModel
+from hf_ka.stages.training import TrainedModel, TrainingRecord
 
 logger = logging.getLogger(__name__)
 _EXAMPLES_A_SET = 8
 
-Hypotheses = Mapping[str, list[str]]  # by set
-
 
 class Recorder:
-    def __init__(self, context: RunContext, after_commit: Callable[[Stage], None]) -> None:
+    def __init__(self, context: RunContext, tolerance: float, after_commit: Callable[[Stage], None]) -> None:
         self._context = context
+        self._tolerance = tolerance
         self._after_commit = after_commit
-        self._test_hypotheses: dict[int, Hypotheses] = {}  # by stage
+
+    def record_untrained(self, stage: Stage, model: PreTrainedModel) -> None:
+        """A stage that is kept without judging: the model as it came, or after a surgery."""
+        inputs = self._context.inputs
+        model.to(self._context.students.device)
+        dev = self._context.scorer.evaluate(model, inputs.dev)
+        keep = self._context.scorer.evaluate(model, inputs.keep) if inputs.keep else None
+        self.record(stage, Candidate(stage.label, lambda: model, dev, keep, TrainingRecord(0, [], {})))
 
     def record(
         self,
         stage: Stage,
-        model: PreTrainedModel | None = None,
-        dev: Evaluation | None = None,
+        candidate: Candidate | None = None,
         views: Sequence[TokenView] = (),
         control: TrainedModel | None = None,
     ) -> None:
-        """`model` and `dev` are the candidate's, kept or not. A stage that was not trained has neither."""
-        inputs = self._context.inputs
+        """`candidate` is the stage's best, kept or not. A stage that was not trained has none."""
         examples = StageExamples(translations=[], token_views=[view.to_dict() for view in views])
-        if control is not None and control.dev is not None:
-            stage.control = ControlScores(control.dev.scores, None, control.record.steps)
-        if dev is not None:
-            stage.dev = dev.scores
-            examples["translations"] = example_translations(inputs.dev, dev)
-        if dev is not None and inputs.test:
-            self._test(stage, model, control)
-
         save_student = None
-        if stage.kept and model is not None:
-            stage.weights = weights_digest(model)
-            save_student = partial(self._save, model)
+        if candidate is not None and candidate.dev is not None:
+            examples["translations"] = example_translations(self._context.inputs.dev, candidate.dev)
+            model = candidate.make_model()
+            self._compare(stage, self._score(stage, candidate, model), control)
+            if stage.kept:
+                stage.weights = weights_digest(model)
+                save_student = partial(self._save, model)
         self._context.run.commit(stage, save_student, examples)
 
         if stage.kind != StageKind.INITIAL:
             logger.info("Stage %d (%s) %s. %s", stage.index, stage.label, stage.status, stage.reason)
         self._after_commit(stage)
 
-    def _test(self, stage: Stage, model: PreTrainedModel, control: TrainedModel | None) -> None:
-        """Score the stage on test, and compare it with its rivals there."""
-        history = self._context.run.history
-        test = self._evaluate_on_test(model)
-        stage.test = test.scores
-        self._test_hypotheses[stage.index] = test.hypotheses
+    def ensure_verdict(self) -> None:
+        """A stage that an earlier release committed has none."""
+        best = self._context.run.history.best
+        if not best.changes:
+            model = scored_after(self._context, best)
+            best.changes = changes_since_the_start(self._context, best, model, self._tolerance)
+            self._context.run.save_history()
+
+        if any(change["low"] is None for change in best.changes):
+            logger.warning(
+                "The student that this run began with has been deleted, so its verdict can have no intervals."
+            )
+
+    def _score(self, stage: Stage, candidate: Candidate, model: PreTrainedModel) -> Scored:
+        found = {"dev": candidate.dev, "keep": candidate.keep, "test": self._on_test(model)}
+        evaluations = {split: evaluation for split, evaluation in found.items() if evaluation}
+        for split, evaluation in evaluations.items():
+            setattr(stage, split, evaluation.scores)
+
+        statistics = self._context.statistics_of(evaluations)
+        if stage.kept:
+            self._context.store_statistics(stage, statistics)
+        return Scored(stage, statistics)
+
+    def _compare(self, stage: Stage, model: Scored, control: TrainedModel | None) -> None:
+        context = self._context
+        history = context.run.history
 
         rivals = {}
         if stage.kind in (StageKind.ADAPT, StageKind.TEACHER):
-            rivals["previous"] = self._hypotheses_after(history.best)
+            rivals["previous"] = scored_after(context, history.best)
             if stage.kept and history.adapted is not history.best:
-                rivals["adapted"] = self._hypotheses_after(history.adapted)
-        if stage.control is not None and control is not None:
-            control_test = self._evaluate_on_test(control.model)
-            stage.control = ControlScores(stage.control.dev, control_test.scores, stage.control.steps)
-            rivals["control"] = control_test.hypotheses
+                rivals["adapted"] = scored_after(context, history.adapted)
+        if control is not None and control.dev is not None:
+            rivals["control"] = self._score_control(stage, control, control.dev)
 
-        for rival, hypotheses in rivals.items():
-            stage.comparisons[rival] = self._compare(hypotheses, test.hypotheses)
+        for name, rival in rivals.items():
+            on_test = comparisons_on(context, "test", rival, model)
+            if on_test:
+                stage.comparisons[name] = on_test
 
-    def _evaluate_on_test(self, model: PreTrainedModel) -> Evaluation:
-        return self._context.scorer.evaluate(model, self._context.inputs.test)
+        if stage.kept:
+            stage.changes = changes_since_the_start(context, stage, model, self._tolerance)
+        if stage.kept and stage.kind == StageKind.TEACHER:
+            stage.credits = credits(context, stage, model, rivals)
 
-    def _hypotheses_after(self, stage: Stage) -> Hypotheses:
-        """A resumed run decodes them again, so that no test sentence is stored."""
-        if stage.index not in self._test_hypotheses:
-            student = self._context.students.after(stage)
-            self._test_hypotheses[stage.index] = self._evaluate_on_test(student).hypotheses
-        return self._test_hypotheses[stage.index]
+    def _score_control(self, stage: Stage, control: TrainedModel, dev: Evaluation) -> Scored:
+        test = self._on_test(control.model)
+        stage.control = ControlScores(dev.scores, test.scores if test else None, control.record.steps)
+        return Scored(stage.control, self._context.statistics_of({"dev": dev, "test": test} if test else {"dev": dev}))
 
-    def _compare(self, before: Hypotheses, after: Hypotheses) -> dict[str, Comparison]:
-        quality = self._context.scorer.quality
-        return {
-            name: paired_bootstrap(before[name], after[name], test.references, test.direction.target_lang, quality)
-            for name, test in self._context.inputs.test.items()
-        }
+    def _on_test(self, model: PreTrainedModel) -> Evaluation | None:
+        context = self._context
+        if not context.inputs.test:
+            return None
+        return context.scorer.evaluate(model.to(context.students.device), context.inputs.test)
 
     def _save(self, model: PreTrainedModel, folder: Path) -> None:
-        for dev in self._context.inputs.dev.values():
-            record_direction(model.config, dev.direction)
-        save_model(model, self._context.inputs.tokenizer, folder, self._context.scorer.max_length)
+        codecs = [eval_set.codec for eval_set in self._context.inputs.deciding]
+        for codec in codecs:
+            record_direction(model.config, codec.direction)
+        save_as_scored(model, codecs, self._context.scorer.num_beams, self._context.scorer.max_length, folder)
 
 
 def example_translations(sets: Mapping[str, EvalSet], evaluation: Evaluation) -> list[ExampleTranslation]:

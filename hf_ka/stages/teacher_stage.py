@@ -18,7 +18,7 @@ from hf_ka.stages.candidates.protocol import Candidate, StagePlan
 from hf_ka.stages.checks.protocol import GuardSettings
 from hf_ka.stages.context import RunContext
 from hf_ka.stages.examination import ExaminationSettings, Findings, examine
-from hf_ka.stages.judging import best_candidate, guard_for, judge
+from hf_ka.stages.judging import best_of, guard_for, judge_candidates, settle
 from hf_ka.stages.recording import Recorder
 from hf_ka.stages.training import TrainedModel, Training, train, workspace_for
 from hf_ka.stages.trials import choose_recipe
@@ -72,13 +72,14 @@ class TeacherStages:
         if self.args.method == AUTO:
             plan, choice = choose_recipe(plan, findings)
 
-        candidate = best_candidate(plan)
-        judge(stage, candidate, plan.guard)
-        stage.settings = {**_method_settings(plan.training.args), **choice, **candidate.record.facts}
+        judgements = judge_candidates(plan)
+        best = best_of(judgements)
+        stage.settings = {**_method_settings(plan.training.args), **choice}
+        settle(stage, best, judgements, plan.guard)
         stage.seconds = round(time.monotonic() - started, 1)
 
-        control = self._control(plan, candidate)
-        self.recorder.record(stage, candidate.model, candidate.dev, findings.views, control)
+        control = self._control(plan, best.candidate)
+        self.recorder.record(stage, best.candidate, findings.views, control)
 
     def _plan(self, stage: Stage, teacher: Teacher, findings: Findings) -> StagePlan:
         pairs = findings.screening.pairs
@@ -86,7 +87,7 @@ class TeacherStages:
             teacher = teacher.limited_to(pairs)
 
         must_lead = self.guarding.enabled or not findings.abilities.translates_any_text
-        resources = Resources(self.unlabelled, trusted_pairs=findings.leads if must_lead else pairs)
+        resources = Resources(self.unlabelled, findings.leads if must_lead else pairs, self.context.inputs.held_out)
         if objective_of(self.args, has_teacher=True).reads_earlier_models:
             resources = replace(
                 resources, earlier_teachers=self._earlier_teachers(), earlier_students=self._earlier_students()
@@ -112,7 +113,10 @@ class TeacherStages:
         run = self.context.run
         markers = asdict(corpus_settings(self.args).markers)
         trust = self.context.students.trust_remote_code
-        return [Teacher(run.student(stage), trust_remote_code=trust, **markers) for stage in run.history.kept[:-1]]
+        earlier = [stage for stage in run.history.kept[:-1] if run.has_student(stage)]
+        if len(earlier) < len(run.history.kept) - 1:
+            logger.warning("Some earlier students have been deleted, so this stage goes without them.")
+        return [Teacher(run.student(stage), trust_remote_code=trust, **markers) for stage in earlier]
 
     def _control(self, plan: StagePlan, candidate: Candidate) -> TrainedModel | None:
         """The same number of steps, of the same size, without the teacher."""

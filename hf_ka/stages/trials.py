@@ -36,7 +36,7 @@ def choose_recipe(plan: StagePlan, findings: Findings) -> tuple[StagePlan, Stage
     logger.info("Learning from %s by the recipe: %s.", screening.teacher, best.name)
 
     choice = StageSettings(recipe=best.name, trials=gains, splices=best.args.splices)
-    return replace(plan, training=replace(plan.training, args=best.args)), choice
+    return replace(plan, training=replace(plan.training, args=best.args), trials=len(gains)), choice
 
 
 def _trial_gains(plan: StagePlan, recipes: list[Recipe]) -> dict[str, float]:

@@ -4,11 +4,8 @@ import logging
 from collections import Counter
 from typing import NamedTuple
 
-from datasets import Dataset
-
-from hf_ka.corpus.building import CorpusBuilder
+from hf_ka.corpus.building import CorpusBuilder, as_dataset
 from hf_ka.corpus.corpus import Corpus
-from hf_ka.models.directions import Direction
 from hf_ka.synthetic.protocol import Materials, PairRequest
 from hf_ka.synthetic.table import PAIR_SOURCES
 
@@ -29,21 +26,24 @@ def extend_corpus(request: PairRequest, materials: Materials, max_length: int) -
     builder = CorpusBuilder(materials.student.config, max_length).add_corpus(materials.corpus)
     counts: Counter[str] = Counter()
     used = 0
+    test_sources: set[str] = set()
     for part in materials.teacher.parts_taught(materials.corpus):
-        pairs = []
+        made = []
         for source in sources:
-            for made in source.make(request, materials, part):
-                pairs += made.pairs
-                counts.update(made.counts)
+            for block in source.make(request, materials, part):
+                made += block.pairs
+                counts.update(block.counts)
+
+        pairs = [pair for pair in made if not request.held_out.forbids(pair)]
+        if len(pairs) < len(made):
+            counts["of those left out as dev or keep text"] += len(made) - len(pairs)
         if pairs:
-            builder.add_text(part.codec, _as_dataset(pairs, part.direction))
+            builder.add_text(part.codec, as_dataset(pairs, part.direction))
         used += len(pairs)
+        test_sources |= request.held_out.test_sources_in(source for source, _ in pairs)
 
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
     logger.info("Using %d of the teacher's translations (%s).", used, outcomes or "it made none")
+    if test_sources:
+        logger.warning("%d test sources are among them, which may flatter the test scores.", len(test_sources))
     return ExtendedCorpus(builder.finish(), dict(counts))
-
-
-def _as_dataset(pairs: list[tuple[str, str]], direction: Direction) -> Dataset:
-    rows = [{direction.source_lang: source, direction.target_lang: target} for source, target in pairs]
-    return Dataset.from_dict({"translation": rows})

@@ -30,7 +30,7 @@ def flaw(source: str, output: str, usual_ratio: float) -> str | None:
         return "empty"
     if output.casefold().split() == source.casefold().split():
         return "copied"
-    if _repetition(output) > _repetition(source) + _LOOP_MARGIN:
+    if loops(source, output):
         return "looping"
 
     expected = usual_ratio * len(source)
@@ -47,6 +47,10 @@ def without_flaws(sources: Sequence[str], outputs: Sequence[str], usual_ratio: f
         if reason is None:
             made.pairs.append((source, output))
     return made
+
+
+def loops(source: str, output: str) -> bool:
+    return _repetition(output) > _repetition(source) + _LOOP_MARGIN
 
 
 def _repetition(text: str) -> float:

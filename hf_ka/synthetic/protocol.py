@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -10,6 +10,7 @@ from datasets import Dataset
 from transformers import PreTrainedModel
 
 from hf_ka.corpus.corpus import Corpus, Part
+from hf_ka.corpus.held_out import HeldOut
 from hf_ka.synthetic.cache import TranslationCache
 from hf_ka.teachers.loaded import LoadedTeacher
 
@@ -22,6 +23,7 @@ class PairRequest:
     unlabelled: Dataset | None = None  # source text for the teacher to translate
     splices: float = 0.0  # new sources per training pair
     trusted_pairs: Sequence[str] | None = None  # in which the teacher may translate without references; None is all
+    held_out: HeldOut = field(default_factory=HeldOut)  # a pair that holds such a sentence is dropped
 
     def trusts(self, pair: str) -> bool:
         return self.trusted_pairs is None or pair in self.trusted_pairs

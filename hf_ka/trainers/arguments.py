@@ -1,6 +1,7 @@
 """`KATrainingArguments`. Checkpoints pickle it, so it must stay importable from this path."""
 
 import copy
+import hashlib
 from dataclasses import dataclass, field, fields
 from enum import Enum
 from typing import Self
@@ -8,8 +9,9 @@ from typing import Self
 from transformers import Seq2SeqTrainingArguments, TrainingArguments
 
 from hf_ka.errors import HfKaError, check_seed
+from hf_ka.evaluation.metric_command import MetricCommand
 from hf_ka.files import JsonObject
-from hf_ka.metrics import quality_name
+from hf_ka.metrics import Quality, quality_name
 from hf_ka.trainers.options import KAOptions
 
 SHARDING = (
@@ -122,8 +124,14 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
         settings = {name: _plain(getattr(self, name)) for name in [*ours, *_DECISIVE]}
         # Whether the default optimiser is fused depends on the machine, and both read the same state.
         settings["optim"] = str(_plain(self.optim)).removesuffix("_fused")
-        settings["metric"] = quality_name(self.metric)
+        settings["metric"] = quality_name(self.quality())
+        if self.metric_command:  # it may hold paths, and a history is published
+            settings["metric_command"] = hashlib.sha256(self.metric_command.encode()).hexdigest()[:12]
         return settings
+
+    def quality(self) -> Quality:
+        """Q, the metric that decides."""
+        return self.metric if self.metric_command is None else MetricCommand(self.metric_command)
 
     def epochs(self, batches_an_epoch: float) -> float:
         """How often a training passes over its corpus, whether `max_steps` or `num_train_epochs` ends it."""

@@ -11,7 +11,7 @@ from transformers.trainer_utils import BestRun, PredictionOutput, default_comput
 
 from hf_ka.corpus.batching import Batches
 from hf_ka.corpus.building import build_corpus
-from hf_ka.corpus.given import TextData, TokenisedData, is_tokenised, texts_by_pair
+from hf_ka.corpus.given import TextData, TokenisedData, is_tokenised, texts_by_name
 from hf_ka.distillation.penalties import summed_cross_entropy
 from hf_ka.evaluation.eval_set import EvalSet, length_limit
 from hf_ka.evaluation.scoring import Evaluation, Scorer
@@ -133,7 +133,7 @@ class EvaluatingTrainer(MendedSeq2SeqTrainer):
         if is_tokenised(data):
             rows = data
         else:
-            (eval_set,) = self._eval_sets(texts_by_pair(data, corpus_settings(self.args).pair)).values()
+            (eval_set,) = self._eval_sets(texts_by_name(data, corpus_settings(self.args).pair)).values()
             rows = eval_set.features()
             generation = {**eval_set.codec.generation_start(), **generation}
 
@@ -144,13 +144,13 @@ class EvaluatingTrainer(MendedSeq2SeqTrainer):
         return rows, generation
 
     def _evaluate_text(self, data: TextData, generation: Mapping[str, int]) -> LogEntry:
-        texts = texts_by_pair(data, corpus_settings(self.args).pair)
+        texts = texts_by_name(data, corpus_settings(self.args).pair)
         sets = self._eval_sets(texts)
         loss = self._loss_on(texts)
 
         num_beams = generation.get("num_beams") or self.args.generation_num_beams or 1
         limit = length_limit(self.model, sets.values(), generation.get("max_length") or self._wanted_length())
-        self.last_evaluation = Scorer(self.args.metric, num_beams, limit).evaluate(self.model, sets)
+        self.last_evaluation = Scorer(self.args.quality(), num_beams, limit).evaluate(self.model, sets)
         return {"loss": loss, **as_log_entry(self.last_evaluation.scores, each_set=len(sets) > 1)}
 
     def _loss_on(self, texts: Mapping[str, Dataset]) -> float:

@@ -38,6 +38,7 @@ _AT_LEAST = {
     "sampling_temperature": 1,
     "max_dropout": 0,
     "lora_rank": 1,
+    "replay_share": 0,
     "delta": 0,
     "tolerance": 0,
     "patience": 1,
@@ -103,11 +104,15 @@ class KAOptions:
     lora_rank: int | None = _option(None, "Train each stage through LoRA adapters of this rank, then merge them.")
 
     adapt: bool = _option(True, "Begin with plain fine-tuning.")
-    guard: bool = _option(True, "Keep a stage only if dev rises, and skip flagged teachers.")
+    guard: bool = _option(
+        True, "Keep a stage only if dev rises beyond noise and nothing is forgotten, and skip flagged teachers."
+    )
     control: bool = _option(False, "Also train each teacher's stage without it, for as many steps, and compare.")
     metric: Quality = _option("bleu", "The dev score that decides.", choices=["bleu", "chrf"])
+    metric_command: str | None = _option(None, "A program that scores each sentence, to decide in place of `metric`.")
+    replay_share: float = _option(0.5, "The share of the training that replayed text takes. 0 replays nothing.")
     delta: float = _option(0.0, "A stage is kept only if dev rises by more than this.")
-    tolerance: float = _option(0.5, "With several pairs: the most that any one may fall in a kept stage.")
+    tolerance: float = _option(0.5, "The most that a keep set, or any one dev set, may fall.")
     patience: int = _option(3, "End a stage after this many evaluations without a new best.")
     order_teachers: bool = _option(False, "Screen the new teachers first, and take the most promising first.")
     screen_size: int = _option(128, "Sentences of train and of dev on which a teacher is screened.")
@@ -117,6 +122,10 @@ class KAOptions:
         for option in fields(KAOptions):
             _check_value(option.name, getattr(self, option.name), option.default, option.metadata.get("choices"))
 
+        if self.replay_share >= 1:
+            raise HfKaError(f"replay_share must be below 1, not {self.replay_share}.")
+        if self.metric_command is not None and self.metric != "bleu":
+            raise HfKaError("Give metric or metric_command, not both.")
         if self.divergence != "kl" and self.store == "compact":
             raise HfKaError("Inverse KL needs the teacher's whole distribution. Set store to exact or live.")
         holds = self.method == AUTO or METHODS[self.method].hold is not None

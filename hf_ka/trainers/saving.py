@@ -143,7 +143,7 @@ class SavingTrainer(EvaluatingTrainer):
         return History(
             student=self.origin.record,
             directions=self._directions(),
-            metric=quality_name(self.args.metric),
+            metric=quality_name(self.args.quality()),
             decoding=Decoding(num_beams=self.args.generation_num_beams or 1, max_length=limit),
             stages=stages,
             lineage=self.origin.history.as_lineage(),
@@ -173,4 +173,4 @@ class SavingTrainer(EvaluatingTrainer):
             codecs = codecs_for(self.model.config, self.processing_class, pairs, settings.markers)
         except HfKaError:  # rows that the user tokenised need no direction that we can resolve
             return {}
-        return {pair: direction_record(codec.direction) for pair, codec in codecs.items()}
+        return {codec.direction.pair: direction_record(codec.direction) for codec in codecs.values()}

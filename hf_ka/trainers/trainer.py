@@ -262,10 +262,11 @@ class KATrainer(SavingTrainer):
         return Batches(
             corpus.sources.lengths,
             corpus.labels.lengths,
-            corpus.pair_of_rows(),
+            corpus.groups_of_rows(),
             budget=args.max_tokens,
             size=None if args._by_tokens else self._train_batch_size,
             temperature=args.sampling_temperature,
+            shares=corpus.replay_shares(),
             seed=args.seed if args.data_seed is None else args.data_seed,
             rank=args.process_index,
             world=args.world_size,

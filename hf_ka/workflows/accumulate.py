@@ -11,6 +11,7 @@ from transformers import PreTrainedModel
 from hf_ka import ranks
 from hf_ka.corpus.given import TextData
 from hf_ka.data import CorpusSource
+from hf_ka.data.rules import reading_rules
 from hf_ka.history.history import History
 from hf_ka.history.origin import origin_of
 from hf_ka.history.run import RunKind
@@ -19,15 +20,18 @@ from hf_ka.models.loading import ModelSource, TokenizerSource, weights_digest
 from hf_ka.models.locating import is_hub_id
 from hf_ka.runs.folder import RunFolder
 from hf_ka.stages.adaptation import adapt
+from hf_ka.stages.dev_size import warn_if_too_small
 from hf_ka.stages.recording import Recorder
 from hf_ka.stages.teacher_stage import TeacherStages
 from hf_ka.teachers.teacher import TeacherSource, teacher_list
 from hf_ka.trainers.arguments import KATrainingArguments, own_copy
 from hf_ka.trainers.settings import corpus_settings, wanted_transfer
 from hf_ka.workflows.delivery import Delivery
+from hf_ka.workflows.dry_run import PendingStage, plan_run
+from hf_ka.workflows.protection import plan_protection, replaying
 from hf_ka.workflows.result import Result
-from hf_ka.workflows.settings import examination_settings, guard_settings, hub_settings
-from hf_ka.workflows.splits import read_splits, read_unlabelled
+from hf_ka.workflows.settings import examination_settings, guard_settings, hub_settings, protection_settings
+from hf_ka.workflows.splits import GivenText, read_splits, read_unlabelled
 from hf_ka.workflows.starting import load_student, new_history, run_context
 from hf_ka.workflows.teacher_queue import by_promise, check_teacher, pending_teachers, retries_last
 
@@ -44,8 +48,11 @@ def accumulate(
     test_dataset: TextData | None = None,
     monolingual: CorpusSource | None = None,
     tokenizer: TokenizerSource | None = None,
+    keep: TextData | None = None,
+    replay: TextData | None = None,
+    dry_run: bool = False,
 ) -> Result:
-    """Improve `student` with each teacher in turn. A stage is kept only if the dev score rises.
+    """Improve `student` with each teacher in turn. A stage is kept only if dev rises and nothing is forgotten.
 
     The run lives in `args.output_dir`. Calling again resumes it, and trains only teachers that it has not met.
 
@@ -54,52 +61,73 @@ def accumulate(
         teachers: Each a Hub id, a folder, a model or a `Teacher`.
         args: The run folder and the settings.
         train_dataset: Anything that `load_parallel` reads, or a mapping of such by pair: `{"en-de": ..., ...}`.
+            Several sets of one pair have names: `{"en-de/news": ..., "en-de/legal": ...}`.
         eval_dataset: Likewise. Without it, a seeded part of the training data is held out.
         test_dataset: Likewise. It is scored after each decision, and never read for one.
         monolingual: Unlabelled source text, for teachers that beat the student on dev to translate.
         tokenizer: The student's, if it cannot be found from the model.
+        keep: Text like `eval_dataset`, on which the model may lose at most `args.tolerance`. It is never trained on.
+        replay: Text of the model's old domains or pairs, mixed into every training. Source text alone will do.
+        dry_run: Read and check everything, and return the plan and its cost in `result.plan`. Nothing is written.
 
     Returns:
-        The best student with its tokenizer, and the history of the run.
+        The best student with its tokenizer, the verdict on it, and the history of the run.
 
     Example:
         >>> args = KATrainingArguments("run", source_lang="en", target_lang="de")
         >>> result = accumulate("Helsinki-NLP/opus-mt-en-de", ["google-t5/t5-base"], args=args, train_dataset="train")
-        >>> result.history.best.dev["bleu"]
+        >>> result.verdict
+        'better'
     """
     args = own_copy(args)
     reading = corpus_settings(args)
     all_teachers = teacher_list(teachers, args.trust_remote_code)
     lora = args.lora_rank or getattr(student, "active_peft_config", None)
+    given = GivenText(train_dataset, eval_dataset, test_dataset, keep, replay)
 
-    with RunFolder(args.output_dir, RunKind.ACCUMULATION) as run:
+    with RunFolder(args.output_dir, RunKind.ACCUMULATION, dry_run) as run, reading_rules(run.history.format_version):
+        first_rules = run.history.has_first_rules
         with ranks.together():
-            splits = read_splits(train_dataset, eval_dataset, test_dataset, reading.pair, args.seed)
+            splits = read_splits(given, reading.pair, args.seed, first_rules)
             model, tokenizer = load_student(_student_to_load(student, run), tokenizer, args.trust_remote_code)
             inputs = splits.tokenised(model.config, tokenizer, reading)
             unlabelled = read_unlabelled(monolingual, inputs)
+            protection = plan_protection(
+                model.config, tokenizer, splits, inputs, protection_settings(args, first_rules)
+            )
             pending = pending_teachers(all_teachers, run.history)
-            for teacher in pending:
-                check_teacher(teacher, inputs.corpus, wanted_transfer(args))
+            abilities = [check_teacher(teacher, inputs.corpus, wanted_transfer(args)) for teacher in pending]
 
         history = new_history(RunKind.ACCUMULATION, model, splits, inputs, args)
+        history.unwatched = protection.unwatched
         _describe_student(history, model, stored=run.history)
         run.begin(history)
         if all_teachers and not pending:
             logger.info("Every teacher has had its stage. To train them again otherwise, name a new output directory.")
 
         context = run_context(run, inputs, args, lora)
-        delivery = Delivery(context, hub_settings(args))
-        recorder = Recorder(context, delivery.after_stage)
-        if not run.history.stages:
-            dev = context.scorer.evaluate(model.to(args.device), inputs.dev)
-            recorder.record(Stage(0, StageKind.INITIAL, Status.KEPT), model, dev)
-        del model
+        adapts = args.adapt and not any(stage.kind == StageKind.ADAPT for stage in run.history.stages)
+        if dry_run:
+            to_do = [PendingStage("adaptation")] if adapts else []
+            to_do += [PendingStage(teacher.name, can) for teacher, can in zip(pending, abilities, strict=True)]
+            plan = plan_run(context, model, args, protection, to_do, len(unlabelled or ()))
+            return Result(model, tokenizer, run.history, run.path, plan=plan)
 
-        if args.adapt and not any(stage.kind == StageKind.ADAPT for stage in run.history.stages):
+        delivery = Delivery(context, hub_settings(args))
+        recorder = Recorder(context, args.tolerance, delivery.after_stage)
+        if not run.history.stages:
+            recorder.record_untrained(Stage(0, StageKind.INITIAL, Status.KEPT), model)
+        del model
+        recorder.ensure_verdict()
+
+        if adapts or pending:
+            if args.guard and not first_rules:
+                warn_if_too_small(context, inputs.corpus.pairs)
+            context = replaying(context, protection, lambda: context.students.after(run.history.stages[0]))
+        if adapts:
             adapt(context, recorder, args, guard_settings(args))
 
-        examining = examination_settings(args, has_unlabelled=bool(unlabelled))
+        examining = examination_settings(args, bool(unlabelled), first_rules)
         stages = TeacherStages(context, recorder, args, guard_settings(args), examining, all_teachers, unlabelled)
         if args.order_teachers:
             pending = by_promise(pending, context, examining.screening)

@@ -7,10 +7,17 @@ from hf_ka.errors import HfKaError
 from hf_ka.history.examples import read_examples
 from hf_ka.history.stage import Stage, StageKind
 from hf_ka.models.loading import model_and_tokenizer
+from hf_ka.runs.folder import RunFolder
 from hf_ka.stages.context import RunContext
 from hf_ka.workflows.result import HubSettings, Result
 
 logger = logging.getLogger(__name__)
+
+
+def write_report(run: RunFolder) -> None:
+    from hf_ka.reporting import page  # matplotlib is slow to import
+
+    ranks.on_first(lambda: page.write_report(run.path / "report.html", run.history, read_examples(run.path)))
 
 
 class Delivery:
@@ -35,10 +42,7 @@ class Delivery:
         return Result(model, tokenizer, self._run.history, self._run.path, self._upload_error, self._hub)
 
     def write_report(self) -> None:
-        from hf_ka.reporting.page import write_report  # matplotlib is slow to import
-
-        run = self._run
-        ranks.on_first(lambda: write_report(run.path / "report.html", run.history, read_examples(run.path)))
+        write_report(self._run)
 
     def _push(self) -> None:
         """A failed upload must not stop the training."""

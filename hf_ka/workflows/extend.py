@@ -1,42 +1,39 @@
 """Add languages to a model: the surgery, then training on old and new pairs together."""
 
-import time
 from collections.abc import Callable, Collection, Mapping
-from statistics import fmean
+from dataclasses import replace
 
-from datasets import Dataset
+from datasets import Dataset, concatenate_datasets
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka import ranks
-from hf_ka.corpus.given import texts_by_pair
+from hf_ka.corpus.given import texts_by_name
 from hf_ka.data import CorpusSource
+from hf_ka.data.rules import reading_rules
 from hf_ka.errors import HfKaError
 from hf_ka.evaluation.eval_set import EvalSet
-from hf_ka.history.examples import StageExamples
 from hf_ka.history.origin import origin_of
 from hf_ka.history.run import RunKind
-from hf_ka.history.stage import Stage, StageKind, Status
+from hf_ka.languages import pair_of
 from hf_ka.models.loading import ModelSource, TokenizerSource, weights_digest
 from hf_ka.models.locating import is_hub_id
-from hf_ka.models.markers import Markers, codecs_for
+from hf_ka.models.markers import Markers, codec_for
 from hf_ka.runs.folder import RunFolder
 from hf_ka.stages.context import RunContext
-from hf_ka.stages.recording import Recorder, example_translations
-from hf_ka.stages.training import Training, train, workspace_for
+from hf_ka.stages.dev_size import warn_if_too_small
+from hf_ka.stages.extension import REFERENCE, SURGERY, TRAINING, Holding, record_surgery, score_base, train_new_pairs
+from hf_ka.stages.recording import Recorder
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.tokenization import EVSReport, substitute_vocabulary
-from hf_ka.trainers.arguments import KATrainingArguments, changed, own_copy
+from hf_ka.trainers.arguments import KATrainingArguments, own_copy
 from hf_ka.trainers.settings import corpus_settings
 from hf_ka.workflows.delivery import Delivery
+from hf_ka.workflows.dry_run import PendingStage, plan_run
+from hf_ka.workflows.protection import plan_protection, replaying
 from hf_ka.workflows.result import Result
-from hf_ka.workflows.settings import hub_settings
-from hf_ka.workflows.splits import Splits, read_splits
+from hf_ka.workflows.settings import guard_settings, hub_settings, protection_settings
+from hf_ka.workflows.splits import GivenText, Splits, read_splits
 from hf_ka.workflows.starting import load_student, new_history, run_context
-
-# The three stages of an extension.
-_REFERENCE = 0
-_SURGERY = 1
-_TRAINING = 2
 
 
 def extend(
@@ -49,27 +46,33 @@ def extend(
     eval_dataset: Mapping[str, CorpusSource] | None = None,
     test_dataset: Mapping[str, CorpusSource] | None = None,
     hold_old: float = 0.0,
+    keep: Mapping[str, CorpusSource] | None = None,
+    replay: Mapping[str, CorpusSource] | None = None,
+    dry_run: bool = False,
     **surgery: object,
 ) -> Result:
     """Substitute vocabulary for the `new` pairs, then train on `old` and `new` with a fresh optimiser.
 
-    The run lives in `args.output_dir`, and calling again resumes it. The checkpoint with the best mean dev score is
-    kept.
+    The run lives in `args.output_dir`, and calling again resumes it. The old pairs may lose at most `args.tolerance`
+    on their dev and keep sets. If no candidate manages that, the one that loses least is kept, and the verdict says so.
 
     Args:
         model: A Hub id, a folder or a model, which is left unchanged.
         tokenizer: The model's, if it cannot be found from the model. It is left unchanged too.
-        old: Training text of the pairs that the model has, such as `{"en-de": "data/train"}`. Old pairs without text
-            will be forgotten.
+        old: Training text of the pairs that the model has, such as `{"en-de": "data/train"}`. An old pair without
+            text is replayed from the other pairs' text in its source language.
         new: Likewise, of the pairs to add.
         args: The run folder and the settings.
         eval_dataset: By pair too. A pair without a dev set gets one held out.
         test_dataset: Likewise. It is scored, and never read for a decision.
         hold_old: Weight of a store term that holds the old pairs to the model before surgery.
+        keep: By pair: text of the old pairs on which the model must not get worse. It is never trained on.
+        replay: By pair: more text of the old pairs to mix into the training. Source text alone will do.
+        dry_run: Do the surgery in memory, and return the plan and its cost in `result.plan`. Nothing is written.
         surgery: Further arguments of `substitute_vocabulary`, such as `strategy` or `max_swaps`.
 
     Returns:
-        The trained model with its new tokenizer, and the history of the run.
+        The trained model with its new tokenizer, the verdict on it, and the history of the run.
 
     Example:
         >>> args = KATrainingArguments("run")
@@ -79,20 +82,28 @@ def extend(
     reading = corpus_settings(args)
     _check_request(args, bool(old), hold_old, surgery)
 
-    with RunFolder(args.output_dir, RunKind.EXTENSION) as run:
+    with RunFolder(args.output_dir, RunKind.EXTENSION, dry_run) as run, reading_rules(run.history.format_version):
+        first_rules = run.history.has_first_rules
         with ranks.together():
             old_texts, new_texts = _read_pairs(old, new, reading.pair)
-            splits = read_splits(old_texts | new_texts, eval_dataset, test_dataset, reading.pair, args.seed)
+            new_pairs = list(dict.fromkeys(map(pair_of, new_texts)))
+            given = GivenText(old_texts | new_texts, eval_dataset, test_dataset, keep, replay)
+            splits = read_splits(given, reading.pair, args.seed, first_rules)
+            _check_are_old([*splits.keep, *splits.replay], new_pairs)
+
             base, base_tokenizer = load_student(model, tokenizer, args.trust_remote_code)
-            if run.next_index() <= _SURGERY:
-                operated, tokenizer = _operate(base, base_tokenizer, splits, new_texts.keys(), args.seed, surgery)
+            if run.next_index() <= SURGERY:
+                operated, tokenizer = _operate(base, base_tokenizer, splits, new_pairs, args.seed, surgery)
             else:
                 operated, tokenizer = load_student(run.student(run.history.best), None, args.trust_remote_code)
-            inputs = splits.tokenised(operated.config, tokenizer, reading)
+            inputs = splits.tokenised(operated.config, tokenizer, reading, new_pairs)
+            protecting = protection_settings(args, first_rules)
+            protection = plan_protection(base.config, base_tokenizer, splits, inputs, protecting)
 
         history = new_history(RunKind.EXTENSION, operated, splits, inputs, args)
         history.setup["model"] = model if is_hub_id(model) else weights_digest(base)
         history.setup["surgery"] = {**surgery, "hold_old": hold_old}
+        history.unwatched = protection.unwatched
         if not run.history.stages:
             of_surgery = origin_of(operated).history  # the surgery has looked the base model up already
             history.student = of_surgery.student
@@ -101,20 +112,28 @@ def extend(
         run.begin(history)
 
         context = run_context(run, inputs, args)
-        delivery = Delivery(context, hub_settings(args))
-        recorder = Recorder(context, delivery.after_stage)
-        if run.next_index() == _REFERENCE:
-            _record_base(context, base.to(args.device), base_tokenizer, splits, new_texts.keys(), reading.markers)
-        if run.next_index() == _SURGERY:
-            _record_surgery(context, recorder, operated.to(args.device))
-        del operated
+        if dry_run:
+            to_do = [PendingStage("training")] if run.next_index() <= TRAINING else []
+            plan = plan_run(context, operated, args, protection, to_do)
+            return Result(operated, tokenizer, run.history, run.path, plan=plan)
 
-        if run.next_index() == _TRAINING:
-            held = None
-            if hold_old:
-                held = Teacher(base.cpu(), base_tokenizer, pairs=list(old_texts), name="before surgery")
-            del base
-            _train(context, recorder, args, held, hold_old)
+        delivery = Delivery(context, hub_settings(args))
+        recorder = Recorder(context, args.tolerance, delivery.after_stage)
+        _score_base_once(_before_surgery(context, base, base_tokenizer, new_pairs, reading.markers), base)
+        if run.next_index() == SURGERY:
+            record_surgery(context, recorder, operated)
+        del operated
+        recorder.ensure_verdict()
+
+        if run.next_index() == TRAINING:
+            if args.guard and not first_rules:
+                warn_if_too_small(context, new_pairs)
+            context = replaying(context, protection, lambda: base.to(args.device))
+
+            base.cpu()
+            old_pairs = list(dict.fromkeys(map(pair_of, old_texts)))
+            held = Teacher(base, base_tokenizer, pairs=old_pairs, name="before surgery") if hold_old else None
+            train_new_pairs(context, recorder, args, guard_settings(args), new_pairs, Holding(held, hold_old))
         return delivery.result()
 
 
@@ -131,12 +150,18 @@ def _check_request(args: KATrainingArguments, has_old_text: bool, hold_old: floa
 def _read_pairs(
     old: Mapping[str, CorpusSource] | None, new: Mapping[str, CorpusSource], default_pair: str | None
 ) -> tuple[dict[str, Dataset], dict[str, Dataset]]:
-    old_texts = texts_by_pair(old, default_pair) if old else {}
-    new_texts = texts_by_pair(new, default_pair)
-    twice = old_texts.keys() & new_texts.keys()
+    old_texts = texts_by_name(old, default_pair) if old else {}
+    new_texts = texts_by_name(new, default_pair)
+    twice = set(map(pair_of, old_texts)) & set(map(pair_of, new_texts))
     if twice:
         raise HfKaError(f"{min(twice)} is given as an old pair and as a new one. Give it once.")
     return old_texts, new_texts
+
+
+def _check_are_old(names: list[str], new_pairs: Collection[str]) -> None:
+    for name in names:
+        if pair_of(name) in new_pairs:
+            raise HfKaError(f"{name} is a new pair. Keep sets and replayed text are for the pairs that the model has.")
 
 
 def _operate(
@@ -148,78 +173,41 @@ def _operate(
     options: Mapping[str, object],
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """The surgery sees the training text only."""
-    old = {pair: text for pair, text in splits.train.items() if pair not in new_pairs}
-    new = {pair: splits.train[pair] for pair in new_pairs}
+    by_pair: dict[str, Dataset] = {}
+    for name, text in splits.train.items():
+        pair = pair_of(name)
+        by_pair[pair] = concatenate_datasets([by_pair[pair], text]) if pair in by_pair else text
+    old = {pair: text for pair, text in by_pair.items() if pair not in new_pairs}
+    new = {pair: by_pair[pair] for pair in new_pairs}
+
     # The options are a user's, and the surgery checks them.
     operate: Callable[..., tuple[PreTrainedModel, PreTrainedTokenizerBase, EVSReport]] = substitute_vocabulary
     operated, new_tokenizer, _ = operate(base, tokenizer, old=old, new=new, seed=seed, **options)
     return operated, new_tokenizer
 
 
-def _record_base(
+def _before_surgery(
     context: RunContext,
     base: PreTrainedModel,
     tokenizer: PreTrainedTokenizerBase,
-    splits: Splits,
     new_pairs: Collection[str],
     markers: Markers,
-) -> None:
-    """Score the old pairs before surgery. Its weights are not kept: model/ must never change its vocabulary."""
+) -> RunContext:
+    """The run with the sets of the old pairs alone, as the model before surgery reads them."""
 
-    def old_sets(texts: Mapping[str, Dataset]) -> dict[str, EvalSet]:
-        codecs = codecs_for(base.config, tokenizer, [pair for pair in texts if pair not in new_pairs], markers)
-        return {pair: EvalSet.of(codec, texts[pair]) for pair, codec in codecs.items()}
+    def old_sets(sets: Mapping[str, EvalSet]) -> dict[str, EvalSet]:
+        old = {name: one for name, one in sets.items() if pair_of(name) not in new_pairs}
+        return {name: replace(one, codec=codec_for(base.config, tokenizer, name, markers)) for name, one in old.items()}
 
-    stage = Stage(_REFERENCE, StageKind.INITIAL, Status.REFERENCE)
-    examples = StageExamples(translations=[], token_views=[])
-    dev_sets = old_sets(splits.dev)
-    if dev_sets:
-        dev = context.scorer.evaluate(base, dev_sets)
-        stage.dev = dev.scores
-        examples["translations"] = example_translations(dev_sets, dev)
-
-    test_sets = old_sets(splits.test)
-    if test_sets:
-        stage.test = context.scorer.evaluate(base, test_sets).scores
-    context.run.commit(stage, None, examples)
+    inputs = context.inputs
+    inputs = replace(inputs, dev=old_sets(inputs.dev), keep=old_sets(inputs.keep), test=old_sets(inputs.test))
+    return replace(context, inputs=inputs)
 
 
-def _record_surgery(context: RunContext, recorder: Recorder, operated: PreTrainedModel) -> None:
-    report = EVSReport.from_dict(context.run.history.vocabulary or {})
-    reason = f"{report.added:,} pieces added and {report.evicted:,} evicted."
-    dev = context.scorer.evaluate(operated, context.inputs.dev)
-    recorder.record(Stage(_SURGERY, StageKind.SURGERY, Status.KEPT, reason), operated, dev)
-
-
-def _train(
-    context: RunContext, recorder: Recorder, args: KATrainingArguments, held: Teacher | None, hold_old: float
-) -> None:
-    started = time.monotonic()
-    # The vocabularies differ, so the store term is plain distillation from the old model as a foreign teacher.
-    distilling = changed(
-        args,
-        method="kd",
-        teacher_weight=hold_old,
-        store_weight=0.0,
-        transfer="token",
-        detector=None,
-        learn_from=None,
-        divergence="kl",
-        splices=0.0,
-    )
-    workspace = workspace_for(context.run, held)
-    trained = train(context, Training(distilling, _mean_score, workspace, "Training on old and new pairs", held))
-    record = trained.record
-    if trained.dev is None:
-        raise HfKaError(f"{record.problem} The model after surgery is in {context.run.model}.")
-
-    stage = Stage(_TRAINING, StageKind.EXTEND, Status.KEPT, record.problem)
-    stage.settings = record.facts
-    stage.steps = record.steps
-    stage.log = record.log
-    stage.seconds = round(time.monotonic() - started, 1)
-    recorder.record(stage, trained.model, trained.dev)
-
-
-def _mean_score(scores: Mapping[str, float]) -> tuple[float]:
-    return (fmean(scores.values()),)
+def _score_base_once(context: RunContext, base: PreTrainedModel) -> None:
+    run = context.run
+    if run.next_index() == REFERENCE:
+        stage, examples = score_base(context, base)
+        run.commit(stage, None, examples)
+    elif context.statistics_after(run.history.stages[REFERENCE]) is None:
+        score_base(context, base)  # for the statistics alone, which the verdict needs

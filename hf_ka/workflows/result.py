@@ -8,6 +8,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_ka import ranks
 from hf_ka.history.examples import read_examples
 from hf_ka.history.history import History
+from hf_ka.history.verdict import Verdict, verdict_on
+from hf_ka.workflows.dry_run import Plan
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,9 @@ class Result:
         tokenizer: Its tokenizer.
         history: Every stage, with its scores.
         output_dir: The run folder.
+        verdict: "better", "worse" or "no measurable change", against the model as it came. Its `sets` has each
+            set's scores and interval, and its `teachers` what each teacher added. None after a dry run.
+        plan: After a dry run, what the run would do, with its `seconds` and `disk_bytes`. Otherwise None.
         upload_error: Why the last upload that `push_to_hub=True` asked for failed; None if it did not.
     """
 
@@ -46,6 +51,11 @@ class Result:
     output_dir: Path
     upload_error: str | None = None
     _hub: HubSettings = field(default_factory=HubSettings)
+    plan: Plan | None = None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return None if self.plan else verdict_on(self.history)
 
     def push_to_hub(self, repo_id: str, *, private: bool | None = None, token: str | None = None) -> str:
         """Upload each kept student as one commit with a tag. It is safe to repeat.
@@ -69,9 +79,9 @@ class Result:
         return hub.publish(self.output_dir)
 
     def __repr__(self) -> str:
-        return str(self.history)
+        return str(self.plan or self.history)
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
         from hf_ka.reporting.page import render_fragment
 
-        return render_fragment(self.history, read_examples(self.output_dir))
+        return None if self.plan else render_fragment(self.history, read_examples(self.output_dir))

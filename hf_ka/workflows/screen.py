@@ -12,7 +12,7 @@ from hf_ka.teachers.teacher import TeacherSource, teacher_list
 from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.trainers.settings import corpus_settings
 from hf_ka.workflows.settings import screening_settings
-from hf_ka.workflows.splits import read_splits
+from hf_ka.workflows.splits import GivenText, read_splits
 from hf_ka.workflows.starting import load_student
 
 
@@ -48,10 +48,10 @@ def screen(
 
     reading = corpus_settings(args)
     model, tokenizer = load_student(student, tokenizer, args.trust_remote_code)
-    splits = read_splits(train_dataset, eval_dataset, None, reading.pair, args.seed)
+    splits = read_splits(GivenText(train_dataset, eval_dataset), reading.pair, args.seed)
     inputs = splits.tokenised(model.config, tokenizer, reading)
 
     found = Screener(model.to(args.device), inputs, screening_settings(args)).screen_all(all_teachers)
     ranked = Screenings(sorted(found, key=lambda screening: screening.promise, reverse=True))
-    ranked.metric = quality_name(args.metric)
+    ranked.metric = quality_name(args.quality())
     return ranked

@@ -6,7 +6,8 @@ from hf_ka.stages.checks.protocol import GuardSettings
 from hf_ka.stages.examination import ExaminationSettings
 from hf_ka.stages.screening.screener import ScreeningSettings
 from hf_ka.trainers.arguments import KATrainingArguments
-from hf_ka.trainers.settings import wanted_transfer
+from hf_ka.trainers.settings import corpus_settings, wanted_transfer
+from hf_ka.workflows.protection import ProtectionSettings
 from hf_ka.workflows.result import HubSettings
 
 
@@ -20,17 +21,28 @@ def screening_settings(args: KATrainingArguments) -> ScreeningSettings:
         seed=args.seed,
         transfer=wanted_transfer(args),
         min_ratio=args.min_ratio,
-        quality=args.metric,
+        quality=args.quality(),
         max_length=args.generation_max_length,
     )
 
 
-def examination_settings(args: KATrainingArguments, has_unlabelled: bool) -> ExaminationSettings:
+def examination_settings(args: KATrainingArguments, has_unlabelled: bool, first_rules: bool) -> ExaminationSettings:
     translates_without_references = has_unlabelled or args.splices > 0
     return ExaminationSettings(
         screening=screening_settings(args),
         gate=Weights(alpha=args.alpha, k_b=args.k_b),
+        skips_the_student=args.guard and not first_rules,
         needs_leads=args.method == AUTO or (args.guard and translates_without_references),
+    )
+
+
+def protection_settings(args: KATrainingArguments, first_rules: bool) -> ProtectionSettings:
+    return ProtectionSettings(
+        share=0.0 if first_rules else args.replay_share,
+        by_default=args.guard,
+        markers=corpus_settings(args).markers,
+        seed=args.seed,
+        max_length=args.max_train_length,
     )
 
 

@@ -1,6 +1,7 @@
 """How every run starts: the student is loaded, and the run's history is opened."""
 
 import copy
+import logging
 from typing import TYPE_CHECKING
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -23,6 +24,8 @@ from hf_ka.workflows.splits import Splits
 if TYPE_CHECKING:
     from peft import PeftConfig
 
+logger = logging.getLogger(__name__)
+
 
 def load_student(
     student: ModelSource, tokenizer: TokenizerSource | None, trust_remote_code: bool
@@ -43,15 +46,28 @@ def load_student(
 def new_history(
     kind: RunKind, model: PreTrainedModel, splits: Splits, inputs: Inputs, args: KATrainingArguments
 ) -> History:
-    """A history without stages, for a run with these inputs. The length limit comes from dev alone."""
-    limit = length_limit(model, inputs.dev.values(), args.generation_max_length)
+    """A history without stages, for a run with these inputs. The length limit does not depend on test."""
+    limit = length_limit(model, inputs.deciding, args.generation_max_length)
+    scored = [*inputs.deciding, *inputs.test.values()]
+    _say_how_it_decodes(model, args.generation_num_beams)
     return History(
         kind,
-        directions={pair: direction_record(one.direction) for pair, one in (inputs.dev | inputs.test).items()},
-        metric=quality_name(args.metric),
+        directions={one.direction.pair: direction_record(one.direction) for one in scored},
+        metric=quality_name(args.quality()),
         decoding=Decoding(num_beams=args.generation_num_beams or 1, max_length=limit),
         setup={**splits.digests(), "settings": args.decisive_settings()},
     )
+
+
+def _say_how_it_decodes(model: PreTrainedModel, num_beams: int | None) -> None:
+    own_beams = model.generation_config.num_beams or 1
+    if num_beams is None and own_beams > 1:
+        logger.warning(
+            "The model came with %d beams. The run scores it greedily, and saves it as it was scored. "
+            "Set generation_num_beams to %d to keep them.",
+            own_beams,
+            own_beams,
+        )
 
 
 def run_context(
@@ -59,5 +75,5 @@ def run_context(
 ) -> RunContext:
     """For a run that has begun. It decodes as its history says, also when it is resumed."""
     decoding = run.history.decoding
-    scorer = Scorer(args.metric, decoding["num_beams"], decoding["max_length"])
+    scorer = Scorer(args.quality(), decoding["num_beams"], decoding["max_length"])
     return RunContext(run, inputs, scorer, Students(run, args.device, args.trust_remote_code), lora)

@@ -12,6 +12,7 @@ from hf_ka.history.history import History
 from hf_ka.history.stage import Status
 from hf_ka.stages.context import RunContext
 from hf_ka.stages.screening.screener import Screener, ScreeningSettings
+from hf_ka.teachers.backends.protocol import Abilities
 from hf_ka.teachers.teacher import Teacher, blamed_on
 
 logger = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ def pending_teachers(teachers: Sequence[Teacher], history: History) -> list[Teac
     return pending
 
 
-def check_teacher(teacher: Teacher, corpus: Corpus, transfer: Transfer | None) -> None:
+def check_teacher(teacher: Teacher, corpus: Corpus, transfer: Transfer | None) -> Abilities:
     """Load a teacher once before anything is trained, so that a mistake shows now and not in an hour."""
     with blamed_on(teacher), teacher.loaded(torch.device("cpu")) as loaded:
         loaded.prepare(corpus)
@@ -40,13 +41,15 @@ def check_teacher(teacher: Teacher, corpus: Corpus, transfer: Transfer | None) -
         refusal = loaded.refusal_of_all(corpus)
         if refusal:
             logger.warning("The teacher %s will be skipped. %s", teacher.name, refusal)
+        return loaded.abilities
 
 
 def by_promise(teachers: list[Teacher], context: RunContext, settings: ScreeningSettings) -> list[Teacher]:
     """Screened against the student as it was before any of them, so that resuming keeps the order."""
     if len(teachers) < 2:
         return teachers
-    student = context.students.after(context.run.history.adapted)
+    history = context.run.history
+    student = context.students.after(history.adapted if context.run.has_student(history.adapted) else history.best)
     screenings = ranks.on_first(lambda: Screener(student, context.inputs, settings).screen_all(teachers))
 
     places = sorted(range(len(teachers)), key=lambda place: screenings[place].promise, reverse=True)

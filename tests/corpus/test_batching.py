@@ -43,3 +43,17 @@ def test_processes_share_an_epoch():
     whole = list(Batches(*lengths(0, 50), np.zeros(50), size=8))
     shares = [list(Batches(*lengths(0, 50), np.zeros(50), size=8, rank=rank, world=2)) for rank in (0, 1)]
     assert shares == [whole[0::2], [*whole[1::2], whole[0]]]
+
+
+@pytest.mark.parametrize("pool", [30, 3000])
+def test_a_group_with_a_share_takes_that_share_of_the_tokens(pool):
+    draw = np.random.default_rng(pool)
+    lengths = np.concatenate([draw.integers(3, 10, 500), draw.integers(20, 40, pool)])
+    groups = np.repeat([0, 4], [500, pool])
+    batches = Batches(lengths, lengths, groups, shares={4: 0.25}, temperature=5)
+
+    epochs = [np.concatenate(list(batches)) for batches.epoch in range(2)]
+    for rows in epochs:
+        assert sorted(rows[rows < 500]) == list(range(500))
+        assert lengths[rows[rows >= 500]].sum() / lengths[rows].sum() == pytest.approx(0.25, abs=0.01)
+    assert pool == 30 or set(epochs[0]) != set(epochs[1])

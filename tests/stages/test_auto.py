@@ -112,9 +112,9 @@ def test_the_trials_share_one_alignment_and_no_student_is_loaded_twice(tmp_path,
     monkeypatch.setattr(transfer, "align_teacher", lambda *a: aligned.append(len(a[1])) or align(*a))
     monkeypatch.setattr(students, "load_model", lambda *a, **k: loaded.append(a[0]) or load(*a, **k))
 
-    args = arguments(tmp_path, method="auto", adapt=False, **QUICK)
+    args = arguments(tmp_path, method="auto", adapt=False, guard=False, **QUICK)
     stage = accumulate(zoo.student, [zoo.good], args=args, **corpora(test=False)).history.stages[1]
 
     # The user's pairs, and then those with the spliced ones; a student for each trial, and one for the stage.
-    assert aligned == [96, 96 + stage.settings["translations"]["spliced"]]
+    assert len(aligned) == 2 and aligned[0] == 96 < aligned[1]
     assert len(loaded) == len(stage.settings["trials"]) + 1 == 3

@@ -1,5 +1,5 @@
 from hf_ka.stages.checks.guard import Guard
-from hf_ka.stages.checks.protocol import GuardSettings
+from hf_ka.stages.checks.protocol import GuardSettings, Noise
 
 
 def test_the_guard_over_several_pairs():
@@ -9,3 +9,17 @@ def test_the_guard_over_several_pairs():
     assert "en-fr fell by 0.60" in guard.objection({"en-de": 25.0, "en-fr": 29.4})
     assert "mean over all pairs fell" in guard.objection({"en-de": 20.2, "en-fr": 29.6})
     assert guard.merit({"en-de": 21.0, "en-fr": 30.0}) > guard.merit({"en-de": 25.0, "en-fr": 29.0})
+
+
+def test_small_losses_on_a_keep_set_cannot_add_up():
+    guard = Guard({"en-de": 20.0}, ["en-de"], GuardSettings(True, 0, 0.5), protected={"keep en-de": 30.0})
+    assert guard.objection({"en-de": 25.0, "keep en-de": 29.5}) is None
+    assert "keep en-de is 0.60 below the model as it came" in guard.objection({"en-de": 25.0, "keep en-de": 29.4})
+
+
+def test_more_models_to_pick_from_need_a_longer_lead_and_delta_keeps_its_meaning():
+    guard = Guard({"en-de": 20.0}, ["en-de"], GuardSettings(True, 1.0, 0.5))
+    assert guard.objection({"en-de": 21.01}, Noise(lead=1.5, sentences=200, models=1)) is None
+    assert "must rise by more than 1" in guard.objection({"en-de": 21.0}, Noise(lead=9, sentences=200, models=1))
+    # Dunnett's value for five models at 10% is 1.92, and 200 * (1.92 / 1.5) ** 2 is 328.
+    assert "need about 330 sentences" in guard.objection({"en-de": 22.0}, Noise(lead=1.5, sentences=200, models=5))

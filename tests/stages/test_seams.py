@@ -5,11 +5,10 @@ from contextlib import nullcontext
 
 from hf_ka import accumulate
 from hf_ka.models.loading import load_model
-from hf_ka.stages.candidates.protocol import Candidate, CandidateKind
+from hf_ka.stages.candidates.protocol import CandidateKind
 from hf_ka.stages.candidates.table import CANDIDATE_KINDS
 from hf_ka.stages.checks.protocol import Check
 from hf_ka.stages.checks.table import CHECKS
-from hf_ka.stages.training import TrainingRecord
 from hf_ka.synthetic.protocol import MadePairs, PairSource
 from hf_ka.synthetic.table import PAIR_SOURCES
 from hf_ka.teachers.backends.protocol import Backend, Translator
@@ -19,7 +18,7 @@ from tests.tiny import sentences
 
 
 def run_with(table, row, folder, student, teachers, **settings):
-    table.insert(0, row)
+    table.insert(-1, row)
     try:
         return accumulate(student, teachers, args=arguments(folder, **QUICK, **settings), **corpora(test=False))
     finally:
@@ -66,16 +65,14 @@ class Never(Check):
 
 def test_a_check(tmp_path, zoo):
     stage = run_with(CHECKS, Never(), tmp_path, zoo.student, []).history.stages[1]
-    assert (stage.status, stage.reason) == ("refused", "Not today.")
+    assert stage.status == "refused" and stage.reason.startswith("Not today.")
 
 
 def test_a_candidate(tmp_path, zoo):
 
     class Borrowed(CandidateKind):
         def propose(self, plan, earlier):
-            model = load_model(zoo.good)
-            dev = plan.context.scorer.evaluate(model, plan.context.inputs.dev)
-            yield Candidate(model, dev, TrainingRecord(0, [], {}))
+            yield plan.candidate("borrowed", lambda: load_model(zoo.good), earlier[0].record)
 
     result = run_with(CANDIDATE_KINDS, Borrowed(), tmp_path, zoo.student, [])
     assert same_weights(result.model, load_model(zoo.good))

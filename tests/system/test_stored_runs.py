@@ -1,18 +1,20 @@
 """What a release stored, every later one opens."""
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
 import pytest
 
 from hf_ka import HfKaError, KATrainer, accumulate
+from hf_ka.cli.main import main
 from hf_ka.history.history import History
 from hf_ka.soft_targets.store import Store
 from tests.fixtures import make_stopped_runs as stopped_runs
 from tests.fixtures.make_run import run
 from tests.runs import arguments
-from tests.tiny import pairs
+from tests.tiny import pairs, sentences
 
 
 def unpack(name, folder):
@@ -106,3 +108,32 @@ def test_a_stored_extension_goes_on_with_a_teacher(stopped):
     args = arguments("taught", adapt=False, guard=False, max_steps=2)
     history = accumulate("extension/model", ["teacher"], args=args, train_dataset=pairs(0, 60)).history
     assert history.stages[1].steps == 2 and history.lineage[-1]["vocabulary"]["added"] > 0
+
+
+def test_a_stored_run_goes_on_under_its_own_rule_and_gets_a_verdict(stopped):
+    result = stopped_runs.two_pairs("two-pairs", ["student"])
+    record = json.loads(Path("two-pairs/history.json").read_text())
+    assert record["format_version"] == 1 and record["verdict"] == result.verdict
+    assert all(stage.steps and "candidates" not in stage.settings for stage in result.history.stages[1:])
+    assert all(one["low"] is not None for one in result.verdict.sets)
+
+    args = arguments("two-pairs", **stopped_runs.SETTINGS)
+    with pytest.raises(HfKaError, match="goes on as it began"):
+        accumulate("student", [], args=args, train_dataset=pairs(0, 30), keep=pairs(50, 60))
+
+
+def test_a_stored_run_resumes_from_the_command_line_with_the_pairs_that_it_read(stopped):
+    """The PO file has a plural entry, which is read otherwise now."""
+    for lang in ("en", "fr"):
+        Path(f"train.{lang}").write_text("\n".join(sentences(lang)[:30]), encoding="utf-8")
+    settings = [f"--{name}={value}" for name, value in stopped_runs.SETTINGS.items()]
+    command = "accumulate --student student --train en-de=messages.po --train en-fr=train --output-dir two-pairs"
+    assert main([*command.split(), *settings, "--generation-max-length=40", "--screen-size=16"]) == 0
+    assert len(History.load("two-pairs/history.json").stages) == 2
+
+
+def test_a_stored_run_without_its_first_student_says_so_and_goes_on(stored, caplog):
+    shutil.rmtree("run/students/stage-0")
+    result = run()
+    assert "its verdict can have no intervals" in caplog.text and len(result.history.stages) == 4
+    assert "An interval is unknown" in str(result)

@@ -12,14 +12,8 @@ from transformers import AutoModelForSeq2SeqLM
 from hf_ka import HfKaError, KATrainer, Teacher, accumulate
 from hf_ka.models.loading import load_model, model_and_tokenizer
 from hf_ka.teachers.backends import pretrained
-from tests.runs import QUICK, arguments, corpora, same_weights
+from tests.runs import arguments, run, same_weights
 from tests.tiny import pairs, tiny
-
-
-def run(folder, student, teachers, data=None, **settings):
-    return accumulate(
-        student, teachers, args=arguments(folder, **{**QUICK, **settings}), **{**corpora(), **(data or {})}
-    )
 
 
 def outcomes(result):
@@ -67,8 +61,8 @@ def test_the_history(finished):
     for split in ("dev", "test"):
         first, adapted, last = (stage[split]["bleu"] for stage in saved["stages"][:3])
         assert saved["summary"][split] == {"adaptation": adapted - first, "aqg": last - adapted, "aqd": 0}
-    assert saved["format_version"] == 1 and "tok:13a" in str(finished) and "greedy" in str(finished)
-    names = {"history.json", "examples.json", "report.html", "model", "students"}
+    assert saved["format_version"] == 2 and "tok:13a" in str(finished) and "greedy" in str(finished)
+    names = {"history.json", "examples.json", "report.html", "model", "students", "statistics"}
     assert {path.name for path in finished.output_dir.iterdir()} - {".hf-ka.lock"} == names
 
 
@@ -113,9 +107,19 @@ def test_the_users_metric_decides_and_stops_early(tmp_path, zoo):
     scores = iter([1, 5, 9, 8, 7])
 
     def scripted(hypotheses, references):
-        return next(scores)
+        return next(scores) if len(hypotheses) == 30 else 0  # the verdict asks for parts of dev too
 
-    result = run(tmp_path, zoo.student, [], {"test_dataset": None}, metric=scripted, num_train_epochs=9, patience=2)
+    result = run(
+        tmp_path,
+        zoo.student,
+        [],
+        {"test_dataset": None},
+        metric=scripted,
+        guard=False,
+        num_train_epochs=9,
+        patience=2,
+        eval_steps=None,
+    )
     stage = result.history.stages[1]
     assert (stage.dev["score"], stage.steps) == (9, 4 * stage.settings["batches_an_epoch"])
     epochs = [entry["eval_bleu"] for entry in stage.log if "eval_bleu" in entry]
@@ -223,7 +227,7 @@ def test_other_peoples_folders_are_left_alone(tmp_path, zoo, copied):
 def test_dev_is_held_out_and_overlap_is_reported(tmp_path, zoo, caplog):
     caplog.set_level("INFO")
     result = run(tmp_path, zoo.student, [], {"eval_dataset": None, "test_dataset": pairs(90, 110)}, adapt=False)
-    assert "held out" in caplog.text and "6 " in caplog.text
+    assert "held out" in caplog.text and "6 of 20 test sentences are also in train" in caplog.text
     assert 0 < result.history.best.dev["pairs"]["en-de"]["sentences"] < 48
 
 

@@ -9,4 +9,7 @@ from hf_ka.stages.training import train
 class Trained(CandidateKind):
     def propose(self, plan: StagePlan, earlier: Sequence[Candidate]) -> Iterator[Candidate]:
         trained = train(plan.context, plan.training)
-        yield Candidate(trained.model, trained.dev, trained.record)
+        if trained.dev is None:
+            yield Candidate("trained", lambda: trained.model, None, None, trained.record)
+        else:
+            yield plan.candidate("trained", lambda: trained.model, trained.record, trained.dev)

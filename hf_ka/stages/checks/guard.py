@@ -1,10 +1,10 @@
 """The guard: it puts a stage's candidates through the checks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hf_ka.stages.checks.protocol import Evidence, GuardSettings
+from hf_ka.stages.checks.protocol import Evidence, GuardSettings, Noise
 from hf_ka.stages.checks.table import CHECKS
 
 
@@ -17,12 +17,18 @@ class Standing(NamedTuple):
 
 @dataclass(frozen=True)
 class Guard:
-    before: Mapping[str, float]  # the student's score on each dev set
+    """`Evidence` explains the fields."""
+
+    before: Mapping[str, float]
     taught: Sequence[str]
     settings: GuardSettings
+    protected: Mapping[str, float] = field(default_factory=dict)
 
-    def objection(self, after: Mapping[str, float]) -> str | None:
-        evidence = self._evidence(after)
+    def evidence(self, after: Mapping[str, float], noise: Noise | None = None) -> Evidence:
+        return Evidence(self.before, after, self.taught, self.protected, self.settings, noise)
+
+    def objection(self, after: Mapping[str, float], noise: Noise | None = None) -> str | None:
+        evidence = self.evidence(after, noise)
         for check in CHECKS:
             objection = check.objection(evidence)
             if objection is not None:
@@ -30,10 +36,7 @@ class Guard:
         return None
 
     def gain(self, after: Mapping[str, float]) -> float:
-        return self._evidence(after).gain
+        return self.evidence(after).gain
 
     def merit(self, after: Mapping[str, float]) -> Standing:
         return Standing(self.objection(after) is None, self.gain(after))
-
-    def _evidence(self, after: Mapping[str, float]) -> Evidence:
-        return Evidence(self.before, after, self.taught, self.settings)

@@ -14,13 +14,27 @@ class GuardSettings:
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """A candidate beside the student that it would replace. Scores are Q, by the name of the dev set."""
+class Noise:
+    """How far a gain on the taught sets can be trusted."""
 
-    before: Mapping[str, float]
-    after: Mapping[str, float]
-    taught: Sequence[str]  # the sets that this stage is meant to raise
+    lead: float  # over the student, in standard errors
+    sentences: int
+    models: int  # that the stage scored on those sentences, and picked its best from
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A candidate beside the student that it would replace. Scores are Q, by the name of the set.
+
+    A checkpoint is scored on dev alone, so its evidence has no keep sets and no `noise`.
+    """
+
+    before: Mapping[str, float]  # the student's, on each dev set
+    after: Mapping[str, float]  # the candidate's, and on each keep set too, under a name such as "keep en-de"
+    taught: Sequence[str]  # the dev sets that this stage is meant to raise
+    protected: Mapping[str, float]  # those of the model as it came, on the keep sets and on pairs that are not trained
     settings: GuardSettings
+    noise: Noise | None = None
 
     def change_on(self, name: str) -> float:
         return self.after[name] - self.before[name]
@@ -29,6 +43,11 @@ class Evidence:
     def gain(self) -> float:
         """The mean change on the taught sets."""
         return fmean(self.change_on(name) for name in self.taught)
+
+    @property
+    def losses(self) -> dict[str, float]:
+        """How far each protected set is below the model as it came."""
+        return {name: score - self.after[name] for name, score in self.protected.items() if name in self.after}
 
 
 class Check(Protocol):

@@ -2,11 +2,15 @@
 
 from hf_ka.stages.checks.dev_gain import DevGain
 from hf_ka.stages.checks.each_set import EachSet
+from hf_ka.stages.checks.keep_sets import KeepSets
+from hf_ka.stages.checks.noise import BeyondNoise
 from hf_ka.stages.checks.overall_mean import OverallMean
 from hf_ka.stages.checks.protocol import Check
 
 CHECKS: list[Check] = [
     DevGain(),
+    KeepSets(),
     EachSet(),
     OverallMean(),
+    BeyondNoise(),
 ]

@@ -1,6 +1,6 @@
 """Set a teacher beside the student on samples of train and dev."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
@@ -60,7 +60,8 @@ class Screener:
         self._settings = settings
         self._train_sample = inputs.corpus.sample(settings.size, settings.seed)
         self._train = _as_eval_sets(self._train_sample)
-        self._dev = {pair: dev.sample(settings.size, settings.seed) for pair, dev in inputs.dev.items()}
+        self._dev = {pair: _joined(inputs.dev_of(pair)).sample(settings.size, settings.seed) for pair in self._train}
+        self._max_length = length_limit(student, inputs.deciding, settings.max_length)
         self._student_outputs: dict[EvalSet, list[str]] = {}
 
     def screen_all(self, teachers: Sequence[Teacher]) -> list[Screening]:
@@ -111,8 +112,7 @@ class Screener:
 
     def _own_translations(self, sample: EvalSet) -> list[str]:
         if sample not in self._student_outputs:
-            limit = length_limit(self._student, [sample], self._settings.max_length)
-            found = translate(self._student, sample.codec, sample.sources, max_length=limit)
+            found = translate(self._student, sample.codec, sample.sources, max_length=self._max_length)
             self._student_outputs[sample] = found.texts
         return self._student_outputs[sample]
 
@@ -130,15 +130,14 @@ class Screener:
         better = []
         for pair in pairs:
             sample = self._train[pair]
-            theirs = teacher.translate(sample.direction, sample.sources)
+            theirs = teacher.translate_to_be_scored(sample, self._max_length)
             better += beats(theirs, self._own_translations(sample), sample.references)
         return _Wins(better.count(True), len(better), "sentences")
 
     def _try_pair(self, teacher: LoadedTeacher, pair: str) -> _PairResult:
-        on_dev = teacher.abilities.translates_any_text and pair in self._dev
-        sample = self._dev[pair] if on_dev else self._train[pair]
+        sample = self._dev[pair] if teacher.abilities.translates_any_text else self._train[pair]
         translate_as_teacher = partial(teacher.translate, sample.direction)
-        outputs = translate_as_teacher(sample.sources)
+        outputs = teacher.translate_to_be_scored(sample, self._max_length)
 
         part = next(part for part in self._corpus.parts if part.pair == pair)
         target_text = self._corpus.first_block(part).targets
@@ -162,6 +161,13 @@ class Screener:
                 TeacherVerdict.USELESS, f"{share}: a ratio of {wins.better / worse:.3f}, below r = {min_ratio}."
             )
         return Diagnosis(TeacherVerdict.WEAK, f"{share}, and trails by {gap} on the sample.")
+
+
+def _joined(sets: Mapping[str, EvalSet]) -> EvalSet:
+    """The sets of one pair, as one."""
+    sources = [source for eval_set in sets.values() for source in eval_set.sources]
+    references = [reference for eval_set in sets.values() for reference in eval_set.references]
+    return EvalSet(next(iter(sets.values())).codec, sources, references)
 
 
 def _as_eval_sets(corpus: Corpus) -> dict[str, EvalSet]:

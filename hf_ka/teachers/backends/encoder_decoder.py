@@ -15,7 +15,10 @@ class EncoderDecoder(ModelTranslator, Addressed):
         return None if translates_only(self.config) else self
 
     def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
+        return self.translate_at_least(direction, texts, 0)
+
+    def translate_at_least(self, direction: Direction, texts: Sequence[str], max_length: int) -> list[str]:
         codec = self.codec(direction)
         longest_source = max(map(len, codec.encode_sources(texts)))
-        limit = generation_limit(self.model, expected=longest_source)
+        limit = max(generation_limit(self.model, expected=longest_source), max_length)
         return translate(self.model, codec, texts, max_length=limit).texts

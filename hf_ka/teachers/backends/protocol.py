@@ -47,6 +47,10 @@ class Translator(Protocol):
     def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
         """One translation for each text, in their order; an empty string where it has none."""
 
+    def translate_at_least(self, direction: Direction, texts: Sequence[str], max_length: int) -> list[str]:
+        """As `translate`. One that has a length limit of its own raises it to `max_length` tokens."""
+        return self.translate(direction, texts)
+
     def abilities(self) -> Abilities:
         return Abilities()
 

@@ -12,7 +12,7 @@ from datasets import Dataset
 from hf_ka.corpus.corpus import Corpus, Part
 from hf_ka.data import load_parallel
 from hf_ka.data.formats import ENDINGS, ending
-from hf_ka.data.pairs import corpus_digest, iter_pairs
+from hf_ka.data.pairs import corpus_digest, iter_pairs, sentences_in
 from hf_ka.data.text import read_lines
 from hf_ka.errors import HfKaError, TeacherError
 from hf_ka.models.directions import Direction
@@ -49,6 +49,9 @@ class TranslationFile(Translator):
     def _read_lines(self, file: str, corpus: Corpus, parts: Sequence[Part]) -> None:
         lines = [line.strip() for line in read_lines(file, lang=parts[0].direction.target_lang or None)]
         sources = [source for part in parts for block in corpus.texts(part) for source in block.sources]
+        as_given = _sources_as_given(parts)
+        if len(lines) == len(as_given):
+            sources = as_given
         if len(lines) != len(sources):
             raise TeacherError(
                 f"{file} has {len(lines)} lines for {len(sources)} usable training pairs. Give it with its "
@@ -88,6 +91,14 @@ class TranslationFileBackend(Backend):
 
     def load(self, spec: TeacherSpec, device: torch.device) -> AbstractContextManager[Translator]:
         return nullcontext(TranslationFile(spec))
+
+
+def _sources_as_given(parts: Sequence[Part]) -> list[str]:
+    sources: list[str] = []
+    for part in parts:
+        if part.as_given is not None:
+            sources += sentences_in(part.as_given, part.direction.source_lang)
+    return sources
 
 
 def _holds_one_side(path: Path) -> bool:

@@ -1,0 +1,107 @@
+"""`hf-ka compare`"""
+
+import argparse
+import json
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from hf_ka.cli.decoding import add_decoding_arguments
+from hf_ka.cli.reading import MANY, add_reading_arguments
+from hf_ka.cli.training import corpora
+from hf_ka.errors import HfKaError
+from hf_ka.terminal import format_table, printable
+
+if TYPE_CHECKING:
+    from hf_ka.workflows.compare import ChangedSentence, SetComparison
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("first", metavar="A", help="a Hub id, a model's folder or a run folder")
+    parser.add_argument("second", metavar="B", help="likewise; each difference is B less A")
+    parser.add_argument("--test", **MANY, required=True, metavar="D", help="a corpus, or PAIR=D; repeat for more")
+    parser.add_argument("--metric-command", metavar="CMD", help="a program that scores each sentence, such as COMET")
+    parser.add_argument("--examples", type=int, default=3, metavar="N", help="sentences to show, each way [3]")
+    parser.add_argument("--json", action="store_true", help="print the comparison as JSON")
+    add_decoding_arguments(parser)
+    add_reading_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.examples < 0:
+        raise HfKaError(f"--examples must be at least 0, not {options.examples}.")
+
+    from hf_ka.evaluation.eval_set import EvalSet
+    from hf_ka.evaluation.metric_command import MetricCommand
+    from hf_ka.history.facts import search_title
+    from hf_ka.languages import split_pair
+    from hf_ka.models.markers import Markers, codecs_for
+    from hf_ka.translation.loading import choose_pair, load_on_device
+    from hf_ka.workflows.compare import CompareSettings, Contender, compare
+
+    metric = None if options.metric_command is None else MetricCommand(options.metric_command)
+    models = [load_on_device(name, None, options.trust_remote_code) for name in (options.first, options.second)]
+
+    known = set()
+    for model, tokenizer in models:
+        with suppress(HfKaError):  # the other model, or PAIR=D, may tell
+            known.add(choose_pair(model, tokenizer, options.source_lang, options.target_lang))
+    if len(known) == 1:
+        options.source_lang, options.target_lang = split_pair(known.pop())
+    texts = corpora(options, "test", role="test")
+
+    contenders = []
+    markers = Markers(options.prefix, options.source_code, options.target_code)
+    for model, tokenizer in models:
+        codecs = codecs_for(model.config, tokenizer, texts, markers)
+        sets = {name: EvalSet.of(codecs[name], text) for name, text in texts.items()}
+        contenders.append(Contender(model, sets))
+    settings = CompareSettings(options.num_beams, options.max_length, options.examples, metric)
+    compared = compare(contenders[0], contenders[1], settings)
+
+    if options.json:
+        decoding = {"num_beams": options.num_beams, "max_length": compared.max_length}
+        print(
+            json.dumps({"first": options.first, "second": options.second, **decoding, "sets": compared.sets}, indent=1)
+        )
+        return 0
+
+    print(f"A: {printable(options.first)}\nB: {printable(options.second)}\n")
+    print(_score_table(compared.sets))
+    for name, found in compared.sets.items():
+        print(f"\n{printable(name)}: {found['changed']:,} of {found['sentences']:,} translations differ.")
+        _show_sentences("B gains most", found["most_improved"], found["ranked_by"])
+        _show_sentences("B loses most", found["most_worsened"], found["ranked_by"])
+
+    signatures = dict.fromkeys(line for found in compared.sets.values() for line in found["signatures"])
+    print(f"\nDecoding: {search_title(options.num_beams)}, up to {compared.max_length} tokens", *signatures, sep="\n")
+    return 0
+
+
+def _score_table(sets: "dict[str, SetComparison]") -> str:
+    from hf_ka.history.verdict import interval
+    from hf_ka.metrics import metric_title
+
+    rows = [["Set", "Metric", "A", "B", "B - A", "95% interval", "p", "Verdict on B"]]
+    for name, found in sets.items():
+        for score in found["scores"]:
+            values = [f"{score['first']:.2f}", f"{score['second']:.2f}", f"{score['difference']:+.2f}"]
+            spread = [interval(score["low"], score["high"]), f"{score['p']:.3f}"]
+            rows.append([name, metric_title(score["metric"]), *values, *spread, score["outcome"]])
+    return format_table(rows, right=(2, 3, 4, 5, 6))
+
+
+def _show_sentences(title: str, sentences: "list[ChangedSentence]", metric: str) -> None:
+    from hf_ka.metrics import metric_title
+
+    if sentences:
+        print(f"\n{title}:")
+    for sentence in sentences:
+        print(f"\n  pair {sentence['line']}, {sentence['change']:+.1f} {metric_title(metric)}")
+        texts = {
+            "source": sentence["source"],
+            "reference": sentence["reference"],
+            "A": sentence["first"],
+            "B": sentence["second"],
+        }
+        for label, text in texts.items():
+            print(f"  {label:<10} {printable(text)}")

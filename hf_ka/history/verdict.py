@@ -1,0 +1,127 @@
+"""The verdict on a run: is its model better than the model as it came, and what did each teacher add?"""
+
+from collections.abc import Sequence
+from typing import Self
+
+from hf_ka.history.records import Credit, Outcome, SetChange
+from hf_ka.history.run import RunRecord
+from hf_ka.history.stage import Stage, StageKind
+from hf_ka.metrics import metric_title
+
+
+class Verdict(str):
+    """It is the text "better", "worse" or "no measurable change", with the evidence attached.
+
+    Attributes:
+        sets: For each dev, keep and test set, a dict of its `split` and `name`, its scores `before` and `after`, the
+            95% interval of their difference (`low`, `high`), its `p`, and its own `outcome`.
+        teachers: For each kept teacher and set, a dict of what its `stage` added: against the student before it
+            (`previous`), and against its `control` if it had one.
+
+    Example:
+        >>> if result.verdict == "better":
+        ...     result.push_to_hub("me/my-model")
+    """
+
+    sets: list[SetChange]
+    teachers: list[Credit]
+
+    def __new__(cls, outcome: str, sets: Sequence[SetChange] = (), teachers: Sequence[Credit] = ()) -> Self:
+        verdict = super().__new__(cls, outcome)
+        verdict.sets = list(sets)
+        verdict.teachers = list(teachers)
+        return verdict
+
+
+def verdict_on(history: RunRecord) -> Verdict | None:
+    """None for a history that no finished stage loop has judged."""
+    if not history.kept or not history.best.changes:
+        return None
+    changes = history.best.changes
+    credits = [credit for stage in history.kept for credit in stage.credits]
+    return Verdict(_overall(changes).value, changes, credits)
+
+
+def _overall(changes: Sequence[SetChange]) -> Outcome:
+    """A gain outweighs a loss only if that is within the tolerance."""
+    outcomes = {change["outcome"] for change in changes}
+    if any(change["past_tolerance"] for change in changes):
+        return Outcome.WORSE
+    if Outcome.BETTER in outcomes:
+        return Outcome.BETTER
+    return Outcome.WORSE if Outcome.WORSE in outcomes else Outcome.UNCHANGED
+
+
+def headline(verdict: Verdict) -> str:
+    if verdict == Outcome.UNCHANGED:
+        return "Verdict: no measurable change from the model as it came"
+    return f"Verdict: {verdict} than the model as it came"
+
+
+def verdict_rows(verdict: Verdict, metric: str) -> list[list[str]]:
+    """A header, then a row for each set."""
+    rows = [["Set", f"{metric_title(metric)} before", "After", "Change", "95% interval", "Verdict"]]
+    for change in verdict.sets:
+        scores = [f"{change['before']:.2f}", f"{change['after']:.2f}", f"{change['after'] - change['before']:+.2f}"]
+        rows.append([_title(change), *scores, interval(change["low"], change["high"]), change["outcome"]])
+    return rows
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "unknown" if low is None or high is None else f"{low:+.2f} to {high:+.2f}"
+
+
+def verdict_notes(verdict: Verdict, history: RunRecord) -> list[str]:
+    """All that a reader needs beside the table."""
+    notes = []
+    if history.best.kind == StageKind.INITIAL:
+        notes.append("The run's model is the model as it came.")
+
+    lost = [_title(change) for change in verdict.sets if change["past_tolerance"]]
+    if lost:
+        notes.append(f"It lost more than the tolerance allows on {', '.join(lost)}.")
+    if history.best.settings.get("passed") is False:
+        notes.append("No candidate passed every check. The surgery is never undone, so the nearest one was kept.")
+
+    added = [_title(change) for change in verdict.sets if change["before_stage"] > 0]
+    if added:
+        notes.append(
+            f"The model could not translate {', '.join(added)}, so that is compared with it after the surgery."
+        )
+    if any(change["low"] is None for change in verdict.sets):
+        notes.append("An interval is unknown where the student to compare with has been deleted.")
+    if history.unwatched:
+        notes.append(f"Nobody watched {some_of(history.unwatched)}, which the model also translates.")
+    if history.best.kind != StageKind.INITIAL and not history.best.test:
+        notes.append("Dev chose this model, so its gain there is optimistic. A test set would give an unbiased figure.")
+
+    for stage in history.kept:
+        notes += [_credit_line(stage, credit, history.metric) for credit in stage.credits]
+    return notes
+
+
+def some_of(names: Sequence[str], most: int = 8) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def _title(change: SetChange) -> str:
+    return f"{change['split']} {change['name']}"
+
+
+def _credit_line(stage: Stage, credit: Credit, metric: str) -> str:
+    """A teacher gets the smaller of its two leads: a control that lost ground earns it nothing."""
+    lead = credit["previous"]
+    rival = "the student before it"
+    control = credit["control"]
+    if control is not None and control["difference"] < lead["difference"]:
+        lead = control
+        rival = "its control"
+
+    line = (
+        f"{stage.label} is credited with {lead['difference']:+.2f} {metric_title(metric)} on {credit['split']} "
+        f"{credit['name']} ({interval(lead['low'], lead['high'])}), beyond {rival}."
+    )
+    if control is None:
+        line += " It had no control, so part of that may come from training longer."
+    return line

@@ -1,0 +1,111 @@
+"""Set a stage's model beside its rivals, set by set: the model as it came, the student before it, and its control."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from hf_ka.history.records import Comparison, Credit, Outcome, SetChange
+from hf_ka.history.scores import ControlScores, SetScores
+from hf_ka.history.stage import SPLITS, Stage
+from hf_ka.languages import pair_of
+from hf_ka.metrics import quality_name
+from hf_ka.runs.statistics import StageStatistics
+from hf_ka.stages.context import RunContext
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A model's scores, and the statistics behind them; those are None once they cannot be had any more."""
+
+    scores: Stage | ControlScores
+    statistics: StageStatistics | None
+
+    def on(self, split: str, name: str) -> SetScores | None:
+        scores = self.scores.scores_on(split)
+        return scores.pairs.get(name) if scores else None
+
+
+def scored_after(context: RunContext, stage: Stage) -> Scored:
+    return Scored(stage, context.statistics_after(stage))
+
+
+def comparison(context: RunContext, before: Scored, after: Scored, split: str, name: str) -> Comparison | None:
+    old, new = before.on(split, name), after.on(split, name)
+    if old is None or new is None or before.statistics is None or after.statistics is None:
+        return None
+
+    quality = context.scorer.quality
+    signatures = {"bleu": new.bleu_signature, "chrf": new.chrf_signature}
+    found = context.scorer.difference(before.statistics[split, name], after.statistics[split, name])
+
+    # The parts on which a user's function was called need not average to its score of the whole.
+    difference = new.score - old.score
+    shift = difference - found.value
+    return Comparison(
+        metric=quality_name(quality),
+        difference=difference,
+        p=found.p,
+        low=found.low + shift,
+        high=found.high + shift,
+        signature=signatures.get(quality_name(quality), ""),
+    )
+
+
+def comparisons_on(context: RunContext, split: str, before: Scored, after: Scored) -> dict[str, Comparison]:
+    found = {name: comparison(context, before, after, split, name) for name in context.inputs.sets[split]}
+    return {name: one for name, one in found.items() if one is not None}
+
+
+def changes_since_the_start(context: RunContext, stage: Stage, model: Scored, tolerance: float) -> list[SetChange]:
+    """Each set is compared with the first stage that was scored on it. For a new pair that is the surgery."""
+    earlier = [one for one in context.run.history.stages if one.index < stage.index]
+
+    changes = []
+    for split in SPLITS:
+        for name in context.inputs.sets[split]:
+            first = next((one for one in earlier if Scored(one, None).on(split, name)), stage)
+            before = model if first is stage else scored_after(context, first)
+            old, new = before.on(split, name), model.on(split, name)
+            assert old is not None and new is not None
+
+            found = comparison(context, before, model, split, name)
+            is_protected = (split, name) in context.inputs.protected
+            fell_far = old.score - new.score > tolerance
+            # The guard holds a protected set to the tolerance, whether or not its fall is measurable.
+            outcome = Outcome.WORSE if is_protected and fell_far else outcome_of(found)
+            change = SetChange(
+                split=split,
+                name=name,
+                before_stage=first.index,
+                before=old.score,
+                after=new.score,
+                low=found["low"] if found else None,
+                high=found["high"] if found else None,
+                p=found["p"] if found else None,
+                outcome=outcome.value,
+                past_tolerance=outcome == Outcome.WORSE and fell_far,
+            )
+            changes.append(change)
+    return changes
+
+
+def outcome_of(found: Comparison | None) -> Outcome:
+    if found is None:
+        return Outcome.UNCHANGED
+    return Outcome.of_interval(found["low"], found["high"])
+
+
+def credits(context: RunContext, stage: Stage, model: Scored, rivals: Mapping[str, Scored]) -> list[Credit]:
+    """What a teacher's stage added in the pairs that it taught: on test where they have such a set, and else on dev."""
+    assert stage.screening is not None
+
+    found = []
+    for pair in stage.screening["pairs"]:
+        split = "test" if pair in map(pair_of, context.inputs.test) else "dev"
+        for name in context.inputs.sets[split]:
+            if pair_of(name) != pair:
+                continue
+            previous = comparison(context, rivals["previous"], model, split, name)
+            assert previous is not None  # the best student is never gone
+            control = comparison(context, rivals["control"], model, split, name) if "control" in rivals else None
+            found.append(Credit(stage=stage.index, split=split, name=name, previous=previous, control=control))
+    return found

@@ -1,0 +1,136 @@
+"""Two models side by side on the same sets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TypedDict
+
+from transformers import PreTrainedModel
+
+from hf_ka.evaluation.eval_set import EvalSet, length_limit
+from hf_ka.evaluation.scoring import Evaluation, Scorer
+from hf_ka.evaluation.significance import difference_between
+from hf_ka.evaluation.statistics import score_of_sums, statistics_of
+from hf_ka.history.records import Outcome
+from hf_ka.metrics import TITLES, Quality, SentenceMetric, quality_name, sentence_chrf
+
+
+class Contender(NamedTuple):
+    model: PreTrainedModel
+    sets: Mapping[str, EvalSet]  # as it reads them
+
+
+class ScoreDifference(TypedDict):
+    """The second model's score less the first's, with its 95% interval."""
+
+    metric: str
+    first: float
+    second: float
+    difference: float
+    low: float
+    high: float
+    p: float
+    outcome: str
+
+
+class ChangedSentence(TypedDict):
+    line: int  # among the set's usable pairs, from 1
+    change: float
+    source: str
+    reference: str
+    first: str
+    second: str
+
+
+class SetComparison(TypedDict):
+    sentences: int
+    changed: int
+    scores: list[ScoreDifference]
+    signatures: list[str]
+    ranked_by: str
+    most_improved: list[ChangedSentence]
+    most_worsened: list[ChangedSentence]
+
+
+@dataclass(frozen=True)
+class CompareSettings:
+    num_beams: int
+    max_length: int | None
+    examples: int  # sentences each way
+    outside_metric: SentenceMetric | None = None
+
+
+@dataclass(frozen=True)
+class Compared:
+    sets: dict[str, SetComparison]
+    max_length: int
+
+
+def compare(first: Contender, second: Contender, settings: CompareSettings) -> Compared:
+    """Both decode by the same search, and under the same length limit."""
+    limit = max(length_limit(one.model, one.sets.values(), settings.max_length) for one in (first, second))
+    scorer = Scorer(settings.outside_metric or "bleu", settings.num_beams, limit)
+    before = scorer.evaluate(first.model, first.sets)
+    after = scorer.evaluate(second.model, second.sets)
+
+    sets = {name: _on_set(name, eval_set, before, after, settings) for name, eval_set in first.sets.items()}
+    return Compared(sets, limit)
+
+
+def _on_set(
+    name: str, eval_set: EvalSet, before: Evaluation, after: Evaluation, settings: CompareSettings
+) -> SetComparison:
+    old, new = before.hypotheses[name], after.hypotheses[name]
+    metrics: list[Quality] = [*TITLES, settings.outside_metric] if settings.outside_metric else [*TITLES]
+
+    scores = []
+    for metric in metrics:
+        found = difference_between(
+            statistics_of(eval_set, old, metric), statistics_of(eval_set, new, metric), score_of_sums(metric)
+        )
+        key = metric if isinstance(metric, str) else "score"
+        score = ScoreDifference(
+            metric=quality_name(metric),
+            first=before.scores.pairs[name].of_metric(key),
+            second=after.scores.pairs[name].of_metric(key),
+            difference=found.value,
+            low=found.low,
+            high=found.high,
+            p=found.p,
+            outcome=Outcome.of_interval(found.low, found.high).value,
+        )
+        scores.append(score)
+
+    changed = sorted(_changed_sentences(eval_set, old, new, settings.outside_metric), key=lambda one: one["change"])
+    own = after.scores.pairs[name]
+    return SetComparison(
+        sentences=len(old),
+        changed=len(changed),
+        scores=scores,
+        signatures=[f"BLEU: {own.bleu_signature}", f"chrF: {own.chrf_signature}"],
+        ranked_by=quality_name(settings.outside_metric or "chrf"),
+        most_improved=[one for one in reversed(changed) if one["change"] > 0][: settings.examples],
+        most_worsened=[one for one in changed if one["change"] < 0][: settings.examples],
+    )
+
+
+def _changed_sentences(
+    eval_set: EvalSet, old: list[str], new: list[str], metric: SentenceMetric | None
+) -> list[ChangedSentence]:
+    def sentence_scores(outputs: list[str]) -> list[float]:
+        if metric is None:  # BLEU is too coarse for one sentence
+            return sentence_chrf(outputs, eval_set.references)
+        return metric.sentence_scores(outputs, eval_set.references, eval_set.sources)
+
+    old_scores, new_scores = sentence_scores(old), sentence_scores(new)
+    return [
+        ChangedSentence(
+            line=row + 1,
+            change=new_scores[row] - old_scores[row],
+            source=eval_set.sources[row],
+            reference=eval_set.references[row],
+            first=old[row],
+            second=new[row],
+        )
+        for row in range(len(old))
+        if old[row] != new[row]
+    ]

@@ -1,0 +1,135 @@
+"""How a run guards what its model already knows: what it replays, and which pairs nobody watches."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+
+from datasets import Dataset
+from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_ka.history.verdict import some_of
+from hf_ka.languages import languages_of, same_language
+from hf_ka.models.codec import Codec
+from hf_ka.models.directions import Direction, language_codes
+from hf_ka.models.known_pairs import other_directions, same_pair
+from hf_ka.models.markers import Markers, codec_for, codecs_for
+from hf_ka.stages.context import RunContext
+from hf_ka.stages.inputs import Inputs
+from hf_ka.synthetic.cache import TranslationCache
+from hf_ka.synthetic.replayed import IncomingModel, ReplaySet, sampled, with_replay
+from hf_ka.terminal import printable
+from hf_ka.workflows.splits import Splits
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ProtectionSettings:
+    share: float  # of the training, for replayed text
+    by_default: bool  # whether the model's other pairs are replayed without being asked for
+    markers: Markers
+    seed: int
+    max_length: int  # tokens a side
+
+
+@dataclass(frozen=True)
+class Protection:
+    replay: list[ReplaySet]
+    unwatched: list[str]  # the model's other pairs that have no dev or keep set
+    settings: ProtectionSettings
+
+
+def plan_protection(
+    config: PretrainedConfig,
+    tokenizer: PreTrainedTokenizerBase,
+    splits: Splits,
+    inputs: Inputs,
+    settings: ProtectionSettings,
+) -> Protection:
+    """`config` and `tokenizer` are those of the model as it came. Nothing is translated yet."""
+    trained = [part.direction for part in inputs.corpus.parts]
+    watched = [eval_set.direction for eval_set in inputs.deciding]
+    others = other_directions(config, tokenizer, trained, watched)
+    unwatched = [other.pair for other in others if not any(same_pair(other, one) for one in watched)]
+
+    if splits.replay and not settings.share:
+        logger.warning("replay_share is 0, so the text to replay is not used.")
+    replay = _replay_sets(config, tokenizer, splits, inputs, others, settings) if settings.share else []
+    protection = Protection(sampled(replay, inputs.corpus, settings.seed), unwatched, settings)
+
+    _announce(protection)
+    if language_codes(tokenizer):
+        logger.warning(
+            "The model has codes for %d languages. Only the pairs that have a dev or keep set are watched: "
+            "give each other pair that you need --keep PAIR=D and --replay PAIR=D.",
+            len(language_codes(tokenizer)),
+        )
+    return protection
+
+
+def replaying(context: RunContext, protection: Protection, load_incoming: Callable[[], PreTrainedModel]) -> RunContext:
+    """The run, with the replayed text in its training corpus. The incoming model is loaded only to translate."""
+    if not protection.replay:
+        return context
+
+    incoming = IncomingModel(cache(load_incoming), TranslationCache(context.run.path / "replay"))
+    inputs = context.inputs
+    corpus = with_replay(inputs.corpus, protection.replay, incoming, inputs.held_out, protection.settings.max_length)
+    return replace(context, inputs=replace(inputs, corpus_with_replay=corpus))
+
+
+def _replay_sets(
+    config: PretrainedConfig,
+    tokenizer: PreTrainedTokenizerBase,
+    splits: Splits,
+    inputs: Inputs,
+    others: list[Direction],
+    settings: ProtectionSettings,
+) -> list[ReplaySet]:
+    """Each set that the user gave gets an equal part of the share, and the other pairs one part between them."""
+    student_config = inputs.corpus.parts[0].codec.config
+    codecs = codecs_for(student_config, inputs.tokenizer, [*splits.train, *splits.replay], settings.markers)
+    given = [codecs[name].direction for name in splits.replay]
+
+    by_default = []
+    if settings.by_default:
+        without_text = [other for other in others if not any(same_pair(other, direction) for direction in given)]
+        by_default = [other for other in without_text if _training_text_in(other.source_lang, splits) is not None]
+    part = settings.share / max(len(given) + min(len(by_default), 1), 1)
+
+    sets = []
+    for name, text in splits.replay.items():
+        sets.append(ReplaySet(name, text, part, codecs[name], codec_for(config, tokenizer, name, settings.markers)))
+    for other in by_default:
+        sources = _training_text_in(other.source_lang, splits)
+        codec = codec_for(student_config, inputs.tokenizer, other.pair)
+        sets.append(ReplaySet(other.pair, sources, part / len(by_default), codec, Codec(config, tokenizer, other)))
+    return sets
+
+
+def _training_text_in(language: str, splits: Splits) -> Dataset | None:
+    """One side of the first training set that has the language."""
+    for name, text in splits.train.items():
+        for side in languages_of(name):
+            if same_language(side, language):
+                return text.flatten().select_columns(f"translation.{side}").rename_column(f"translation.{side}", "text")
+    return None
+
+
+def _announce(protection: Protection) -> None:
+    if protection.replay:
+        kinds = {False: "pairs", True: "sources for the model to translate"}
+        sets = [f"{one.name} ({len(one.text):,} {kinds[one.needs_translating]})" for one in protection.replay]
+        share = 100 * protection.settings.share
+        logger.info("Replayed text takes %.0f%% of the training: %s.", share, printable(some_of(sets)))
+
+    if protection.unwatched:
+        logger.warning(
+            "The model also translates %s, and nobody is watching: it may get worse there unseen. "
+            "Give translated text for each pair that you need, as --keep %s=FILE, and old text to train on as "
+            "--replay %s=FILE.",
+            printable(some_of(protection.unwatched)),
+            printable(protection.unwatched[0]),
+            printable(protection.unwatched[0]),
+        )
