@@ -25,9 +25,7 @@ class PrintableStream:
         self._stream = stream
 
     def write(self, text: str) -> int:
-        # A console in a Windows code page cannot show every script.
-        encoding = self._stream.encoding or "utf-8"
-        return self._stream.write(printable_lines(text).encode(encoding, "backslashreplace").decode(encoding))
+        return self._stream.write(printable_lines(text))
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._stream, name)

@@ -99,10 +99,6 @@ def _open_output(name: str | None, source: Path | None) -> AbstractContextManage
 
     if name:
         return open_output(Path(name).expanduser(), source)
-
-    # On Windows, redirected output would be in a code page that lacks most scripts.
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(encoding="utf-8")
     return nullcontext(sys.stdout)
 
 

@@ -14,6 +14,7 @@ def test_the_bare_scores_come_first_and_the_protected_ones_are_labelled(tmp_path
     for lang, lines in sides.items():
         (tmp_path / f"test.{lang}").write_text("\n".join(lines))
     words = ["evaluate", "--model", zoo.good, "--test", f"en-de={tmp_path / 'test'}", "--protected"]
+    capsys.readouterr()  # training the model printed its log
 
     assert main([*words, "--json", "--output", str(tmp_path / "out")]) == 0
     scores = json.loads(capsys.readouterr().out)
