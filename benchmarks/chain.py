@@ -12,6 +12,8 @@ from benchmarks import small
 from benchmarks.evs_tables import DIRECTIONS, Experiment
 from hf_ka import KATrainingArguments, Teacher, accumulate, extend, load_parallel
 
+SETTINGS = {"max_tokens": 512, "guard": False}  # the papers have no guard
+
 if __name__ == "__main__":
     parser = small.parser(__doc__)
     parser.add_argument("--models", type=Path, required=True, help="holds captions-student")
@@ -26,9 +28,9 @@ if __name__ == "__main__":
     dev = {f"en-{lang}": load_parallel(captions / "dev", "en", lang).select(range(400)) for lang in ("de", "fr")}
     held_out = {"eval_dataset": dev, "test_dataset": dict.fromkeys(dev, captions / "test")}
 
-    args = KATrainingArguments(str(options.work / "chain-extended"), num_train_epochs=4, max_tokens=512)
+    args = KATrainingArguments(str(options.work / "chain-extended"), num_train_epochs=4, **SETTINGS)
     extended = extend(str(options.models / "captions-student"), old=old, new=new, args=args, hold_old=1.0, **held_out)
     print(extended, end="\n\n")
 
-    args = KATrainingArguments(str(options.work / "chain-taught"), num_train_epochs=3, max_tokens=512, adapt=False)
+    args = KATrainingArguments(str(options.work / "chain-taught"), num_train_epochs=3, adapt=False, **SETTINGS)
     print(accumulate(extended.output_dir, [teacher], args=args, train_dataset=old | new, **held_out))

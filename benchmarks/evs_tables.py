@@ -90,6 +90,7 @@ class Experiment:
 
     def arguments(self, name: str) -> KATrainingArguments:
         settings = {"learning_rate": RATE * 2 / 3, "warmup_steps": 0.08, "adam_beta2": 0.98, "max_tokens": 1024}
+        settings["guard"] = False  # the strategies are compared as trained, without blends
         return KATrainingArguments(str(self.work / name), num_train_epochs=EXTEND_EPOCHS, disable_tqdm=True, **settings)
 
     def surgery(self, strategy: str) -> tuple[Any, Any, Any]:

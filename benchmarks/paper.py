@@ -14,11 +14,10 @@ from benchmarks import small
 from benchmarks.bars import bars
 from benchmarks.cast import ROLES, STUDENTS, Cast
 from benchmarks.lab import Lab, Runs
-from hf_ka.distillation.methods import DETECTORS, METHODS, NEGATIVES
+from hf_ka.distillation.methods import DETECTORS, NEGATIVES
 from hf_ka.files import remove
 
 SEQUENCE = ("strong", "recurrent", "weak", "out-of-domain")
-GOOD = ("recurrent", "strong", "second", "big")
 MIXED = ("weak", "recurrent", "malicious strong", "strong", "out-of-domain", "second", "random", "big")
 ARCHITECTURES, BASELINES, SEEDS = ("strong", "recurrent", "big"), ("kd", "ewc", "cl-nmt", "ckd"), (1, 2, 3)
 Table = list[list[Any]]
@@ -54,21 +53,15 @@ def models(lab: Lab) -> Table:
 
 def sequences(lab: Lab) -> Table:
     """Table 3."""
-    rows = {name: (SEQUENCE, {"method": name}) for name in ("ckd", "auto", "kd", "ewc", "cl-nmt", "ensemble")}
+    rows = {name: (SEQUENCE, {"method": name}) for name in ("ckd", "kd", "ewc", "cl-nmt", "ensemble")}
     rows["CE alone"] = SEQUENCE, {"method": "finetune"}
     rows["CE + store"] = SEQUENCE, {"method": "finetune", "store_weight": 0.5}
     rows["ckd, shuffled teachers"] = [f"malicious {role}" for role in SEQUENCE], {"min_ratio": 0.0}
-    headline = [("ckd", False), ("ckd", True), ("auto", True), ("kd", False), ("kd", True), ("CE alone", False)]
-    table: Table = [["Method", "AQG, guard off", "AQD, guard off", "AQG, guard on", "AQD, guard on"]]
+
+    table: Table = [["Method", "AQG", "AQD"]]
     for name, (teachers, settings) in rows.items():
-        table.append([name])
-        for guard in (False, True):
-            # Controls need no guard, and `auto` is built on it.
-            if name not in METHODS and name != "auto" if guard else name == "auto":
-                table[-1] += ["", ""]
-                continue
-            runs = lab.runs(teachers, SEEDS if (name, guard) in headline else (1,), guard=guard, **settings)
-            table[-1] += [gain(runs), figure(runs, "aqd")]
+        runs = lab.runs(teachers, SEEDS if name in ("ckd", "kd", "CE alone") else (1,), **settings)
+        table.append([name, gain(runs), figure(runs, "aqd")])
     return table
 
 
@@ -140,16 +133,12 @@ def variants(lab: Lab) -> Table:
 
 
 def mixed(lab: Lab) -> Table:
-    """Four good teachers, alone and among four bad ones, with the guard as it comes and with a stricter one."""
-    table: Table = [["Teachers", "AQG", "AQD"]]
-    rows: dict[str, tuple[Sequence[str], dict[str, Any]]] = {
-        "the good four": (GOOD, {}),
-        "all eight": (MIXED, {}),
-        "all eight, delta=1": (MIXED, {"delta": 1.0}),
-    }
-    for name, (roles, settings) in rows.items():
-        runs = lab.runs(roles, SEEDS, guard=True, method="auto", **settings)
-        table.append([name, gain(runs), figure(runs, "aqd")])
+    """Four good teachers among four bad ones, under the guard."""
+    runs = lab.runs(MIXED, SEEDS, guard=True, method="auto")
+    table: Table = [["Student", "AQG", "AQD"], ["both", gain(runs), figure(runs, "aqd")]]
+    for place, name in enumerate(STUDENTS):
+        own = [[students[place]] for students in runs]
+        table.append([name, gain(own), figure(own, "aqd")])
     return table
 
 
