@@ -5,14 +5,14 @@ import json
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from hf_ka.cli.decoding import add_decoding_arguments
+from hf_ka.cli.decoding import add_decoding_arguments, refuse_endless_sources
 from hf_ka.cli.reading import MANY, add_reading_arguments
 from hf_ka.cli.training import corpora
 from hf_ka.errors import HfKaError
 from hf_ka.terminal import format_table, printable
 
 if TYPE_CHECKING:
-    from hf_ka.workflows.compare import ChangedSentence, SetComparison
+    from hf_ka.workflows.compare import ChangedSentence, PlaceholdersKept, SetComparison
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,6 +54,8 @@ def run(options: argparse.Namespace) -> int:
     for model, tokenizer in models:
         codecs = codecs_for(model.config, tokenizer, texts, markers)
         sets = {name: EvalSet.of(codecs[name], text) for name, text in texts.items()}
+        for name, eval_set in sets.items():
+            refuse_endless_sources(eval_set, name)
         contenders.append(Contender(model, sets))
     settings = CompareSettings(options.num_beams, options.max_length, options.examples, metric)
     compared = compare(contenders[0], contenders[1], settings)
@@ -69,6 +71,7 @@ def run(options: argparse.Namespace) -> int:
     print(_score_table(compared.sets))
     for name, found in compared.sets.items():
         print(f"\n{printable(name)}: {found['changed']:,} of {found['sentences']:,} translations differ.")
+        _show_placeholders(found["placeholders"])
         _show_sentences("B gains most", found["most_improved"], found["ranked_by"])
         _show_sentences("B loses most", found["most_worsened"], found["ranked_by"])
 
@@ -88,6 +91,15 @@ def _score_table(sets: "dict[str, SetComparison]") -> str:
             spread = [interval(score["low"], score["high"]), f"{score['p']:.3f}"]
             rows.append([name, metric_title(score["metric"]), *values, *spread, score["outcome"]])
     return format_table(rows, right=(2, 3, 4, 5, 6))
+
+
+def _show_placeholders(counts: "PlaceholdersKept") -> None:
+    from hf_ka.translation.placeholders import PlaceholderCount
+
+    if counts["total"]:
+        first = PlaceholderCount(counts["first"], counts["total"])
+        second = PlaceholderCount(counts["second"], counts["total"])
+        print(f"Placeholders kept: A {first}, B {second}")
 
 
 def _show_sentences(title: str, sentences: "list[ChangedSentence]", metric: str) -> None:

@@ -3,10 +3,15 @@
 import argparse
 from typing import TYPE_CHECKING
 
+from hf_ka.errors import HfKaError
+
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+    from hf_ka.evaluation.eval_set import EvalSet
     from hf_ka.models.codec import Codec
+
+_MOST_TOKENS = 4096  # in a source that is scored
 
 
 def _positive(text: str) -> int:
@@ -59,3 +64,17 @@ def codec_from_flags(
 
     pair = pair or choose_pair(model, tokenizer, options.source_lang, options.target_lang)
     return codec_for(model.config, tokenizer, pair, Markers(options.prefix, options.source_code, options.target_code))
+
+
+def refuse_endless_sources(test: "EvalSet", name: str) -> None:
+    """A model without a limit of its own, such as T5, would run out of memory on them."""
+    from hf_ka.models.codec import max_positions
+
+    if max_positions(test.codec.config):
+        return
+    for number, ids in enumerate(test.codec.encode_sources(test.sources), 1):
+        if len(ids) > _MOST_TOKENS:
+            raise HfKaError(
+                f"Pair {number} of {name} has a source of {len(ids):,} tokens, and at most {_MOST_TOKENS:,} can be "
+                "scored. Put one sentence on a line."
+            )

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hf_ka.cli.decoding import add_model_arguments, codec_from_flags
+from hf_ka.cli.decoding import add_model_arguments, codec_from_flags, refuse_endless_sources
 from hf_ka.cli.reading import MANY, add_reading_arguments, read_corpus
 from hf_ka.cli.training import pair_and_path
 from hf_ka.errors import HfKaError
@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 
     from hf_ka.evaluation.eval_set import EvalSet
     from hf_ka.files import JsonObject
-
-_MOST_TOKENS = 4096  # in a source
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,22 +72,8 @@ def _read_test(
     bleu_for(direction.target_lang)  # fails now if the language's tokenizer is not installed
 
     test = EvalSet.of(codec, read_corpus(path, direction.source_lang, direction.target_lang, options, "test"))
-    _refuse_endless_sources(test, path)
+    refuse_endless_sources(test, path)
     return test
-
-
-def _refuse_endless_sources(test: "EvalSet", name: str) -> None:
-    """A model without a limit of its own, such as T5, would run out of memory on them."""
-    from hf_ka.models.codec import max_positions
-
-    if max_positions(test.codec.config):
-        return
-    for number, ids in enumerate(test.codec.encode_sources(test.sources), 1):
-        if len(ids) > _MOST_TOKENS:
-            raise HfKaError(
-                f"Pair {number} of {name} has a source of {len(ids):,} tokens, and at most {_MOST_TOKENS:,} can be "
-                "scored. Put one sentence on a line."
-            )
 
 
 def _score_bare(

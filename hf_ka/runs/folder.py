@@ -17,8 +17,6 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from filelock import FileLock, Timeout
-
 from hf_ka import ranks
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.files import PARTIAL, atomic, remove, write_json
@@ -26,6 +24,7 @@ from hf_ka.history.examples import StageExamples, add_examples
 from hf_ka.history.history import FILENAME, History
 from hf_ka.history.run import RunKind
 from hf_ka.history.stage import Stage
+from hf_ka.runs.lock import RunLock
 from hf_ka.runs.model_folder import update_model_folder
 from hf_ka.runs.setup import changes_between
 
@@ -42,7 +41,7 @@ class RunFolder:
         """With `read_only` opening and beginning it leave no trace. Only a rollback can do without the best student."""
         self.path = Path(path).expanduser()
         self.history = History(kind)
-        self._lock = FileLock(self.path / _LOCK, timeout=0)
+        self._lock = RunLock(self.path / _LOCK)
         self._created = False
         self._read_only = read_only
         self._needs_best = needs_best
@@ -150,10 +149,7 @@ class RunFolder:
 
         self._created = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            self._lock.acquire()
-        except Timeout as error:
-            raise HfKaError(f"Another process is using {self.path}. Wait for it, or name another folder.") from error
+        self._lock.acquire()
 
         try:
             self.history = self.read()

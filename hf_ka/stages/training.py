@@ -15,7 +15,7 @@ from transformers.trainer_utils import IntervalStrategy, SaveStrategy
 
 from hf_ka import ranks
 from hf_ka.distillation.transfer import Resources
-from hf_ka.errors import HfKaError
+from hf_ka.errors import SEED_LIMIT, HfKaError
 from hf_ka.evaluation.scoring import Evaluation
 from hf_ka.history.records import LogEntry, StageSettings
 from hf_ka.runs.folder import RunFolder
@@ -174,8 +174,8 @@ def _trainer_arguments(run: RunFolder, training: Training, name: str) -> KATrain
         args,
         output_dir=str(training.workspace / training.part),
         run_name=f"{args.run_name or run.path.absolute().name}-{name}",
-        seed=args.seed + index,
-        data_seed=None if args.data_seed is None else args.data_seed + index,
+        seed=(args.seed + index) % SEED_LIMIT,
+        data_seed=None if args.data_seed is None else (args.data_seed + index) % SEED_LIMIT,
         accepted_teachers=(args.accepted_teachers or 0) + run.history.accepted_teachers(),
         eval_strategy=IntervalStrategy.NO,
         eval_on_start=False,

@@ -10,6 +10,8 @@ from transformers import PreTrainedModel
 
 from hf_ka import ranks
 from hf_ka.corpus.given import TextData
+from hf_ka.corpus.language_check import warn_of_wrong_languages
+from hf_ka.corpus.unknown_tokens import warn_of_unknown_tokens
 from hf_ka.data import CorpusSource
 from hf_ka.data.rules import reading_rules
 from hf_ka.history.history import History
@@ -91,6 +93,8 @@ def accumulate(
             splits = read_splits(given, reading.pair, args.seed, first_rules)
             model, tokenizer = load_student(_student_to_load(student, run), tokenizer, args.trust_remote_code)
             inputs = splits.tokenised(model.config, tokenizer, reading)
+            warn_of_wrong_languages(inputs.corpus)
+            warn_of_unknown_tokens(inputs.corpus)
             unlabelled = read_unlabelled(monolingual, inputs)
             protection = plan_protection(
                 model.config, tokenizer, splits, inputs, protection_settings(args, first_rules)

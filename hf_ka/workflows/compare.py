@@ -12,6 +12,7 @@ from hf_ka.evaluation.significance import difference_between
 from hf_ka.evaluation.statistics import score_of_sums, statistics_of
 from hf_ka.history.records import Outcome
 from hf_ka.metrics import TITLES, Quality, SentenceMetric, quality_name, sentence_chrf
+from hf_ka.translation.placeholders import count_kept
 
 
 class Contender(NamedTuple):
@@ -41,10 +42,19 @@ class ChangedSentence(TypedDict):
     second: str
 
 
+class PlaceholdersKept(TypedDict):
+    """How many the sources have, and how many each model's translations keep."""
+
+    total: int
+    first: int
+    second: int
+
+
 class SetComparison(TypedDict):
     sentences: int
     changed: int
     scores: list[ScoreDifference]
+    placeholders: PlaceholdersKept
     signatures: list[str]
     ranked_by: str
     most_improved: list[ChangedSentence]
@@ -101,11 +111,13 @@ def _on_set(
         scores.append(score)
 
     changed = sorted(_changed_sentences(eval_set, old, new, settings.outside_metric), key=lambda one: one["change"])
+    kept_before, kept_after = count_kept(eval_set.sources, old), count_kept(eval_set.sources, new)
     own = after.scores.pairs[name]
     return SetComparison(
         sentences=len(old),
         changed=len(changed),
         scores=scores,
+        placeholders=PlaceholdersKept(total=kept_before.total, first=kept_before.kept, second=kept_after.kept),
         signatures=[f"BLEU: {own.bleu_signature}", f"chrF: {own.chrf_signature}"],
         ranked_by=quality_name(settings.outside_metric or "chrf"),
         most_improved=[one for one in reversed(changed) if one["change"] > 0][: settings.examples],

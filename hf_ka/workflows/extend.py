@@ -8,6 +8,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka import ranks
 from hf_ka.corpus.given import texts_by_name
+from hf_ka.corpus.language_check import warn_of_wrong_languages
+from hf_ka.corpus.unknown_tokens import warn_of_unknown_tokens
 from hf_ka.data import CorpusSource
 from hf_ka.data.rules import reading_rules
 from hf_ka.errors import HfKaError
@@ -97,6 +99,8 @@ def extend(
             else:
                 operated, tokenizer = load_student(run.student(run.history.best), None, args.trust_remote_code)
             inputs = splits.tokenised(operated.config, tokenizer, reading, new_pairs)
+            warn_of_wrong_languages(inputs.corpus)
+            warn_of_unknown_tokens(inputs.corpus, after_surgery=True)
             protecting = protection_settings(args, first_rules)
             protection = plan_protection(base.config, base_tokenizer, splits, inputs, protecting)
 

@@ -5,6 +5,8 @@ import sacrebleu
 
 import hf_ka
 from hf_ka.cli.main import main
+from hf_ka.evaluation import scoring
+from hf_ka.models.decoding import Translations
 from tests.runs import write_corpora
 from tests.tiny import save_tiny, sentences
 
@@ -46,3 +48,14 @@ def test_a_second_model_is_refused(capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["evaluate", "--model", "a", "--model", "b", "--test", "test"])
     assert "--model is given twice" in capsys.readouterr().err
+
+
+def test_compare_counts_each_models_placeholders(tmp_path, capsys, monkeypatch):
+    (tmp_path / "test.en").write_text("the dog sees %s\n{a} and {b}\n")
+    (tmp_path / "test.de").write_text("der Hund sieht %s\n{a} und {b}\n")
+    outputs = {"marian": ["der Hund sieht s", "a und {b}"], "t5": ["der Hund sieht %s", "{a} und {b}"]}
+    monkeypatch.setattr(scoring, "translate", lambda model, *_, **__: Translations(outputs[model.config.model_type]))
+
+    models = [save_tiny(tmp_path / family, family) for family in outputs]
+    assert main(["compare", *models, "--test", f"en-de={tmp_path / 'test'}"]) == 0
+    assert "Placeholders kept: A 1 of 3 (33.3%), B 3 of 3 (100.0%)" in capsys.readouterr().out

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from transformers import PreTrainedModel
 
 from hf_ka.corpus.corpus import Corpus
+from hf_ka.corpus.language_check import warn_of_teacher_language
 from hf_ka.distillation.objective import Transfer, choose_transfer
 from hf_ka.errors import TeacherError
 from hf_ka.evaluation.eval_set import EvalSet, length_limit
@@ -138,6 +139,7 @@ class Screener:
         sample = self._dev[pair] if teacher.abilities.translates_any_text else self._train[pair]
         translate_as_teacher = partial(teacher.translate, sample.direction)
         outputs = teacher.translate_to_be_scored(sample, self._max_length)
+        warn_of_teacher_language(teacher.name, outputs, sample.direction.target_lang)
 
         part = next(part for part in self._corpus.parts if part.pair == pair)
         target_text = self._corpus.first_block(part).targets

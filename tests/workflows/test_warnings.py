@@ -1,0 +1,39 @@
+"""A run names unfit text before it trains, and screening names a teacher's wrong language."""
+
+import pytest
+
+from hf_ka import Teacher, accumulate, extend, screen
+from tests.runs import arguments
+from tests.tiny import pairs, sentences, tiny
+
+
+def with_sides(sources, targets):
+    return {"en-de": list(zip(sentences(sources)[:60], sentences(targets)[:60], strict=True))}
+
+
+@pytest.mark.parametrize(
+    "sources, targets, warning",
+    [("de", "en", "The two sides of en-de seem to be swapped"), ("en", "ru", "target tokens of en-de are <unk>")],
+)
+def test_accumulate_and_extend_warn(tmp_path, caplog, sources, targets, warning):
+    model, tokenizer = tiny("t5")
+    data = with_sides(sources, targets)
+
+    accumulate(model, [], tokenizer=tokenizer, args=arguments(tmp_path / "a"), train_dataset=data, dry_run=True)
+    assert warning in caplog.text
+
+    caplog.clear()
+    model.config.task_specific_params = {"translation_en_to_de": {"prefix": "translate English to German: "}}
+    new = {"en-fr": pairs(0, 60, target="fr")}
+    extend(model, tokenizer, old=data, new=new, args=arguments(tmp_path / "e"), dry_run=True, max_swaps=2)
+    assert warning in caplog.text
+
+
+def test_screening_names_the_language_that_a_teacher_writes(tmp_path, caplog):
+    model, tokenizer = tiny()
+    french = dict(zip(sentences("en"), sentences("fr"), strict=True))
+    teacher = Teacher(translate=lambda texts: [french.get(text, text) for text in texts], name="lost")
+
+    data = {"train_dataset": pairs(), "eval_dataset": pairs(300, 330)}
+    screen(model, [teacher], tokenizer=tokenizer, args=arguments(tmp_path), **data)
+    assert "'lost' should write German" in caplog.text and "mostly French" in caplog.text
