@@ -21,7 +21,7 @@ QUESTIONS = ["What is the capital of France?", "What is the capital of Italy?"]
 @pytest.fixture
 def folder():
     try:
-        return snapshot_download(MODEL, allow_patterns=["*config.json", "tokenizer.json", "model.safetensors"])
+        return snapshot_download(MODEL, allow_patterns=["*.json", "*.txt", "*.safetensors"])
     except (OSError, httpx.HTTPError):
         pytest.skip(f"{MODEL} cannot be downloaded")
 
