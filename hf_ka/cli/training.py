@@ -46,7 +46,8 @@ def add_student_and_teachers(parser: argparse.ArgumentParser) -> None:
         "--teacher-option",
         action=_TeacherOption,
         metavar="NAME=VALUE",
-        help="for the teacher before it: revision, prefix, pairs, prompt, source_code, target_code, name or shuffle",
+        help="for the teacher before it: revision, prefix, pairs, prompt, source_code, target_code, name, shuffle, "
+        "tokenizer, dtype or device_map; for a server, endpoint, api_key_env, concurrency or extra_body",
     )
     parser.add_argument("--train", **MANY, metavar="D", help="a corpus, or PAIR=D; repeat for more sets or pairs")
     parser.add_argument("--dev", **MANY, metavar="D", help="likewise; held out from --train if absent")

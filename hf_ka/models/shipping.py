@@ -18,16 +18,24 @@ def save_as_scored(
     model: PreTrainedModel, codecs: Sequence[Codec], num_beams: int, max_length: int, folder: Path
 ) -> None:
     """`codecs` are those of the scored sets. Language codes that they all share become the saved defaults."""
-    settings = _search_settings(model.generation_config, num_beams, max_length)
-    if len({codec.direction.target_code for codec in codecs}) == 1:
-        settings.update(**codecs[0].generation_start())
+    settings, tokenizer = with_languages(_search_settings(model.generation_config, num_beams, max_length), codecs)
 
     original_settings = model.generation_config
     model.generation_config = settings
     try:
-        save_model(model, _with_shared_codes(codecs), folder)
+        save_model(model, tokenizer, folder)
     finally:
         model.generation_config = original_settings
+
+
+def with_languages(
+    settings: GenerationConfig, codecs: Sequence[Codec]
+) -> tuple[GenerationConfig, PreTrainedTokenizerBase]:
+    """Generation settings and a tokenizer that default to the language codes which all `codecs` share."""
+    settings = copy.deepcopy(settings)
+    if len({codec.direction.target_code for codec in codecs}) == 1:
+        settings.update(**codecs[0].generation_start())
+    return settings, _with_shared_codes(codecs)
 
 
 def _search_settings(own: GenerationConfig, num_beams: int, max_length: int) -> GenerationConfig:

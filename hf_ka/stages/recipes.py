@@ -16,7 +16,7 @@ TRIAL_SHARE = 0.1  # of a plain stage's updates
 TRIAL_MARGIN = 1.0
 
 _SPARE = 0.9  # what may be spent beyond a plain stage, as a share of one
-_MOST_SPLICES = 2.0  # new sources per training pair, unlabelled ones included
+MOST_SPLICES = 2.0  # new sources per training pair, unlabelled ones included
 _SPLICE_STEP = 0.125
 _MOST_UPDATES = 1.4  # over a plain stage's
 _UNSET = {"splices": 0, "warmup_steps": 0}  # for any other setting, None
@@ -104,7 +104,7 @@ def _spend_spare_cost(
     spare = (_SPARE - 2 * TRIAL_SHARE) * plain_stage
     splice_price = 3 * teacher.relative_size + 1
 
-    affordable = max(min(_MOST_SPLICES - unlabelled_per_pair, spare / splice_price), 0)
+    affordable = max(min(MOST_SPLICES - unlabelled_per_pair, spare / splice_price), 0)
     splices = args.splices or affordable // _SPLICE_STEP * _SPLICE_STEP
     left_over = max(spare - splice_price * splices, 0)
     return splices, min(1 + left_over / plain_stage, _MOST_UPDATES)

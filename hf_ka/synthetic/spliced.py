@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hf_ka.corpus.corpus import Part
+from hf_ka.corpus.corpus import Part, TextBlock
 from hf_ka.progress import progress
 from hf_ka.synthetic.filters import usual_length_ratio, without_flaws
 from hf_ka.synthetic.protocol import MadePairs, Materials, PairRequest, PairSource
@@ -26,9 +26,14 @@ class SplicedSources(PairSource):
         total = round(request.splices * len(part.rows))
         with progress(desc="Translating spliced text", total=total, unit="sentence") as bar:
             for block in materials.corpus.texts(part):
-                sources = splice(block.sources, round(request.splices * len(block.sources)), seed=block.rows.start)
+                sources = splices_of(block, request.splices)
                 yield without_flaws(sources, materials.teacher_translations(part, sources), usual_ratio, "spliced")
                 bar.update(len(sources))
+
+
+def splices_of(block: TextBlock, per_pair: float) -> list[str]:
+    """The new sources that are made of one block of the corpus, the same each time."""
+    return splice(block.sources, round(per_pair * len(block.sources)), seed=block.rows.start)
 
 
 class _Joint(NamedTuple):

@@ -35,6 +35,7 @@ _INCIDENTAL = (
     "metric",
     "order_teachers",
     "control",
+    "allow_new_direction",
     "trust_remote_code",
 )
 

@@ -116,6 +116,7 @@ class KAOptions:
     patience: int = _option(3, "End a stage after this many evaluations without a new best.")
     order_teachers: bool = _option(False, "Screen the new teachers first, and take the most promising first.")
     screen_size: int = _option(128, "Sentences of train and of dev on which a teacher is screened.")
+    allow_new_direction: bool = _option(False, "Train the student on a direction that it says it lacks.")
     trust_remote_code: bool = _option(False, "Let the student, and teachers given by name, run their own code.")
 
     def check_options(self) -> None:

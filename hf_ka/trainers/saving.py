@@ -3,6 +3,8 @@
 import copy
 import logging
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import torch
@@ -16,9 +18,11 @@ from hf_ka.history.origin import origin_of
 from hf_ka.history.records import Decoding, DirectionRecord, StageSettings, direction_record
 from hf_ka.history.stage import Stage, StageKind, Status
 from hf_ka.metrics import quality_name
+from hf_ka.models.codec import Codec
 from hf_ka.models.decoding import generation_limit
 from hf_ka.models.loading import no_bars, save_model
 from hf_ka.models.markers import codecs_for
+from hf_ka.models.shipping import with_languages
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.trainers.collator import ScriptCollator
@@ -49,10 +53,11 @@ class SavingTrainer(EvaluatingTrainer):
         self.origin = origin_of(self.model)  # now, while the weights still show which commit they are
         self.teacher: Teacher | None = None
         self.stage_facts = StageSettings()
+        self.trained_codecs: list[Codec] = []
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         """As in the stock class, and history.json is written beside the weights."""
-        with no_bars():
+        with no_bars(), nullcontext() if _internal_call else self._trained_languages_set():
             super().save_model(output_dir, _internal_call)
         if _internal_call:  # a checkpoint
             return
@@ -129,9 +134,26 @@ class SavingTrainer(EvaluatingTrainer):
         return self.args.hub_model_id or Path(self.args.output_dir).absolute().name
 
     def _export(self, folder: Path) -> None:
-        model = copy.deepcopy(self.model).merge_and_unload() if hasattr(self.model, "peft_config") else self.model
-        save_model(model, self.processing_class, folder, generation_limit(model, self.args.generation_max_length))
+        with self._trained_languages_set():
+            model = copy.deepcopy(self.model).merge_and_unload() if hasattr(self.model, "peft_config") else self.model
+            save_model(model, self.processing_class, folder, generation_limit(model, self.args.generation_max_length))
         self.history().save(folder / FILENAME)
+
+    @contextmanager
+    def _trained_languages_set(self) -> Iterator[None]:
+        """What is saved within the block translates the trained direction with no language codes set by hand."""
+        if not any(codec.direction.target_code for codec in self.trained_codecs):
+            yield
+            return
+
+        model = self.model.get_base_model() if hasattr(self.model, "peft_config") else self.model
+        originals = model.generation_config, self.processing_class
+        model.generation_config, self.processing_class = with_languages(model.generation_config, self.trained_codecs)
+        model.generation_config._from_model_config = False
+        try:
+            yield
+        finally:
+            model.generation_config, self.processing_class = originals
 
     def history(self) -> History:
         """This one training as a history, for a model that is saved, pushed or trained on without the stage loop."""

@@ -164,6 +164,7 @@ class KATrainer(SavingTrainer):
             checkpoint, resumed = ranks.on_first(lambda: find_checkpoint(resume_from_checkpoint, output_dir))
 
         corpus = self._corpus()
+        self.trained_codecs = [part.codec for part in corpus.parts]
         objective = self._objective()
         seal = self._plan(corpus, objective, resumed)
         self.stage_facts = resumed.get("facts", StageSettings())

@@ -18,6 +18,7 @@ from hf_ka.history.history import History
 from hf_ka.history.origin import origin_of
 from hf_ka.history.run import RunKind
 from hf_ka.history.stage import Stage, StageKind, Status
+from hf_ka.models.directions import Direction, check_own_direction, record_direction
 from hf_ka.models.loading import ModelSource, TokenizerSource, weights_digest
 from hf_ka.models.locating import is_hub_id
 from hf_ka.runs.folder import RunFolder
@@ -31,6 +32,7 @@ from hf_ka.trainers.settings import corpus_settings, wanted_transfer
 from hf_ka.workflows.delivery import Delivery
 from hf_ka.workflows.dry_run import PendingStage, plan_run
 from hf_ka.workflows.protection import plan_protection, replaying
+from hf_ka.workflows.request_costs import request_notes
 from hf_ka.workflows.result import Result
 from hf_ka.workflows.settings import examination_settings, guard_settings, hub_settings, protection_settings
 from hf_ka.workflows.splits import GivenText, read_splits, read_unlabelled
@@ -92,7 +94,12 @@ def accumulate(
         with ranks.together():
             splits = read_splits(given, reading.pair, args.seed, first_rules)
             model, tokenizer = load_student(_student_to_load(student, run), tokenizer, args.trust_remote_code)
+            if first_rules:
+                _keep_stored_codes(model, run.history)
             inputs = splits.tokenised(model.config, tokenizer, reading)
+            if not run.history.stages and not args.allow_new_direction:
+                for part in inputs.corpus.parts:
+                    check_own_direction(model.config, tokenizer, part.direction)
             warn_of_wrong_languages(inputs.corpus)
             warn_of_unknown_tokens(inputs.corpus)
             unlabelled = read_unlabelled(monolingual, inputs)
@@ -115,6 +122,7 @@ def accumulate(
             to_do = [PendingStage("adaptation")] if adapts else []
             to_do += [PendingStage(teacher.name, can) for teacher, can in zip(pending, abilities, strict=True)]
             plan = plan_run(context, model, args, protection, to_do, len(unlabelled or ()))
+            plan.notes.extend(request_notes(pending, inputs, unlabelled, args))
             return Result(model, tokenizer, run.history, run.path, plan=plan)
 
         delivery = Delivery(context, hub_settings(args))
@@ -147,6 +155,12 @@ def _student_to_load(student: ModelSource, run: RunFolder) -> ModelSource:
     if run.history.stages and is_hub_id(student) and student == run.history.student["name"]:
         return run.student(run.history.best)
     return student
+
+
+def _keep_stored_codes(model: PreTrainedModel, stored: History) -> None:
+    """The first release chose other codes for some languages, and its runs go on with them."""
+    for record in stored.directions.values():
+        record_direction(model.config, Direction(**record))
 
 
 def _describe_student(history: History, model: PreTrainedModel, stored: History) -> None:

@@ -25,7 +25,9 @@ def screen(
     eval_dataset: TextData | None = None,
     tokenizer: TokenizerSource | None = None,
 ) -> Screenings:
-    """Rank teachers by what they could add, from `args.screen_size` sentences of train and of dev. Writes nothing.
+    """Rank teachers by what they could add, from `args.screen_size` sentences of train and of dev.
+
+    It writes nothing but a served teacher's answers, to their cache.
 
     Args:
         student: A Hub id, a folder or a model.

@@ -13,6 +13,7 @@ from hf_ka.history.history import History
 from hf_ka.history.records import Decoding, direction_record
 from hf_ka.history.run import RunKind
 from hf_ka.metrics import quality_name
+from hf_ka.models.families import check_trainable
 from hf_ka.models.loading import ModelSource, TokenizerSource, model_and_tokenizer
 from hf_ka.runs.folder import RunFolder
 from hf_ka.runs.students import Students
@@ -40,6 +41,7 @@ def load_student(
     if not model.config.is_encoder_decoder:
         family = model.config.model_type
         raise HfKaError(f"The student is a {family} model. Use an encoder-decoder, such as Marian or T5.")
+    check_trainable(model.config)
     return model.float().eval(), tokenizer
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 import transformers as tf
 
-from hf_ka import HfKaError, Teacher, screen
+from hf_ka import HfKaError, Teacher, accumulate, screen
 from hf_ka.models.codes import UnknownPair
 from tests.models.codecs import codec_of
 from tests.runs import PLAIN_STEP, arguments, corpora, trained
@@ -67,3 +67,6 @@ def test_it_teaches_by_its_translations_and_is_refused_as_a_student(tmp_path, bu
 
     with pytest.raises(HfKaError, match=f"{name}.*cannot be a student"):
         trained(tmp_path / "trained", model, tokenizer, None, **PLAIN_STEP)
+    with pytest.raises(HfKaError, match=f"{name}.*cannot be a student"):
+        accumulate(model, None, args=arguments(tmp_path / "run"), tokenizer=tokenizer, **corpora(test=False))
+    assert not (tmp_path / "run").exists()

@@ -7,10 +7,11 @@ import traceback
 import pytest
 
 from hf_ka import HfKaError, Teacher, accumulate, screen
+from hf_ka.cli.main import main
 from hf_ka.errors import TeacherError
 from hf_ka.teachers.serving.client import RETRIES
 from tests.chat_server import completion, translating
-from tests.runs import QUICK, arguments, corpora
+from tests.runs import QUICK, arguments, corpora, write_corpora
 from tests.teachers.asking import CPU, EN_DE, translations
 from tests.tiny import sentences
 
@@ -190,3 +191,15 @@ def test_the_missing_extra_is_named(server, monkeypatch):
     monkeypatch.setitem(sys.modules, "openai", None)
     with pytest.raises(TeacherError, match="`openai` extra"):
         translations(served(server), ENGLISH[:1])
+
+
+def test_a_dry_run_counts_the_requests_that_the_command_then_sends(server, tmp_path, zoo, capsys):
+    (tmp_path / "more.en").write_text("\n".join(sentences("en")[100:120]))
+    words = ["accumulate", "--student", zoo.student, *write_corpora(tmp_path), "--output-dir", str(tmp_path / "run")]
+    words += ["--teacher", "acme/chat", f"--teacher-option=endpoint={server.url}", "--teacher-option=concurrency=2"]
+    words += ["--monolingual", str(tmp_path / "more.en"), "--splices=0.5", "--max-steps=2", "--no-adapt", "--use-cpu"]
+
+    assert main([*words, "--dry-run"]) == 0 and not server.sources
+    planned = capsys.readouterr().out
+    assert main(words) == 0 and len(server.sources) > 96 + 30 + 20
+    assert f"acme/chat would get up to {len(server.sources)} requests" in planned

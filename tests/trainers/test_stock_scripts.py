@@ -194,3 +194,17 @@ def test_lasting_overflow_ends_the_training(tmp_path):
     trainer, _ = overflowing(tmp_path, bad_steps=range(1, 99))
     with pytest.raises(Diverged, match="keeps overflowing"):
         trainer.train()
+
+
+@pytest.mark.parametrize("family, codes", [("nllb", ("fra_Latn", "deu_Latn")), ("m2m100", ("fr", "de"))])
+def test_a_saved_model_translates_its_direction_with_no_codes_set(tmp_path, family, codes):
+    model, tokenizer = tiny(family)
+    before = tokenizer.src_lang
+    trained(tmp_path, model, tokenizer, None, {"fr-de": pairs(0, 8, source="fr")}, **PLAIN_STEP).save_model()
+    assert tokenizer.src_lang == before and model.generation_config.forced_bos_token_id is None
+
+    tokenizer.src_lang, tokenizer.tgt_lang = codes
+    expected = tokenizer(sentences("fr")[0], text_target=sentences("de")[0])
+    inputs = tf.AutoTokenizer.from_pretrained(tmp_path)(sentences("fr")[0], return_tensors="pt")
+    output = tf.AutoModelForSeq2SeqLM.from_pretrained(tmp_path).generate(**inputs, max_length=5)
+    assert inputs["input_ids"][0].tolist() == expected["input_ids"] and output[0, 1] == expected["labels"][0]

@@ -51,11 +51,14 @@ class ConvertedModel(Addressed):
         return Abilities(parameters=parameters, declared_languages=declared_languages(self.tokenizer))
 
     def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
+        return self.translate_at_least(direction, texts, 0)
+
+    def translate_at_least(self, direction: Direction, texts: Sequence[str], max_length: int) -> list[str]:
         codec = self.codec(direction)
         positions = max_positions(self.config) or _USUAL_POSITIONS
         sources, _ = truncate_sources(codec.encode_sources(texts), positions)
         lengths = [len(source) for source in sources]
-        limit = min(max(DEFAULT_MAX_LENGTH, max(lengths) * 3 // 2), positions)
+        limit = min(max(DEFAULT_MAX_LENGTH, max(lengths) * 3 // 2, max_length), positions)
         language_token = self.tokenizer.convert_ids_to_tokens(list(codec.generation_start().values()))
 
         def translate_rows(rows: Sequence[int]) -> list[str]:
