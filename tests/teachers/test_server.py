@@ -118,6 +118,14 @@ def test_spent_credit_stops_the_requests_and_loses_no_answer(server):
     assert sorted(paid_for + server.sources) == sorted(ENGLISH)
 
 
+@pytest.mark.parametrize("status, attempts", [(401, 1), (503, 1 + RETRIES)])
+def test_no_further_sentence_is_sent_after_a_failure(server, status, attempts):
+    server.reply = lambda source: (status, {})
+    with pytest.raises(TeacherError):
+        translations(served(server, concurrency=1), ENGLISH)
+    assert server.sources == ENGLISH[:1] * attempts
+
+
 def test_a_server_that_is_down_is_named(server):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -164,6 +172,12 @@ def test_a_damaged_cache_is_named(server, answers_folder):
     (file,) = answers_folder.rglob("*.sqlite")
     file.write_bytes(b"torn" * 100)
     with pytest.raises(TeacherError, match=file.name):
+        translations(served(server), ENGLISH[:1])
+
+
+def test_a_cache_that_cannot_be_made_is_named(server, answers_folder):
+    answers_folder.touch()
+    with pytest.raises(TeacherError, match="name another folder with HF_ASSETS_CACHE"):
         translations(served(server), ENGLISH[:1])
 
 

@@ -86,10 +86,11 @@ class ServedModel(Translator):
     def _ask_side_by_side(self, requests: dict[str, JsonObject]) -> dict[str, Answer]:
         answers = {}
         refusals: list[RequestRefused] = []
+        failures: list[HfKaError] = []
         concurrency = self._spec.concurrency or DEFAULT_CONCURRENCY
         pool = ThreadPoolExecutor(max(concurrency // ranks.world(), 1))  # the limit is for all processes together
         try:
-            sources = {pool.submit(self._ask, request): text for text, request in requests.items()}
+            sources = {pool.submit(self._ask, request, failures): text for text, request in requests.items()}
             for future in progress(as_completed(sources), desc="Translating", total=len(sources), unit="sentence"):
                 try:
                     answers[sources[future]] = future.result()
@@ -105,9 +106,19 @@ class ServedModel(Translator):
             logger.warning("%s", refusals[0])
         return answers
 
-    def _ask(self, request: JsonObject) -> Answer:
-        answer = self._client.ask(request)
-        self._cache.put(request, answer)
+    def _ask(self, request: JsonObject, failures: list[HfKaError]) -> Answer:
+        """The threads share `failures`: one that fails takes its next request before the others hear of it."""
+        if failures:
+            raise failures[0]
+
+        try:
+            answer = self._client.ask(request)
+            self._cache.put(request, answer)
+        except HfKaError as error:
+            if not isinstance(error, RequestRefused):
+                failures.append(error)
+            raise
+
         self._has_answered = True
         return answer
 

@@ -49,7 +49,7 @@ class AnswerCache:
                 if self._connection is None:
                     self._connection = self._connect()
                 return self._connection.execute(statement, values).fetchone()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             raise HfKaError(
                 f"Its answers cannot be kept in {self._path} ({error}). Make room, or remove the file if it is "
                 "damaged, or name another folder with HF_ASSETS_CACHE."
