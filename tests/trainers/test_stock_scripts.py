@@ -49,6 +49,9 @@ OPTIONS = {
     "by length": {"train_sampling_strategy": "group_by_length", "per_device_eval_batch_size": 8},
     "counting": {"include_num_input_tokens_seen": "non_padding", "skip_memory_metrics": True, "logging_steps": 1},
     "inputs": {**GENERATING, "include_for_metrics": ["inputs", "loss"], "eval_do_concat_batches": True},
+    "checkpointing": {"gradient_checkpointing": True, "sortish_sampler": True, **GENERATING},
+    "plateau": {**EACH_STEP, "save_strategy": "best", "metric_for_best_model": "loss",
+                "lr_scheduler_type": "reduce_lr_on_plateau"},
 }  # fmt: skip
 
 
