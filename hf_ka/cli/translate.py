@@ -1,6 +1,8 @@
 """`hf-ka translate`"""
 
 import argparse
+import io
+import os
 import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
@@ -98,8 +100,16 @@ def _open_output(name: str | None, source: Path | None) -> AbstractContextManage
     from hf_ka.translation.documents.writing import open_output
 
     if name:
-        return open_output(Path(name).expanduser(), source)
+        return open_output(Path(name).expanduser(), _status_of(source))
     return nullcontext(sys.stdout)
+
+
+def _status_of(source: Path | None) -> os.stat_result | None:
+    """Standard input may be a file too, as in `--output notes.txt < notes.txt`."""
+    try:
+        return source.stat() if source else os.fstat(sys.stdin.fileno())
+    except io.UnsupportedOperation:  # a stream in memory
+        return None
 
 
 def _write(blocks: Iterable[list[str]], out: TextIO) -> None:

@@ -33,7 +33,7 @@ _VARIABLES = r"""
     | \{\{[^{}\n]{1,200}\}\} | \{%[^{}\n]{1,200}%\}             # Jinja and its like
     | \{\w+,\ *(?:plural|select|selectordinal),(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+\}  # ICU
     | [$%\#]?\{(?:[^{}\s]{0,200}|\w+[,:][^{}\n]{1,60}|\ \$[\w-]+\ )\}  # {}, {name}, ${name}, {0, number}, { $name }
-    | \$[A-Za-z_][A-Za-z0-9_]*
+    | \$[A-Za-z_][A-Za-z0-9_]*+(?:\$(?![A-Za-z_{]))?           # $HOME, and a browser extension's $USER$
 """
 _TAGS = r"""
       <!--(?:(?!<!--|-->).){0,1000}+-->

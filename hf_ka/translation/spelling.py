@@ -21,7 +21,7 @@ _WORD_OR_CHARACTER = regex.compile(
 )
 # Tokenizers fold these into letters (™ into TM), or models drop them, even where they have a piece for them.
 _PICTURE = regex.compile(r"[\p{So}\p{Co}\N{COMBINING ENCLOSING KEYCAP}]")
-_SYMBOL = regex.compile(r"\p{S}")
+_SYMBOL = regex.compile(r"[\p{S}\p{No}]")  # raised digits too: a tokenizer may fold 10² into 102
 _CACHE_SIZE = 100_000
 
 

@@ -151,12 +151,22 @@ def test_the_header_names_the_language_and_the_encoding_that_are_written(transla
     assert (catalog.metadata["Language"], catalog.encoding, catalog.find("Hello").msgstr) == ("de", "UTF-8", "Grüß")
 
 
+@pytest.mark.parametrize("charset", ["KOI8-R", "CP1251", "EUC-JP"])
+def test_existing_translations_are_read_in_the_catalogs_charset(translate, charset):
+    catalog = CATALOG.replace("UTF-8", charset).replace("Servus", "Привет")
+    assert translate(catalog.encode(charset), "de.po", "--output", "out.po") == 0
+    assert polib.pofile("out.po").find("Hello").msgstr == "Привет"
+
+
 @pytest.mark.parametrize(
     "content, name, message",
     [
         (CATALOG.replace("Language: de", "Language: fr"), "fr.po", "a catalog for 'fr'"),
         (CATALOG.replace('"Servus"', '"Servus'), "de.po", "line 16 is not valid"),
         (CATALOG.replace('msgstr "Servus"', ""), "de.po", "line 20 is not valid"),
+        (CATALOG.replace("Servus", "Grüß").encode("latin-1"), None, "line 16 has bytes that are not valid text"),
+        ("[Events]\n", "film.ass", "looks like ASS"),
+        ('[\n  "Hello",\n  "Save"\n]\n', None, "looks like JSON"),
         ("a,b\n", "table.csv", "looks like CSV"),
         ("a: b\n", "en.yml", "looks like YML"),
         ('{\n "a": "b"\n}\n', None, "looks like JSON"),
@@ -213,6 +223,16 @@ def test_a_file_is_replaced_by_its_translation_only_at_the_end(translate, monkey
     assert translate("Hello\n" * 70 + "Stop\n", "in.txt", "--output", "in.txt") == 130
     assert (tmp_path / "in.txt").read_text() == "Hello\n" * 70 + "Stop\n"
     assert (tmp_path / "in.txt.partial").read_text() == "Hallo\n" * 64
+
+
+def test_a_file_that_comes_as_standard_input_is_not_lost_either(translate, command, monkeypatch, tmp_path):
+    interrupt_at(monkeypatch, "Stop")
+    text = "Hello\n" * 70 + "Stop\n"
+    (tmp_path / "in.txt").write_text(text)
+    with open("in.txt") as redirected:
+        monkeypatch.setattr(sys, "stdin", redirected)
+        assert main([*command, "--output", "in.txt"]) == 130
+    assert (tmp_path / "in.txt").read_text() == text
 
 
 def test_the_output_follows_a_link(translate, tmp_path):

@@ -27,10 +27,12 @@ def script_the_model(monkeypatch, function=word_for_word):
     return shown
 
 
-def ascii_translator(source="en", target="de", **settings):
+def ascii_translator(source="en", target="de", normalizer=None, **settings):
     """Its tokenizer is T5's kind, and like t5-small's it spells ASCII but for braces, `<` and the tilde."""
     model, tokenizer = tiny("t5")
     characters = {chr(code) for code in range(33, 127)} - set("{}<~") | set("▁äöü")
     pieces = [(piece, 0.0) for piece in ("<pad>", "</s>", "<unk>")] + [(piece, -1.0) for piece in sorted(characters)]
     tokenizer = type(tokenizer)(vocab=pieces, extra_ids=0)
+    if normalizer:
+        tokenizer.backend_tokenizer.normalizer = normalizer
     return translator.TextTranslator(model, Codec(model.config, tokenizer, Direction(source, target)), **settings)

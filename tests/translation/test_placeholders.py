@@ -5,7 +5,7 @@ from hf_ka.translation.placeholders import count_kept, find_placeholders, has_sa
 WITHOUT_SPACES = r"""
     %s %d %5.2f %.250s %lld %-10s %02x %.*s %1$s %(file)s %@ %% %1 {} {0} {name} {x:>10} {{user}} ${HOME} %{count} $PATH
     <b> </b> <br/> <file> <1> &amp; &#160; ~/docs /usr/local/bin ./run.sh C:\Users\me \n --dry-run max_length
-    notes.txt src/main.py https://example.org/a?b=1&c=2 me@example.org `ls`
+    notes.txt src/main.py https://example.org/a?b=1&c=2 me@example.org `ls` $USER$
 """
 WITH_SPACES = [
     '<a href="a b.html" title="Go. Now">',

@@ -2,8 +2,10 @@
 
 import random
 import re
+import unicodedata
 
 import pytest
+from tokenizers.normalizers import NFKC
 
 import hf_ka
 from hf_ka.translation.problems import Problem
@@ -24,6 +26,7 @@ from tests.translation.scripted import ascii_translator, script_the_model
         ("Save </s> the dog", ["Save [1] the dog"], "Speichern </s> der Hund"),
         ("Hello Łódź, 5 ₹ 👩‍👧", ["Hello X1, 5 X2"], "Hallo Łódź, 5 ₹ 👩‍👧"),
         ("Łódź 😀 5 ₹", [], "Łódź 😀 5 ₹"),
+        ("Save $A$B as $USER$", ["Save $A$B as $USER$"], "Speichern $A$B as $USER$"),
         ("the dog’s “file”", ['the dog\'s "file"'], 'der Hund\'s "Datei"'),
         ("  Hello.  Save it!\tthe dog\n", ["Hello.", "Save it!", "the dog"], "  Hallo.  Speichern it!\tder Hund\n"),
         ("<p>Hello</p><p>Save</p>", ["Hello", "Save"], "<p>Hallo</p><p>Speichern</p>"),
@@ -34,6 +37,12 @@ def test_what_the_model_sees_and_what_comes_out(monkeypatch, text, seen, right):
     shown = script_the_model(monkeypatch)
     assert ascii_translator().translate([text])[0].text == right
     assert shown == seen
+
+
+def test_raised_digits_are_carried_past_a_tokenizer_that_folds_them(monkeypatch):
+    script_the_model(monkeypatch, lambda text: unicodedata.normalize("NFKC", text))
+    translator = ascii_translator(normalizer=NFKC())
+    assert translator.translate(["It is 10² m of H₂O"])[0].text == "It is 10² m of H₂O"
 
 
 def test_a_stand_in_goes_where_the_model_puts_it(monkeypatch):

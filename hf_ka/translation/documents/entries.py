@@ -74,7 +74,9 @@ def parse_entries(lines: Iterable[str], name: str) -> list[Entry]:
     for number, line in enumerate(lines, 1):
         is_comment = not line.strip() or line.lstrip().startswith("#")
         match = _STRING_LINE.fullmatch(line.strip())
-        if DAMAGED in line or not (is_comment or match):
+        if DAMAGED in line:
+            raise HfKaError(f"{name}, line {number} has bytes that are not valid text. Mend it, or set --encoding.")
+        if not (is_comment or match):
             raise _invalid(name, number)
 
         if match is None:

@@ -12,15 +12,15 @@ CATALOG = "po"
 
 # Besides those of corpora. `pl`, `ts` and the like are not here, since `news.pl` is Polish.
 _OTHER_ENDINGS = """
-    arb docx epub htm html ini ipynb ods odt pdf plist pptx properties resx rtf sgm sgml srt strings stringsdict tbx
-    toml vtt xcstrings xhtml xls xml yaml yml
+    arb ass docx epub ftl htm html ini ipynb json5 jsonc ods odt pdf plist pptx properties resx rtf sbv sgm sgml srt
+    ssa strings stringsdict tbx toml vtt xcstrings xhtml xls xml yaml yml
 """.split()  # noqa: SIM905
 # How each format begins, for a pipe or a file whose ending says nothing.
 _OPENINGS = {
     CATALOG: r'(?:\s*+#.*+)*+\s*(?:msgid|msgctxt) "',
     "xml": r"\s*<(?:\?xml |tmx\b|xliff\b|(?:src|ref|tst)set\b)",
     "html": r"(?i)\s*<(?:!doctype html|html\b)",
-    "json": r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:',
+    "json": r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*"[^"\n]*",\s*"',
     "srt": r"\s*\d+\n[\d:,]+ --> ",
     "vtt": r"WEBVTT\b",
     "pdf": r"%PDF-\d",

@@ -14,9 +14,9 @@ logger = logging.getLogger(__name__)
 
 
 @contextmanager
-def open_output(path: Path, source: Path | None = None) -> Iterator[TextIO]:
+def open_output(path: Path, source: os.stat_result | None = None) -> Iterator[TextIO]:
     """Write straight to `path`, which may be a link or a pipe. If it is the `source`, replace that only at the end."""
-    if source is None or not path.is_file() or not path.samefile(source):
+    if source is None or not path.is_file() or not os.path.samestat(path.stat(), source):
         path.parent.mkdir(parents=True, exist_ok=True)
         with open(path, "w", encoding="utf-8", newline="\n") as file:
             yield file
