@@ -20,6 +20,7 @@ from transformers import (
 from transformers.utils import logging
 
 from hf_ka.errors import HfKaError, first_line
+from hf_ka.models.busy_hub import outlasts_busy_hub
 from hf_ka.models.decoding import STOCK_MAX_LENGTH
 from hf_ka.models.locating import loaded_revision, locate
 from hf_ka.models.marian import has_stale_head, tie_stale_head, warn_of_stale_head
@@ -82,7 +83,8 @@ def load_tokenizer(
         address, revision = _address(name, revision)
 
     with _loading("tokenizer", name):
-        tokenizer = AutoTokenizer.from_pretrained(address, revision=revision, trust_remote_code=trust_remote_code)
+        from_pretrained = outlasts_busy_hub(AutoTokenizer.from_pretrained)
+        tokenizer = from_pretrained(address, revision=revision, trust_remote_code=trust_remote_code)
 
     # Without its files, a tokenizer class loads with the special tokens alone.
     if len(tokenizer) <= len(set(tokenizer.all_special_tokens)) + 1:
@@ -112,7 +114,7 @@ def load_model(
 
     auto_class = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
     with _loading("weights", name):
-        model, loading_info = auto_class.from_pretrained(
+        model, loading_info = outlasts_busy_hub(auto_class.from_pretrained)(
             address,
             revision=revision,
             trust_remote_code=trust_remote_code,

@@ -10,6 +10,7 @@ from huggingface_hub import constants, errors, hf_hub_download, metadata_load
 from transformers.modeling_utils import load_state_dict
 
 from hf_ka.errors import HfKaError
+from hf_ka.models.busy_hub import outlasts_busy_hub
 from hf_ka.models.offloading import with_values
 
 
@@ -26,10 +27,15 @@ def locate(name: str | Path, revision: str | None = None) -> Path:
         raise HfKaError(f"{name} is a file. Name the model's folder, or a Hub id.")
 
     try:
-        config_file = hf_hub_download(str(name), "config.json", revision=revision)
+        config_file = _download(name, "config.json", revision)
     except (OSError, ValueError, httpx.HTTPError) as error:
         raise HfKaError(_why_not_found(str(name), revision, error)) from error
-    return Path(config_file).parent
+    return config_file.parent
+
+
+@outlasts_busy_hub
+def _download(name: str | Path, filename: str, revision: str | None) -> Path:
+    return Path(hf_hub_download(str(name), filename, revision=revision))
 
 
 def _why_not_found(name: str, revision: str | None, error: BaseException) -> str:
@@ -128,7 +134,7 @@ def optional_file(name: str | Path, filename: str, revision: str | None = None) 
         return path if path.is_file() else None
 
     try:
-        return Path(hf_hub_download(str(name), filename, revision=revision))
+        return _download(name, filename, revision)
     except (OSError, ValueError, errors.EntryNotFoundError, httpx.HTTPError):
         return None
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
 from hf_ka.errors import HfKaError
+from hf_ka.models.busy_hub import outlasts_busy_hub
 from hf_ka.publishing.export import Files
-from hf_ka.publishing.failures import outlasts_busy_hub
 
 _SHA256_DIGITS = 64
 

@@ -175,6 +175,7 @@ def test_existing_translations_are_read_in_the_catalogs_charset(translate, chars
         ("Müller\n".encode() * 3000 + b"a \xff\n", "in.txt", "line 3001 is not valid utf-8"),
         (b"Hello\n" * 70 + b"a \x81\x8d\n", "in.txt", "line 71"),
         (b"a \x81\x8d\n", None, "line 1"),
+        ("Hello\n" + "a" * 1_000_001, "in.txt", "line 2 is over 1,000,000 characters"),
     ],
     ids=lambda value: str(value)[-20:],
 )

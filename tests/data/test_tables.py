@@ -78,6 +78,7 @@ def test_regions_and_scripts_are_told_apart():
     assert load("c.csv", ("en", "zho_Hant")) == [("a", "d")]
     assert "'pt-PT', 'pt_BR'" in refusal("c.csv", ("en", "pt"))
     assert "nothing for" in refusal("c.csv", ("en", "zho_Hans"))
+    assert "'zh-Hans', 'zh-Hant'" in refusal(write("d.csv", "en,zh-Hans,zh-Hant\na,b,c\n"), ("en", "zh"))
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,16 @@
-"""Uploads to a loopback Hub that answers 429 or 5xx for a while."""
+"""Uploads and downloads with a loopback Hub that answers 429 or 5xx for a while."""
+
+from pathlib import Path
 
 import pytest
 
 from hf_ka import HfKaError
-from hf_ka.publishing.failures import ATTEMPTS
+from hf_ka.models.busy_hub import ATTEMPTS
+from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.publishing.repository import Repository
 from tests import loopback
+from tests.runs import same_weights
+from tests.tiny import save_tiny, tiny
 
 
 @pytest.fixture
@@ -57,3 +62,26 @@ def test_it_gives_up_in_the_end(hub, monkeypatch, pauses, trained):
     with pytest.raises(HfKaError, match="500.*repeat the upload"):
         publish(trained, "me/student", token=loopback.TOKEN)
     assert len(pauses) == ATTEMPTS - 1
+
+
+def test_a_download_outlasts_it(hub, monkeypatch, pauses, tmp_path):
+    hub.seed("acme/busy", Path(save_tiny(tmp_path / "model")), "mit")
+    failed = set()
+
+    def busy(action):
+        def act(handler, *arguments):
+            if handler.command == "GET" and "/resolve/" in handler.path and handler.path not in failed:
+                failed.add(handler.path)
+                raise loopback.Refusal(503)
+            return action(handler, *arguments)
+
+        return act
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loopback, "ROUTES", [(pattern, busy(action)) for pattern, action in loopback.ROUTES])
+        model, tokenizer = model_and_tokenizer("acme/busy")
+
+    expected_model, expected_tokenizer = tiny()
+    assert same_weights(model, expected_model) and tokenizer.get_vocab() == expected_tokenizer.get_vocab()
+    assert model.generation_config.max_length == expected_model.generation_config.max_length
+    assert {"config.json", "model.safetensors", "source.spm"} <= {Path(path).name for path in failed}
