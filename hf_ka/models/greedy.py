@@ -64,7 +64,7 @@ def greedy_search(model: PreTrainedModel, sources: Tensor, mask: Tensor, limit: 
     """
     settings = model.generation_config
     end = settings.eos_token_id
-    banned = _banned_tokens(settings)
+    banned = banned_tokens(settings)
     forced_at_step = {
         1: start.get("forced_bos_token_id", settings.forced_bos_token_id),
         limit - 1: settings.forced_eos_token_id,
@@ -119,7 +119,7 @@ def _first_token(model: PreTrainedModel, start: dict[str, int]) -> int:
     return decoder_start(model.config) or 0
 
 
-def _banned_tokens(settings: GenerationConfig) -> list[int]:
+def banned_tokens(settings: GenerationConfig) -> list[int]:
     """The tokens that are never written. As in `generate`, the end token cannot be a bad word."""
     bad_words = settings.bad_words_ids or []
     suppressed = settings.suppress_tokens or []

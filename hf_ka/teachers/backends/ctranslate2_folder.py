@@ -12,13 +12,12 @@ from transformers import AutoConfig, PreTrainedConfig, PreTrainedTokenizerBase, 
 
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.models.codec import max_positions
-from hf_ka.models.decoding import DEFAULT_MAX_LENGTH, length_batches, truncate_sources
+from hf_ka.models.decoding import DEFAULT_MAX_LENGTH, truncate_sources
 from hf_ka.models.directions import Direction, declared_languages
 from hf_ka.models.loading import load_tokenizer
 from hf_ka.models.locating import optional_file
-from hf_ka.models.memory import in_parts_that_fit
-from hf_ka.progress import progress
 from hf_ka.teachers.backends.addressing import Addressed
+from hf_ka.teachers.backends.ctranslate2_engine import decode
 from hf_ka.teachers.backends.protocol import Abilities, Backend, Translator
 from hf_ka.teachers.hashing import hash_files
 from hf_ka.teachers.spec import TeacherSpec
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
 
 
 _WEIGHTS = "model.bin"
-_BATCH_TOKENS = 4096
 _USUAL_POSITIONS = 512  # a converted folder does not say how many it has
 
 
@@ -57,28 +55,9 @@ class ConvertedModel(Addressed):
         codec = self.codec(direction)
         positions = max_positions(self.config) or _USUAL_POSITIONS
         sources, _ = truncate_sources(codec.encode_sources(texts), positions)
-        lengths = [len(source) for source in sources]
-        limit = min(max(DEFAULT_MAX_LENGTH, max(lengths) * 3 // 2, max_length), positions)
-        language_token = self.tokenizer.convert_ids_to_tokens(list(codec.generation_start().values()))
-
-        def translate_rows(rows: Sequence[int]) -> list[str]:
-            results = self._engine.translate_batch(
-                [self.tokenizer.convert_ids_to_tokens(sources[row]) for row in rows],
-                target_prefix=[language_token] * len(rows) if language_token else None,
-                beam_size=1,
-                max_input_length=0,
-                max_decoding_length=limit - 1,  # in transformers the decoder's first token counts too
-            )
-            outputs = [[token for token in result.hypotheses[0] if token not in language_token] for result in results]
-            return codec.decode_targets([self.tokenizer.convert_tokens_to_ids(tokens) for tokens in outputs])
-
-        translations = [""] * len(texts)
-        with progress(desc="Translating", total=len(texts), unit="sentence") as bar:
-            for rows, outputs in in_parts_that_fit(translate_rows, length_batches(lengths, _BATCH_TOKENS)):
-                for row, output in zip(rows, outputs, strict=True):
-                    translations[row] = output
-                bar.update(len(rows))
-        return translations
+        longest = max(len(source) for source in sources)
+        limit = min(max(DEFAULT_MAX_LENGTH, longest * 3 // 2, max_length), positions)
+        return decode(self._engine, codec, sources, limit)
 
 
 class CTranslate2Backend(Backend):

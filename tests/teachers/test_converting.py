@@ -1,0 +1,68 @@
+"""A teacher with much to translate goes through CTranslate2, and writes what stock transformers writes."""
+
+import pytest
+import torch
+
+from hf_ka import Teacher
+from hf_ka.models.markers import codec_for
+from hf_ka.teachers.backends import ctranslate2_engine, encoder_decoder
+from tests.runs import train_tiny
+from tests.teachers.asking import CPU, EN_DE, translations
+from tests.tiny import sentences, tiny
+
+ENGLISH = sentences("en")[: encoder_decoder.WORTH_CONVERTING]
+
+
+def by_stock_generate(model, tokenizer, limit):
+    codec = codec_for(model.config, tokenizer, "en-de")
+    inputs = tokenizer.pad({"input_ids": codec.encode_sources(ENGLISH)}, return_tensors="pt")
+    outputs = model.eval().generate(**inputs, max_length=limit, num_beams=1, **codec.generation_start())
+    return [text.strip() for text in tokenizer.batch_decode(outputs, skip_special_tokens=True)]
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The sizes of the calls to CTranslate2."""
+    sizes = []
+
+    def counted(engine, codec, sources, *rest):
+        sizes.append(len(sources))
+        return ctranslate2_engine.decode(engine, codec, sources, *rest)
+
+    monkeypatch.setattr(encoder_decoder, "decode", counted)
+    return sizes
+
+
+@pytest.mark.parametrize("family", ["marian", "t5", "flan-t5", "nllb", "m2m100", "bart", "mbart50"])
+def test_it_writes_what_stock_generate_does(tmp_path, decoded, family):
+    folder = train_tiny(tmp_path, family, steps=60, spare_rows=8 if family == "m2m100" else 0)
+    with Teacher(folder).loaded(CPU) as teacher:
+        model, tokenizer = teacher.distributions.model, teacher.distributions.tokenizer
+        config = model.config.to_dict()
+        expected = by_stock_generate(model, tokenizer, 128 if "t5" in family else model.config.max_position_embeddings)
+
+        assert teacher.translate(EN_DE, ENGLISH) == expected
+        assert model.config.to_dict() == config
+    assert len(set(expected)) > 1
+    assert len(ENGLISH) in decoded
+
+
+def test_a_few_sentences_and_half_precision_stay_with_torch(zoo, decoded):
+    translations(Teacher(zoo.good), ENGLISH[1:])
+    translations(Teacher(zoo.good, dtype="bfloat16"), ENGLISH)
+    assert not decoded
+
+
+def test_a_conversion_that_writes_something_else_is_not_used(zoo, monkeypatch):
+    expected = translations(Teacher(zoo.good), ENGLISH)
+    stranger = ctranslate2_engine.convert(*tiny("marian", seed=5))
+    monkeypatch.setattr(encoder_decoder, "convert", lambda *_: stranger)
+    assert stranger is not None
+    assert translations(Teacher(zoo.good), ENGLISH) == expected
+
+
+def test_a_model_that_does_not_convert_is_decoded_by_torch():
+    model, tokenizer = tiny("marian", activation_function="tanh")
+    assert ctranslate2_engine.convert(model, tokenizer) is None
+    with torch.no_grad():
+        assert len(translations(Teacher(model, tokenizer), ENGLISH)) == len(ENGLISH)
