@@ -1,7 +1,7 @@
 """Tokenise text, or take a script's tokenised rows, into a `Corpus`."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Self
@@ -13,6 +13,7 @@ from transformers import PretrainedConfig, PreTrainedTokenizerBase
 from hf_ka.corpus.corpus import Corpus, Part, blocks_of
 from hf_ka.corpus.given import TextData, TokenisedData, TokenisedRow, is_tokenised, texts_by_name
 from hf_ka.corpus.ragged import RaggedWriter
+from hf_ka.data.building import dataset_of_pairs
 from hf_ka.data.pairs import iter_pairs
 from hf_ka.errors import HfKaError
 from hf_ka.languages import pair_name
@@ -56,9 +57,8 @@ def build_corpus(
     return builder.finish()
 
 
-def as_dataset(pairs: Sequence[tuple[str, str]], direction: Direction) -> Dataset:
-    rows = [{direction.source_lang: source, direction.target_lang: target} for source, target in pairs]
-    return Dataset.from_dict({"translation": rows})
+def as_dataset(pairs: Iterable[tuple[str, str]], direction: Direction) -> Dataset:
+    return dataset_of_pairs(pairs, direction.source_lang, direction.target_lang)
 
 
 class CorpusBuilder:

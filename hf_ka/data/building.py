@@ -58,11 +58,22 @@ def features_of(langs: Sequence[str]) -> Features:
 
 
 def build(rows: Rows, job: Job) -> Dataset:
-    """A Dataset of the usable rows: in memory if it is small, and memory-mapped if not."""
-    features = features_of(job.langs)
+    """A Dataset of the usable rows."""
+    return _dataset(_counted(_batched(usable_rows(rows, job)), job), job.langs)
+
+
+def dataset_of_pairs(pairs: Iterable[tuple[str, str]], source_lang: str, target_lang: str) -> Dataset:
+    """For pairs that a run has made, which need no checking."""
+    rows = ([source.encode(), target.encode()] for source, target in pairs)
+    return _dataset(_batched(rows), (source_lang, target_lang))
+
+
+def _dataset(row_batches: Iterable[_Batch], langs: tuple[str, ...]) -> Dataset:
+    """In memory if it is small, and memory-mapped if not."""
+    features = features_of(langs)
     schema = features.arrow_schema
-    fingerprint = _Fingerprint(job.langs)
-    batches = _record_batches(rows, job, schema, fingerprint)
+    fingerprint = _Fingerprint(langs)
+    batches = _record_batches(row_batches, langs, schema, fingerprint)
 
     held = []
     held_bytes = 0
@@ -105,13 +116,20 @@ def _to_arrow(batch: _Batch, langs: Sequence[str], schema: pa.Schema) -> pa.Reco
     return pa.RecordBatch.from_arrays([translation], schema=schema)
 
 
-def _record_batches(rows: Rows, job: Job, schema: pa.Schema, fingerprint: _Fingerprint) -> Iterator[pa.RecordBatch]:
+def _counted(batches: Iterable[_Batch], job: Job) -> Iterator[_Batch]:
     with progress(desc=f"Reading {job.report.name}", unit=" rows") as bar:
-        for batch in _batched(usable_rows(rows, job)):
+        for batch in batches:
             job.report.kept += len(batch)
             bar.update(len(batch))
-            fingerprint.add(batch)
-            yield _to_arrow(batch, job.langs, schema)
+            yield batch
+
+
+def _record_batches(
+    batches: Iterable[_Batch], langs: Sequence[str], schema: pa.Schema, fingerprint: _Fingerprint
+) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        fingerprint.add(batch)
+        yield _to_arrow(batch, langs, schema)
 
 
 def _write_to_disk(

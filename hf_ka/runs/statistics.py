@@ -24,7 +24,8 @@ def read_statistics(path: Path) -> StageStatistics | None:
     """None if the file is absent or damaged."""
     try:
         with np.load(path) as stored:
-            titles = [title.partition(" ") for title in stored if title != "format_version"]
+            # Beside the sets lie the version and, from numpy before 2.2, the argument `allow_pickle`.
+            titles = [title.partition(" ") for title in stored if " " in title]
             return {(split, name): stored[f"{split} {name}"] for split, _, name in titles}
     except (OSError, ValueError, EOFError, BadZipFile):
         return None

@@ -15,7 +15,7 @@ from transformers.trainer_utils import IntervalStrategy, SaveStrategy
 
 from hf_ka import ranks
 from hf_ka.distillation.transfer import Resources
-from hf_ka.errors import SEED_LIMIT, HfKaError
+from hf_ka.errors import SEED_LIMIT, HfKaError, first_line
 from hf_ka.evaluation.scoring import Evaluation
 from hf_ka.history.records import LogEntry, StageSettings
 from hf_ka.runs.folder import RunFolder
@@ -220,4 +220,7 @@ def _with_adapters(model: PreTrainedModel, lora: "int | PeftConfig") -> PreTrain
         config = copy.deepcopy(lora)
     config.inference_mode = False
     config.base_model_name_or_path = None
-    return get_peft_model(model, config)
+    try:
+        return get_peft_model(model, config)
+    except ImportError as error:  # peft refuses old versions of packages that it can work with, such as Colab's torchao
+        raise HfKaError(f"LoRA cannot start. Upgrade or uninstall what peft names: {first_line(error)}") from error

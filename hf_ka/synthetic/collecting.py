@@ -2,11 +2,13 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hf_ka.corpus.building import CorpusBuilder, as_dataset
-from hf_ka.corpus.corpus import Corpus
-from hf_ka.synthetic.protocol import Materials, PairRequest
+from hf_ka.corpus.corpus import Corpus, Part
+from hf_ka.data.pairs import sentences_in
+from hf_ka.synthetic.protocol import Materials, PairRequest, PairSource
 from hf_ka.synthetic.table import PAIR_SOURCES
 
 logger = logging.getLogger(__name__)
@@ -28,22 +30,28 @@ def extend_corpus(request: PairRequest, materials: Materials, max_length: int) -
     used = 0
     test_sources: set[str] = set()
     for part in materials.teacher.parts_taught(materials.corpus):
-        made = []
-        for source in sources:
-            for block in source.make(request, materials, part):
-                made += block.pairs
-                counts.update(block.counts)
-
-        pairs = [pair for pair in made if not request.held_out.forbids(pair)]
-        if len(pairs) < len(made):
-            counts["of those left out as dev or keep text"] += len(made) - len(pairs)
-        if pairs:
-            builder.add_text(part.codec, as_dataset(pairs, part.direction))
-        used += len(pairs)
-        test_sources |= request.held_out.test_sources_in(source for source, _ in pairs)
+        text = as_dataset(_made_pairs(sources, request, materials, part, counts), part.direction)
+        if len(text):
+            builder.add_text(part.codec, text)
+        used += len(text)
+        test_sources |= request.held_out.test_sources_in(sentences_in(text, part.direction.source_lang))
 
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
     logger.info("Using %d of the teacher's translations (%s).", used, outcomes or "it made none")
     if test_sources:
         logger.warning("%d test sources are among them, which may flatter the test scores.", len(test_sources))
     return ExtendedCorpus(builder.finish(), dict(counts))
+
+
+def _made_pairs(
+    sources: Sequence[PairSource], request: PairRequest, materials: Materials, part: Part, counts: Counter[str]
+) -> Iterator[tuple[str, str]]:
+    """One at a time, since there may be more than the memory holds. What became of them is added to `counts`."""
+    for source in sources:
+        for block in source.make(request, materials, part):
+            counts.update(block.counts)
+            for pair in block.pairs:
+                if request.held_out.forbids(pair):
+                    counts["of those left out as dev or keep text"] += 1
+                else:
+                    yield pair
