@@ -17,6 +17,8 @@ class MetricCommand:
     name = "command"  # the command itself may hold paths, and a history is published
 
     def __init__(self, command: str) -> None:
+        if not isinstance(command, str):
+            raise HfKaError(f"The metric command must be one string, as you would type it, not {command!r}.")
         try:
             self._words = shlex.split(command)
         except ValueError as error:

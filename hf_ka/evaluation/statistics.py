@@ -6,8 +6,9 @@ from typing import TypeAlias
 import numpy as np
 from sacrebleu.metrics import CHRF
 
+from hf_ka.errors import HfKaError, first_line
 from hf_ka.evaluation.eval_set import EvalSet
-from hf_ka.metrics import Quality, SentenceMetric, bleu_for, quality_name, sentence_counts, users_score
+from hf_ka.metrics import Quality, SentenceMetric, UsersMetric, bleu_for, quality_name, sentence_counts, users_score
 
 Statistics: TypeAlias = np.ndarray  # a row for each sentence; the sum of any rows gives their score
 ScoreOfSums: TypeAlias = Callable[[np.ndarray], np.ndarray]  # the last axis holds the sums
@@ -25,10 +26,20 @@ def statistics_of(eval_set: EvalSet, hypotheses: list[str], quality: Quality) ->
         scores = quality.sentence_scores(hypotheses, eval_set.references, eval_set.sources)
     else:
         parts = [slice(first, None, _PARTS) for first in range(min(_PARTS, len(hypotheses)))]
-        scores = [
-            users_score(quality, hypotheses[part], eval_set.references[part], eval_set.sources[part]) for part in parts
-        ]
+        scores = [_score_of_part(quality, eval_set, hypotheses, part) for part in parts]
     return np.column_stack([scores, np.ones(len(scores))])
+
+
+def _score_of_part(metric: UsersMetric, eval_set: EvalSet, hypotheses: list[str], part: slice) -> float:
+    """A function that can score the whole set may fail on a part, such as one without the terms that it counts."""
+    try:
+        return users_score(metric, hypotheses[part], eval_set.references[part], eval_set.sources[part])
+    except (ArithmeticError, ValueError) as error:
+        raise HfKaError(
+            f"The metric {quality_name(metric)} failed on {len(hypotheses[part])} of a set's {len(hypotheses)} "
+            f"sentences ({first_line(error)}). It is called on small parts too, to learn its noise. "
+            "Make it return a number for any of them."
+        ) from error
 
 
 def score_of_sums(quality: Quality) -> ScoreOfSums:

@@ -77,12 +77,14 @@ def stage_rows(history: RunRecord) -> list[list[str]]:
     rows = [[*header, *columns.values(), "Outcome"]]
 
     for stage in history.stages:
-        shown_pairs = pairs if stage.dev else pairs[:1]
+        # Before a surgery there may be keep or test scores, and no dev set that the model can read.
+        has_scores = any(stage.scores_on(split) for split in SPLITS)
+        shown_pairs = pairs if has_scores else pairs[:1]
         for pair in shown_pairs:
             is_first_row = pair == pairs[0]
             row = [str(stage.index), stage.label] if is_first_row else ["", ""]
             if has_pair_column:
-                row.append(pair if stage.dev else "")
+                row.append(pair if has_scores else "")
             row += [_score_cell(stage.scores_on(split), pair, metric) for split, metric in columns]
             row.append(_outcome(stage) if is_first_row else "")
             rows.append(row)

@@ -48,6 +48,11 @@ def _holds_model(folder: Path) -> bool:
     return (folder / "config.json").is_file()
 
 
+def _is_whole(student: Path) -> bool:
+    """To make room, the user may have deleted only its weights."""
+    return _holds_model(student) and any(student.glob("*.safetensors"))
+
+
 def _release_without_history(folder: Path) -> Release:
     if not _holds_model(folder):
         raise HfKaError(f"{folder} holds neither {FILENAME} nor config.json. Name a run's or a model's folder.")
@@ -62,9 +67,9 @@ def _releases_of_run(run: Path, history: History) -> list[Release]:
     for count, stage in enumerate(history.stages, start=1):
         student = run / "students" / f"stage-{stage.index}"
         if stage is history.best:
-            folder = student if _holds_model(student) else run / "model"
+            folder = student if _is_whole(student) else run / "model"
             releases.append(Release(folder, history))
-        elif stage.kept and stage.kind != StageKind.INITIAL and _holds_model(student):
+        elif stage.kept and stage.kind != StageKind.INITIAL and _is_whole(student):
             history_so_far = replace(history, stages=history.stages[:count])
             releases.append(Release(student, history_so_far))
     return releases

@@ -10,6 +10,7 @@ work/stage-N/        checkpoints and stores of the stage under way
 """
 
 import json
+import logging
 import os
 import shutil
 from collections.abc import Callable
@@ -27,6 +28,8 @@ from hf_ka.history.stage import Stage
 from hf_ka.runs.lock import RunLock
 from hf_ka.runs.model_folder import update_model_folder
 from hf_ka.runs.setup import changes_between
+
+logger = logging.getLogger(__name__)
 
 WORKSPACE_FORMAT_VERSION = 1
 _LOCK = ".hf-ka.lock"
@@ -54,8 +57,9 @@ class RunFolder:
         return self.path / "students" / f"stage-{stage.index}"
 
     def has_student(self, stage: Stage) -> bool:
-        """The user may have deleted it to make room."""
-        return (self.student(stage) / "config.json").is_file()
+        """The user may have deleted it to make room, or only its weights."""
+        folder = self.student(stage)
+        return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
 
     def statistics(self, stage: Stage) -> Path:
         return self.path / "statistics" / f"stage-{stage.index}.npz"
@@ -145,6 +149,7 @@ class RunFolder:
             raise HfKaError(f"{self.path} is a file. Name a new folder as the output directory.")
         stored = self.read()  # a stranger's folder gets not even a lock file
         if self._read_only:
+            self._check_best(stored)
             return stored
 
         self._created = not self.path.exists()
@@ -153,8 +158,8 @@ class RunFolder:
 
         try:
             self.history = self.read()
-            if self._needs_best:
-                self._update_model()
+            if self.history.kept and (self._needs_best or self.has_student(self.history.best)):
+                self._restore_model()
         except BaseException:
             self._lock.release()
             raise
@@ -173,16 +178,32 @@ class RunFolder:
             raise HfKaError(f"{self.path} holds an {history.kind}, not an {self.history.kind}. Name a new folder.")
         return history if history.stages else History(history.kind)
 
-    def _update_model(self) -> None:
-        """Bring model/ in line with the history."""
+    def _update_model(self) -> list[str]:
+        """Bring model/ in line with the history. Returns the files in it that were another student's."""
         if not self.history.kept:
-            return
-        best = self.student(self.history.best)
-        if not self.has_student(self.history.best):
-            raise HfKaError(f"{best} is gone, so this run cannot go on. Start a new one from {self.model}.")
+            return []
+        self._check_best(self.history)
 
-        update_model_folder(best, self.model)
+        replaced = update_model_folder(self.student(self.history.best), self.model)
         self.history.save(self.model / FILENAME)
+        return replaced
+
+    def _restore_model(self) -> None:
+        """Between two commands model/ holds the best student, unless one was killed or the user copied another in."""
+        replaced = self._update_model()
+        if replaced:
+            logger.warning(
+                "%s held another student's %s, and holds stage %d again. To go back, use `hf-ka rollback`.",
+                self.model,
+                ", ".join(replaced),
+                self.history.best.index,
+            )
+
+    def _check_best(self, history: History) -> None:
+        if history.kept and not self.has_student(history.best):
+            raise HfKaError(
+                f"{self.student(history.best)} is gone, so this run cannot go on. Start a new one from {self.model}."
+            )
 
     def _disk_is_full(self, error: Exception) -> bool:
         if "No space left" in str(error):

@@ -12,21 +12,27 @@ from hf_ka.history.history import FILENAME
 logger = logging.getLogger(__name__)
 
 
-def update_model_folder(student: Path, model: Path) -> None:
-    """Make `model` hold the files of `student`. What the user has changed there is set aside first."""
+def update_model_folder(student: Path, model: Path) -> list[str]:
+    """Make `model` hold the files of `student`. What the user has changed there is set aside first.
+
+    Returns the names of the files that were another student's, and so needed no copy.
+    """
     if not model.is_dir():
         with atomic(model) as draft:
             shutil.copytree(student, draft)
-        return
+        return []
 
     files = [file for file in student.iterdir() if file.is_file() and file.name != FILENAME]
     outdated = [file.name for file in files if not _same(file, model / file.name)]
-    _set_aside([name for name in outdated if _is_edited(model / name, student.parent)], model)
+    edited = [name for name in outdated if _is_edited(model / name, student.parent)]
+    of_other_students = [name for name in outdated if name not in edited and (model / name).is_file()]
+    _set_aside(edited, model)
 
     # Between the stages of a run only the weights differ, and they are one file.
     for name in outdated:
         with atomic(model / name) as draft:
             shutil.copyfile(student / name, draft)
+    return sorted(of_other_students)
 
 
 def _same(one: Path, other: Path) -> bool:

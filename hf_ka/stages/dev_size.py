@@ -2,11 +2,13 @@
 
 import logging
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
+from transformers import PreTrainedModel
 
 from hf_ka.evaluation.significance import critical_value
+from hf_ka.evaluation.statistics import Statistics
 from hf_ka.stages.checks.noise import LEVEL, sentences_needed
 from hf_ka.stages.context import RunContext
 
@@ -18,15 +20,17 @@ _USUAL_MODELS = 8  # that a stage picks its best from
 _STEADINESS = 0.6
 # A student that scores next to nothing has next to no noise yet, and a user's metric has an unknown scale.
 _FEWEST_SENTENCES = 200
+_SAMPLE_SENTENCES = 128  # of each set, in a dry run
 
 
-def warn_if_too_small(context: RunContext, pairs: Collection[str]) -> None:
-    """`pairs` are those that the run teaches."""
+def warn_if_too_small(context: RunContext, pairs: Collection[str], unscored: PreTrainedModel | None = None) -> None:
+    """`pairs` are those that the run teaches. A dry run has no scores, and gives its student as `unscored`."""
     taught = [name for pair in pairs for name in context.inputs.dev_of(pair)]
     sentences = sum(len(context.inputs.dev[name].sources) for name in taught)
     needed = _FEWEST_SENTENCES
     if isinstance(context.scorer.quality, str):
-        margin = critical_value(_USUAL_MODELS, LEVEL) * _STEADINESS * _standard_error(context, taught)
+        statistics = _stored(context, taught) if unscored is None else _of_samples(context, taught, unscored)
+        margin = critical_value(_USUAL_MODELS, LEVEL) * _STEADINESS * _standard_error(context, statistics)
         needed = max(needed, sentences_needed(sentences, margin / _GAIN_WORTH_SHOWING))
 
     if sentences < needed:
@@ -38,13 +42,22 @@ def warn_if_too_small(context: RunContext, pairs: Collection[str]) -> None:
         )
 
 
-def _standard_error(context: RunContext, taught: list[str]) -> float:
-    """Of the student's own mean score, which is its lead over a system that scores nothing."""
+def _stored(context: RunContext, taught: list[str]) -> dict[str, Statistics]:
     statistics = context.statistics_after(context.run.history.best)
     assert statistics is not None  # the best student is never gone
+    return {name: statistics["dev", name] for name in taught}
 
+
+def _of_samples(context: RunContext, taught: list[str], model: PreTrainedModel) -> dict[str, Statistics]:
+    samples = {name: context.inputs.dev[name].sample(_SAMPLE_SENTENCES, seed=0) for name in taught}
+    outputs = context.scorer.evaluate(model, samples).hypotheses
+    return {name: context.scorer.statistics(sample, outputs[name]) for name, sample in samples.items()}
+
+
+def _standard_error(context: RunContext, statistics: Mapping[str, Statistics]) -> float:
+    """Of the student's own mean score, which is its lead over a system that scores nothing."""
     variance = 0.0
-    for name in taught:
-        own = statistics["dev", name]
-        variance += context.scorer.difference(np.zeros_like(own), own).standard_error ** 2
-    return math.sqrt(variance) / len(taught)
+    for name, own in statistics.items():
+        share_scored = len(own) / len(context.inputs.dev[name].sources)  # the whole set is steadier than a sample
+        variance += share_scored * context.scorer.difference(np.zeros_like(own), own).standard_error ** 2
+    return math.sqrt(variance) / len(statistics)

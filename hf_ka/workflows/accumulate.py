@@ -31,7 +31,7 @@ from hf_ka.trainers.arguments import KATrainingArguments, own_copy
 from hf_ka.trainers.settings import corpus_settings, wanted_transfer
 from hf_ka.workflows.delivery import Delivery
 from hf_ka.workflows.dry_run import PendingStage, plan_run
-from hf_ka.workflows.protection import plan_protection, replaying
+from hf_ka.workflows.protection import check_old_directions, plan_protection, replaying
 from hf_ka.workflows.request_costs import request_notes
 from hf_ka.workflows.result import Result
 from hf_ka.workflows.settings import examination_settings, guard_settings, hub_settings, protection_settings
@@ -100,6 +100,7 @@ def accumulate(
             if not run.history.stages and not args.allow_new_direction:
                 for part in inputs.corpus.parts:
                     check_own_direction(model.config, tokenizer, part.direction)
+                check_old_directions(model.config, tokenizer, splits, reading.markers)
             warn_of_wrong_languages(inputs.corpus)
             warn_of_unknown_tokens(inputs.corpus)
             unlabelled = read_unlabelled(monolingual, inputs)
@@ -123,6 +124,8 @@ def accumulate(
             to_do += [PendingStage(teacher.name, can) for teacher, can in zip(pending, abilities, strict=True)]
             plan = plan_run(context, model, args, protection, to_do, len(unlabelled or ()))
             plan.notes.extend(request_notes(pending, inputs, unlabelled, args))
+            if to_do and args.guard and not first_rules:
+                warn_if_too_small(context, inputs.corpus.pairs, model)
             return Result(model, tokenizer, run.history, run.path, plan=plan)
 
         delivery = Delivery(context, hub_settings(args))

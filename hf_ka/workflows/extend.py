@@ -31,7 +31,7 @@ from hf_ka.trainers.arguments import KATrainingArguments, own_copy
 from hf_ka.trainers.settings import corpus_settings
 from hf_ka.workflows.delivery import Delivery
 from hf_ka.workflows.dry_run import PendingStage, plan_run
-from hf_ka.workflows.protection import plan_protection, replaying
+from hf_ka.workflows.protection import check_old_directions, plan_protection, replaying
 from hf_ka.workflows.result import Result
 from hf_ka.workflows.settings import guard_settings, hub_settings, protection_settings
 from hf_ka.workflows.splits import GivenText, Splits, read_splits
@@ -94,6 +94,8 @@ def extend(
             _check_are_old([*splits.keep, *splits.replay], new_pairs)
 
             base, base_tokenizer = load_student(model, tokenizer, args.trust_remote_code)
+            if not run.history.stages and not args.allow_new_direction:
+                check_old_directions(base.config, base_tokenizer, splits, reading.markers)
             if run.next_index() <= SURGERY:
                 operated, tokenizer = _operate(base, base_tokenizer, splits, new_pairs, args.seed, surgery)
             else:
@@ -119,6 +121,8 @@ def extend(
         if dry_run:
             to_do = [PendingStage("training")] if run.next_index() <= TRAINING else []
             plan = plan_run(context, operated, args, protection, to_do)
+            if to_do and args.guard and not first_rules:
+                warn_if_too_small(context, new_pairs, operated)
             return Result(operated, tokenizer, run.history, run.path, plan=plan)
 
         delivery = Delivery(context, hub_settings(args))
@@ -176,9 +180,11 @@ def _operate(
     seed: int,
     options: Mapping[str, object],
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    """The surgery sees the training text only."""
+    """The surgery sees only what is trained on. Replayed pairs count, or it would evict the pieces that they need."""
+    replayed_pairs = [(name, text) for name, text in splits.replay.items() if "translation" in text.column_names]
+
     by_pair: dict[str, Dataset] = {}
-    for name, text in splits.train.items():
+    for name, text in [*splits.train.items(), *replayed_pairs]:
         pair = pair_of(name)
         by_pair[pair] = concatenate_datasets([by_pair[pair], text]) if pair in by_pair else text
     old = {pair: text for pair, text in by_pair.items() if pair not in new_pairs}

@@ -4,14 +4,17 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 
 from datasets import Dataset
 from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_ka.corpus.language_check import find_mismatch
+from hf_ka.data.pairs import sentences_in
 from hf_ka.history.verdict import some_of
-from hf_ka.languages import languages_of, same_language
+from hf_ka.languages import english_name, languages_of, same_language
 from hf_ka.models.codec import Codec
-from hf_ka.models.directions import Direction, language_codes
+from hf_ka.models.directions import Direction, check_own_direction, language_codes
 from hf_ka.models.known_pairs import other_directions, same_pair
 from hf_ka.models.markers import Markers, codec_for, codecs_for
 from hf_ka.stages.context import RunContext
@@ -22,6 +25,7 @@ from hf_ka.terminal import printable
 from hf_ka.workflows.splits import Splits
 
 logger = logging.getLogger(__name__)
+_LANGUAGE_SAMPLE = 300  # sentences
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,14 @@ class Protection:
     replay: list[ReplaySet]
     unwatched: list[str]  # the model's other pairs that have no dev or keep set
     settings: ProtectionSettings
+
+
+def check_old_directions(
+    config: PretrainedConfig, tokenizer: PreTrainedTokenizerBase, splits: Splits, markers: Markers
+) -> None:
+    """A slip such as de-en for en-de would watch nothing, and would fill the training with nonsense to replay."""
+    for name in [*splits.keep, *splits.replay]:
+        check_own_direction(config, tokenizer, codec_for(config, tokenizer, name, markers).direction)
 
 
 def plan_protection(
@@ -59,6 +71,9 @@ def plan_protection(
     protection = Protection(sampled(replay, inputs.corpus, settings.seed), unwatched, settings)
 
     _announce(protection)
+    for replay_set in protection.replay:
+        if replay_set.name in splits.replay:  # the others are made of the training text
+            _warn_of_wrong_language(replay_set)
     if language_codes(tokenizer):
         logger.warning(
             "The model has codes for %d languages. Only the pairs that have a dev or keep set are watched: "
@@ -115,6 +130,23 @@ def _training_text_in(language: str, splits: Splits) -> Dataset | None:
             if same_language(side, language):
                 return text.flatten().select_columns(f"translation.{side}").rename_column(f"translation.{side}", "text")
     return None
+
+
+def _warn_of_wrong_language(replay: ReplaySet) -> None:
+    source_lang, target_lang = languages_of(replay.name)
+    sides = {"sources": source_lang} if replay.needs_translating else {"sources": source_lang, "targets": target_lang}
+
+    for side, language in sides.items():
+        mismatch = find_mismatch(list(islice(sentences_in(replay.text, language), _LANGUAGE_SAMPLE)), language)
+        if mismatch:
+            logger.warning(
+                "The replayed %s of %s should be %s, but %s, such as %r. Check the data and its languages.",
+                side,
+                printable(replay.name),
+                english_name(language),
+                mismatch,
+                mismatch.example,
+            )
 
 
 def _announce(protection: Protection) -> None:

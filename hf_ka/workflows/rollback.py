@@ -24,5 +24,5 @@ def rollback(folder: str | Path, index: int) -> History:
             roll_back(run.history, target)
             run.save_history()
             run.finish()
-            write_report(run)
+        write_report(run)  # also when a rollback that was killed is repeated
         return run.history

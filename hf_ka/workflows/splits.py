@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -144,7 +145,15 @@ def _read_scored(data: TextData | None, default_pair: str | None) -> Texts:
 
 
 def _read_replay(source: CorpusSource, source_lang: str, target_lang: str) -> Dataset:
-    return load_pairs_or_sources(source, Job((source_lang, target_lang)))
+    text = load_pairs_or_sources(source, Job((source_lang, target_lang)))
+
+    is_list_of_sentences = "text" in text.column_names and isinstance(source, list | tuple)
+    if is_list_of_sentences and all(map(os.path.isfile, sentences_in(text, source_lang))):
+        raise HfKaError(
+            "`replay` is a list of file names, which would be taken for sentences. Give one path, or a name to each: "
+            '{"en-de/news": ..., "en-de/legal": ...}.'
+        )
+    return text
 
 
 def _source_keys(texts: Texts) -> frozenset[str]:
