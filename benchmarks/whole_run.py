@@ -195,7 +195,7 @@ QUESTIONS = {question.__name__: question for question in (translating, run, unla
 if __name__ == "__main__":
     parser = small.parser(__doc__)
     parser.add_argument("--models", type=Path, required=True, help="holds captions-student and captions-teacher")
-    parser.add_argument("--methods", nargs="+", default=["auto", "ckd"], help="for `run`")
+    parser.add_argument("--methods", nargs="+", default=["auto"], help="for `run`")
     parser.add_argument("questions", nargs="*", metavar="QUESTION", default=list(QUESTIONS), help=", ".join(QUESTIONS))
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """Text for a terminal: tables, and names that are safe to print."""
 
+import logging
 import re
 from collections.abc import Sequence
 from typing import TextIO
@@ -16,6 +17,21 @@ def printable(text: str) -> str:
 def printable_lines(text: str) -> str:
     """Likewise, but line feeds and tabs stay."""
     return _CONTROL_CHARACTER.sub(lambda match: match[0] if match[0] in "\n\t" else " ", text)
+
+
+def get_logger(name: str) -> logging.Logger:
+    """A module's logger. Its messages may quote a name or a sentence of the user's, and any handler may print them."""
+    logger = logging.getLogger(name)
+    logger.addFilter(_make_printable)
+    return logger
+
+
+def _make_printable(record: logging.LogRecord) -> bool:
+    message = record.getMessage()
+    if printable_lines(message) != message:
+        record.msg = printable_lines(message)
+        record.args = ()
+    return True
 
 
 class PrintableStream:

@@ -1,6 +1,5 @@
 """Tokenise text, or take a script's tokenised rows, into a `Corpus`."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -21,8 +20,9 @@ from hf_ka.models.codec import IGNORE, Codec, max_positions
 from hf_ka.models.directions import Direction
 from hf_ka.models.markers import Markers, codec_for, codecs_for
 from hf_ka.progress import progress
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Warn of swapped columns, and of text in the wrong language, with an offline language identifier."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,8 +12,9 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 from hf_ka.corpus.corpus import Corpus
 from hf_ka.languages import english_name, language_of
 from hf_ka.models.directions import Direction
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 _SAMPLE_ROWS = 300
 # Shorter texts are often misjudged. In bytes, so that a few Chinese characters count as much as some English words.

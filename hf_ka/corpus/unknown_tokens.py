@@ -1,6 +1,5 @@
 """Warn when the student would read or learn to write much `<unk>`."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -8,8 +7,9 @@ import numpy as np
 
 from hf_ka.corpus.corpus import Corpus, Part, blocks_of
 from hf_ka.corpus.ragged import Ragged
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 # Of a side's tokens. A run of unknown characters is one token, so far more of the text is lost.
 _WARNING_SHARE = 0.02

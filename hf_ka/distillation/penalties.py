@@ -1,7 +1,5 @@
 """What the baselines do to the weights themselves: EWC's penalty, and CL-NMT's correction of the output layer."""
 
-import logging
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,8 +12,9 @@ from hf_ka.losses.weights import Weights
 from hf_ka.models.codec import IGNORE
 from hf_ka.models.states import final_states, frozen, output_head
 from hf_ka.progress import progress
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 FISHER_SENTENCES = 256
 
 

@@ -1,7 +1,6 @@
 """All that is fixed within one training: its corpus, and where each batch's soft targets come from."""
 
 import copy
-import logging
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,8 +26,9 @@ from hf_ka.soft_targets.outputs import ModelOutputs, SoftTargets, student_output
 from hf_ka.soft_targets.store import StoreKind
 from hf_ka.synthetic.cache import TranslationCache
 from hf_ka.teachers.teacher import Teacher, blamed_on
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 # A model whose distributions a term reads. None stands for the student as the stage begins.
 FrozenModel = Teacher | None

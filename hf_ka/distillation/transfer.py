@@ -1,6 +1,5 @@
 """Work out what a stage takes from its own teacher: its distributions, its translations, or both."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -18,8 +17,9 @@ from hf_ka.synthetic.collecting import extend_corpus
 from hf_ka.synthetic.protocol import Materials, PairRequest
 from hf_ka.teachers.loaded import LoadedTeacher
 from hf_ka.teachers.teacher import Teacher
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 @dataclass(frozen=True)

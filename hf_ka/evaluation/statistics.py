@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from sacrebleu.metrics import CHRF
 
-from hf_ka.errors import HfKaError, first_line
+from hf_ka.errors import HfKaError
 from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.metrics import Quality, SentenceMetric, UsersMetric, bleu_for, quality_name, sentence_counts, users_score
 
@@ -24,22 +24,18 @@ def statistics_of(eval_set: EvalSet, hypotheses: list[str], quality: Quality) ->
 
     if isinstance(quality, SentenceMetric):
         scores = quality.sentence_scores(hypotheses, eval_set.references, eval_set.sources)
-    else:
-        parts = [slice(first, None, _PARTS) for first in range(min(_PARTS, len(hypotheses)))]
-        scores = [_score_of_part(quality, eval_set, hypotheses, part) for part in parts]
-    return np.column_stack([scores, np.ones(len(scores))])
+        return np.column_stack([scores, np.ones(len(scores))])
+
+    parts = [slice(first, None, _PARTS) for first in range(min(_PARTS, len(hypotheses)))]
+    return np.array([_row_of_part(quality, eval_set, hypotheses, part) for part in parts])
 
 
-def _score_of_part(metric: UsersMetric, eval_set: EvalSet, hypotheses: list[str], part: slice) -> float:
-    """A function that can score the whole set may fail on a part, such as one without the terms that it counts."""
+def _row_of_part(metric: UsersMetric, eval_set: EvalSet, hypotheses: list[str], part: slice) -> tuple[float, float]:
+    """Its score, and 1. A part on which it fails, such as one without the terms that it counts, has no say."""
     try:
-        return users_score(metric, hypotheses[part], eval_set.references[part], eval_set.sources[part])
-    except (ArithmeticError, ValueError) as error:
-        raise HfKaError(
-            f"The metric {quality_name(metric)} failed on {len(hypotheses[part])} of a set's {len(hypotheses)} "
-            f"sentences ({first_line(error)}). It is called on small parts too, to learn its noise. "
-            "Make it return a number for any of them."
-        ) from error
+        return users_score(metric, hypotheses[part], eval_set.references[part], eval_set.sources[part]), 1.0
+    except (ArithmeticError, ValueError, HfKaError):
+        return 0.0, 0.0
 
 
 def score_of_sums(quality: Quality) -> ScoreOfSums:

@@ -1,7 +1,6 @@
 """Where a model came from: its name, commit and licence, and the history that travels with it."""
 
 import json
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,11 +11,12 @@ from hf_ka.history.records import ModelRecord
 from hf_ka.history.run import RunKind
 from hf_ka.history.stage import Stage, StageKind, Status
 from hf_ka.models.locating import license_of, loaded_revision, optional_file
+from hf_ka.terminal import get_logger
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 EVS_FILE = "evs_report.json"
 _HISTORY_ATTRIBUTE = "_hf_ka_history"

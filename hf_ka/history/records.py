@@ -78,6 +78,7 @@ def direction_record(direction: Direction) -> DirectionRecord:
 class Decoding(TypedDict):
     num_beams: int
     max_length: int
+    own_beams: NotRequired[int]  # of the model as it came, where it was scored with fewer
 
 
 class ScreeningRecord(TypedDict):

@@ -90,6 +90,9 @@ def verdict_notes(verdict: Verdict, history: RunRecord) -> list[str]:
         )
     if any(change["low"] is None for change in verdict.sets):
         notes.append("An interval is unknown where the student to compare with has been deleted.")
+    if "own_beams" in history.decoding:
+        own, used = history.decoding["own_beams"], history.decoding["num_beams"]
+        notes.append(f"The model came with {own} beams, and may score higher with them. Both sides here had {used}.")
     if history.unwatched:
         notes.append(f"Nobody watched {some_of(history.unwatched)}, which the model also translates.")
     if history.best.kind != StageKind.INITIAL and not history.best.test:

@@ -1,13 +1,13 @@
 """Wait out the Hub's rate limits and passing faults, in downloads and in uploads."""
 
-import logging
-
 import httpx2 as httpx
 from huggingface_hub import errors
 from huggingface_hub.utils import parse_ratelimit_headers
 from tenacity import RetryCallState, retry, retry_if_exception, stop_after_attempt
 
-logger = logging.getLogger(__name__)
+from hf_ka.terminal import get_logger
+
+logger = get_logger(__name__)
 
 ATTEMPTS = 7  # the pauses between them double, and add up to two minutes
 _LONGEST_PAUSE = 301  # seconds; the Hub's rate limits start again every five minutes

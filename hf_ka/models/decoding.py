@@ -1,6 +1,5 @@
 """Translate many sentences quickly, with the output of stock `generate`."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,8 +15,9 @@ from hf_ka.models.modules import WrappedModule
 from hf_ka.models.offloading import input_device
 from hf_ka.models.states import frozen
 from hf_ka.progress import progress
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 DEFAULT_MAX_LENGTH = 128
 # Where transformers stops a model that sets no limit. A limit this low was not meant for translating.

@@ -28,7 +28,15 @@ def other_directions(
 
 
 def same_pair(one: Direction, other: Direction) -> bool:
+    """A script or a region is a pair of its own where the model has a tag or a code for it."""
+    markers = {_target_marker(one), _target_marker(other)}
+    if None not in markers and len(markers) > 1:
+        return False
     return same_language(one.source_lang, other.source_lang) and same_language(one.target_lang, other.target_lang)
+
+
+def _target_marker(direction: Direction) -> str | None:
+    return direction.prefix if direction.prefix.startswith(">>") else direction.target_code
 
 
 def _look_alike(one: Direction, other: Direction) -> bool:

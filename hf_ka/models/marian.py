@@ -1,15 +1,14 @@
 """Two things in a Marian checkpoint that transformers does not look after: its output layer and its <pad> row."""
 
-import logging
-
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
 from hf_ka.errors import HfKaError
 from hf_ka.models.offloading import is_spread_out, tensor_of
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 _STALE_HEAD = "holds an lm_head.weight that differs from its embeddings, though its config ties the two."
 

@@ -1,13 +1,14 @@
 """Go on with smaller batches where the memory runs out."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import torch
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 
-logger = logging.getLogger(__name__)
+from hf_ka.terminal import get_logger
+
+logger = get_logger(__name__)
 T = TypeVar("T")
 
 

@@ -19,6 +19,10 @@ def save_as_scored(
 ) -> None:
     """`codecs` are those of the scored sets. Language codes that they all share become the saved defaults."""
     settings, tokenizer = with_languages(_search_settings(model.generation_config, num_beams, max_length), codecs)
+    if tokenizer.clean_up_tokenization_spaces:  # scoring leaves the model's spaces as they are
+        tokenizer = copy.deepcopy(tokenizer)
+        tokenizer.clean_up_tokenization_spaces = False
+        tokenizer.init_kwargs["clean_up_tokenization_spaces"] = False
 
     original_settings = model.generation_config
     model.generation_config = settings

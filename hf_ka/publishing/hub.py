@@ -1,6 +1,5 @@
 """Publish a run or a model on the Hub. Nothing is written locally: the repository itself says what is missing."""
 
-import logging
 from pathlib import Path
 
 from hf_ka.errors import HfKaError
@@ -16,9 +15,9 @@ from hf_ka.publishing.redaction import public_history
 from hf_ka.publishing.releases import Release, find_releases
 from hf_ka.publishing.repository import Repository, sha256
 from hf_ka.publishing.usage import Usage
-from hf_ka.terminal import printable
+from hf_ka.terminal import get_logger, printable
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 def publish(

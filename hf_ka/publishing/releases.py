@@ -1,5 +1,6 @@
 """Which students of a folder are published, each with its history and its tag."""
 
+import filecmp
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,6 +8,10 @@ from hf_ka.errors import HfKaError
 from hf_ka.history.history import FILENAME, History
 from hf_ka.history.origin import EVS_FILE, history_of_report
 from hf_ka.history.stage import StageKind
+from hf_ka.publishing.export import is_model_file
+from hf_ka.terminal import get_logger
+
+logger = get_logger(__name__)
 
 
 @dataclass(frozen=True)
@@ -68,8 +73,20 @@ def _releases_of_run(run: Path, history: History) -> list[Release]:
         student = run / "students" / f"stage-{stage.index}"
         if stage is history.best:
             folder = student if _is_whole(student) else run / "model"
+            _warn_of_edits(run / "model", folder)
             releases.append(Release(folder, history))
         elif stage.kept and stage.kind != StageKind.INITIAL and _is_whole(student):
             history_so_far = replace(history, stages=history.stages[:count])
             releases.append(Release(student, history_so_far))
     return releases
+
+
+def _warn_of_edits(model: Path, student: Path) -> None:
+    names = [file.name for file in student.glob("*") if is_model_file(file.name)]
+    _, edited, _ = filecmp.cmpfiles(model, student, names, shallow=False)
+    if edited:
+        logger.warning(
+            "Your changes to %s are left out: a run gives its model as it was scored. To use them, name %s itself.",
+            ", ".join(sorted(edited)),
+            model,
+        )

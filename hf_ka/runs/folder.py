@@ -10,7 +10,6 @@ work/stage-N/        checkpoints and stores of the stage under way
 """
 
 import json
-import logging
 import os
 import shutil
 from collections.abc import Callable
@@ -28,8 +27,9 @@ from hf_ka.history.stage import Stage
 from hf_ka.runs.lock import RunLock
 from hf_ka.runs.model_folder import update_model_folder
 from hf_ka.runs.setup import changes_between
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 WORKSPACE_FORMAT_VERSION = 1
 _LOCK = ".hf-ka.lock"

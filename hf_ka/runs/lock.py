@@ -1,14 +1,14 @@
 """The lock that keeps a second process out of a run folder."""
 
 import errno
-import logging
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from hf_ka.errors import HfKaError
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 # What network and cloud drives answer when they have no `flock`.
 _UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)

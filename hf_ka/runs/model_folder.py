@@ -2,14 +2,14 @@
 
 import filecmp
 import itertools
-import logging
 import shutil
 from pathlib import Path
 
 from hf_ka.files import atomic
 from hf_ka.history.history import FILENAME
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 def update_model_folder(student: Path, model: Path) -> list[str]:

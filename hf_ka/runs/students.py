@@ -4,6 +4,7 @@ import torch
 from transformers import PreTrainedModel
 
 from hf_ka.errors import HfKaError
+from hf_ka.evaluation.scoring import Evaluation
 from hf_ka.history.stage import Stage
 from hf_ka.models.loading import load_model
 from hf_ka.runs.folder import RunFolder
@@ -17,6 +18,14 @@ class Students:
         self.trust_remote_code = trust_remote_code
         self._run = run
         self._unchanged: dict[int, PreTrainedModel] = {}  # at most one, by its stage
+        self._dev: dict[int, Evaluation] = {}  # likewise
+
+    def remember_dev(self, stage: Stage, dev: Evaluation) -> None:
+        self._dev = {stage.index: dev}
+
+    def dev_after(self, stage: Stage) -> Evaluation | None:
+        """Its translations of dev, if this process has made them."""
+        return self._dev.get(stage.index)
 
     def after(self, stage: Stage) -> PreTrainedModel:
         if not self._run.has_student(stage):

@@ -1,8 +1,10 @@
 """Set a stage's model beside its rivals, set by set: the model as it came, the student before it, and its control."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from hf_ka.evaluation.statistics import Statistics
 from hf_ka.history.records import Comparison, Credit, Outcome, SetChange
 from hf_ka.history.scores import ControlScores, SetScores
 from hf_ka.history.stage import SPLITS, Stage
@@ -35,19 +37,26 @@ def comparison(context: RunContext, before: Scored, after: Scored, split: str, n
 
     quality = context.scorer.quality
     signatures = {"bleu": new.bleu_signature, "chrf": new.chrf_signature}
-    found = context.scorer.difference(before.statistics[split, name], after.statistics[split, name])
+    old_rows, new_rows = before.statistics[split, name], after.statistics[split, name]
+    found = context.scorer.difference(old_rows, new_rows)
 
     # The parts on which a user's function was called need not average to its score of the whole.
     difference = new.score - old.score
-    shift = difference - found.value
+    is_a_sum = not isinstance(quality, str) and _is_sum_of(old, old_rows) and _is_sum_of(new, new_rows)
+    scale = len(new_rows) if is_a_sum else 1
     return Comparison(
         metric=quality_name(quality),
         difference=difference,
         p=found.p,
-        low=found.low + shift,
-        high=found.high + shift,
+        low=difference + scale * (found.low - found.value),
+        high=difference + scale * (found.high - found.value),
         signature=signatures.get(quality_name(quality), ""),
     )
+
+
+def _is_sum_of(whole: SetScores, parts: Statistics) -> bool:
+    """Such as a count of the sentences that are right."""
+    return math.isclose(whole.score, parts[:, 0].sum())
 
 
 def comparisons_on(context: RunContext, split: str, before: Scored, after: Scored) -> dict[str, Comparison]:

@@ -1,6 +1,5 @@
 """Say before any training whether the dev sets are large enough to show a gain."""
 
-import logging
 import math
 from collections.abc import Collection, Mapping
 
@@ -11,8 +10,9 @@ from hf_ka.evaluation.significance import critical_value
 from hf_ka.evaluation.statistics import Statistics
 from hf_ka.stages.checks.noise import LEVEL, sentences_needed
 from hf_ka.stages.context import RunContext
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 _GAIN_WORTH_SHOWING = 1.5  # points of BLEU or chrF
 _USUAL_MODELS = 8  # that a stage picks its best from

@@ -1,6 +1,5 @@
 """All that a stage finds out about its teacher before it trains."""
 
-import logging
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -17,8 +16,9 @@ from hf_ka.stages.screening.screener import Screener, ScreeningSettings
 from hf_ka.teachers.backends.protocol import Abilities
 from hf_ka.teachers.loaded import LoadedTeacher
 from hf_ka.teachers.teacher import Teacher, blamed_on
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 _SENTENCES_VIEWED = 2
 
 

@@ -24,8 +24,10 @@ class NoiseGauge:
 
     @cached_property
     def _of_student(self) -> list[Measure]:
-        student = self._context.students.after(self._context.run.history.best)
-        return self._measures(student, self._context.scorer.evaluate(student, self._sets))
+        best = self._context.run.history.best
+        student = self._context.students.after(best)
+        dev = self._context.students.dev_after(best) or self._context.scorer.evaluate(student, self._sets)
+        return self._measures(student, dev)
 
     def _measures(self, model: PreTrainedModel, dev: Evaluation) -> list[Measure]:
         return ranks.on_first(lambda: measures_of(model, self._sets, dev.hypotheses, self._context.scorer.quality))

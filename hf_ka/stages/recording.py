@@ -1,6 +1,5 @@
 """Commit a stage whose outcome is settled. The test set is decoded only now, so nothing can depend on it."""
 
-import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -20,9 +19,10 @@ from hf_ka.reporting.token_view import TokenView
 from hf_ka.stages.candidates.protocol import Candidate
 from hf_ka.stages.comparing import Scored, changes_since_the_start, comparisons_on, credits, scored_after
 from hf_ka.stages.context import RunContext
-from hf_ka.stages.training import TrainedModel, TrainingRecord
+from hf_ka.stages.training import TrainingRecord
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 _EXAMPLES_A_SET = 8
 
 
@@ -45,7 +45,7 @@ class Recorder:
         stage: Stage,
         candidate: Candidate | None = None,
         views: Sequence[TokenView] = (),
-        control: TrainedModel | None = None,
+        control: Candidate | None = None,
     ) -> None:
         """`candidate` is the stage's best, kept or not. A stage that was not trained has none."""
         examples = StageExamples(translations=[], token_views=[view.to_dict() for view in views])
@@ -57,6 +57,7 @@ class Recorder:
             if stage.kept:
                 stage.weights = weights_digest(model)
                 save_student = partial(self._save, model)
+                self._context.students.remember_dev(stage, candidate.dev)
         self._context.run.commit(stage, save_student, examples)
 
         if stage.kind != StageKind.INITIAL:
@@ -87,7 +88,7 @@ class Recorder:
             self._context.store_statistics(stage, statistics)
         return Scored(stage, statistics)
 
-    def _compare(self, stage: Stage, model: Scored, control: TrainedModel | None) -> None:
+    def _compare(self, stage: Stage, model: Scored, control: Candidate | None) -> None:
         context = self._context
         history = context.run.history
 
@@ -109,8 +110,8 @@ class Recorder:
         if stage.kept and stage.kind == StageKind.TEACHER:
             stage.credits = credits(context, stage, model, rivals)
 
-    def _score_control(self, stage: Stage, control: TrainedModel, dev: Evaluation) -> Scored:
-        test = self._on_test(control.model)
+    def _score_control(self, stage: Stage, control: Candidate, dev: Evaluation) -> Scored:
+        test = self._on_test(control.make_model())
         stage.control = ControlScores(dev.scores, test.scores if test else None, control.record.steps)
         return Scored(stage.control, self._context.statistics_of({"dev": dev, "test": test} if test else {"dev": dev}))
 

@@ -1,6 +1,5 @@
 """A teacher's stage: examine the teacher, plan how to learn from it, judge the candidates, and train a control."""
 
-import logging
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -20,13 +19,14 @@ from hf_ka.stages.context import RunContext
 from hf_ka.stages.examination import ExaminationSettings, Findings, examine
 from hf_ka.stages.judging import best_of, guard_for, judge_candidates, settle
 from hf_ka.stages.recording import Recorder
-from hf_ka.stages.training import TrainedModel, Training, train, workspace_for
+from hf_ka.stages.training import Training, workspace_for
 from hf_ka.stages.trials import choose_recipe
 from hf_ka.teachers.teacher import Teacher
+from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments, changed
 from hf_ka.trainers.settings import corpus_settings, objective_of
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 @dataclass(frozen=True)
@@ -118,8 +118,8 @@ class TeacherStages:
             logger.warning("Some earlier students have been deleted, so this stage goes without them.")
         return [Teacher(run.student(stage), trust_remote_code=trust, **markers) for stage in earlier]
 
-    def _control(self, plan: StagePlan, candidate: Candidate) -> TrainedModel | None:
-        """The same number of steps, of the same size, without the teacher."""
+    def _control(self, plan: StagePlan, candidate: Candidate) -> Candidate | None:
+        """The same number of steps, of the same size, and the same choice among blends, without the teacher."""
         learns_from_teacher = objective_of(plan.training.args, has_teacher=True).method.teacher
         if not self.args.control or candidate.dev is None or not learns_from_teacher:
             return None
@@ -127,7 +127,8 @@ class TeacherStages:
         steps = candidate.record.steps
         budget = candidate.record.facts["max_tokens"]
         args = changed(without_teacher(self.args), max_tokens=budget, max_steps=steps, patience=steps)
-        return train(self.context, replace(plan.training.beside("control", args), teacher=None, resources=Resources()))
+        training = replace(plan.training.beside("control", args), teacher=None, resources=Resources())
+        return best_of(judge_candidates(replace(plan, training=training, trials=0))).candidate
 
 
 def _method_settings(args: KATrainingArguments) -> StageSettings:

@@ -1,6 +1,5 @@
 """`method="auto"`: choose a recipe by a short trial of each."""
 
-import logging
 from dataclasses import replace
 
 from hf_ka.distillation.objective import Transfer
@@ -9,9 +8,10 @@ from hf_ka.stages.candidates.protocol import StagePlan
 from hf_ka.stages.examination import Findings
 from hf_ka.stages.recipes import Recipe, TeacherProfile, recipes_for, winner
 from hf_ka.stages.training import train
+from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import changed
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 def choose_recipe(plan: StagePlan, findings: Findings) -> tuple[StagePlan, StageSettings]:

@@ -1,6 +1,5 @@
 """Ask every pair source, and add what they make to the user's corpus."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -10,8 +9,9 @@ from hf_ka.corpus.corpus import Corpus, Part
 from hf_ka.data.pairs import sentences_in
 from hf_ka.synthetic.protocol import Materials, PairRequest, PairSource
 from hf_ka.synthetic.table import PAIR_SOURCES
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 class ExtendedCorpus(NamedTuple):

@@ -1,6 +1,5 @@
 """What `KATrainer` does between steps: discard updates, sum the loss terms, and seal checkpoints."""
 
-import logging
 from pathlib import Path
 
 import torch
@@ -13,9 +12,10 @@ from hf_ka.errors import HfKaError
 from hf_ka.history.records import LogEntry
 from hf_ka.losses.chunked import TERMS
 from hf_ka.losses.weights import Weights
+from hf_ka.terminal import get_logger
 from hf_ka.trainers.checkpoints import Seal, write_seal
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 _MOST_OVERFLOWS_IN_A_ROW = 10
 
 

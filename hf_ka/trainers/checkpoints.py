@@ -1,7 +1,6 @@
 """Tell a whole checkpoint from a torn one. The Trainer would take the highest number unchecked."""
 
 import json
-import logging
 import re
 import zlib
 from pathlib import Path
@@ -10,8 +9,9 @@ from typing import TypedDict
 from hf_ka.errors import HfKaError
 from hf_ka.files import JsonObject, flush, write_json
 from hf_ka.history.records import LogEntry, StageSettings
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 FORMAT_VERSION = 1
 SEAL = "hf_ka_checkpoint.json"
 

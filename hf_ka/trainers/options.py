@@ -141,7 +141,7 @@ def _check_value(name: str, value: float | str | None, default: object, choices:
     if choices and not is_users_metric and value not in choices and value != default:
         raise HfKaError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
 
-    if name not in _AT_LEAST or value is None:
+    if name not in _AT_LEAST or (value is None and default is None):
         return
-    if isinstance(value, str) or not math.isfinite(value) or value < _AT_LEAST[name]:
+    if value is None or isinstance(value, str) or not math.isfinite(value) or value < _AT_LEAST[name]:
         raise HfKaError(f"{name} must be at least {_AT_LEAST[name]}, not {value!r}.")

@@ -1,7 +1,6 @@
 """A trainer that saves and pushes its model together with the history of how it came about."""
 
 import copy
-import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -24,12 +23,13 @@ from hf_ka.models.loading import no_bars, save_model
 from hf_ka.models.markers import codecs_for
 from hf_ka.models.shipping import with_languages
 from hf_ka.teachers.teacher import Teacher
+from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.trainers.collator import ScriptCollator
 from hf_ka.trainers.evaluating import EvaluatingTrainer
 from hf_ka.trainers.settings import corpus_settings
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 class SavingTrainer(EvaluatingTrainer):

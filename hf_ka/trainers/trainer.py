@@ -1,6 +1,5 @@
 """`KATrainer`: one stage of knowledge accumulation."""
 
-import logging
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -33,6 +32,7 @@ from hf_ka.models.loading import ModelSource, TokenizerSource, freeze_positions,
 from hf_ka.models.states import dropout_capped, final_states, output_head
 from hf_ka.soft_targets.store import StoreKind
 from hf_ka.teachers.teacher import Teacher, TeacherSource, teacher_list
+from hf_ka.terminal import get_logger
 from hf_ka.trainers import settings
 from hf_ka.trainers.arguments import SHARDING, KATrainingArguments, own_copy
 from hf_ka.trainers.bookkeeping import Bookkeeping
@@ -42,7 +42,7 @@ from hf_ka.trainers.evaluating import TrainerData
 from hf_ka.trainers.saving import SavingTrainer
 from hf_ka.trainers.streams import fixed_rows, rows_for_training
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 _MODEL_INPUTS = ("input_ids", "attention_mask", "decoder_input_ids")
 
 

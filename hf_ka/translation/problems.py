@@ -1,11 +1,12 @@
 """What can go wrong with one text, and the warnings that name the texts to look at."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum
 
-logger = logging.getLogger(__name__)
+from hf_ka.terminal import get_logger
+
+logger = get_logger(__name__)
 
 _MOST_NAMED = 50
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import logging
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -27,6 +26,7 @@ from hf_ka.stages.dev_size import warn_if_too_small
 from hf_ka.stages.recording import Recorder
 from hf_ka.stages.teacher_stage import TeacherStages
 from hf_ka.teachers.teacher import TeacherSource, teacher_list
+from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments, own_copy
 from hf_ka.trainers.settings import corpus_settings, wanted_transfer
 from hf_ka.workflows.delivery import Delivery
@@ -39,7 +39,7 @@ from hf_ka.workflows.splits import GivenText, read_splits, read_unlabelled
 from hf_ka.workflows.starting import load_student, new_history, run_context
 from hf_ka.workflows.teacher_queue import by_promise, check_teacher, pending_teachers, retries_last
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 def accumulate(

@@ -1,7 +1,5 @@
 """What a run hands over: the report and the upload after each stage, and the result at its end."""
 
-import logging
-
 from hf_ka import ranks
 from hf_ka.errors import HfKaError
 from hf_ka.history.examples import read_examples
@@ -9,9 +7,10 @@ from hf_ka.history.stage import Stage, StageKind
 from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.runs.folder import RunFolder
 from hf_ka.stages.context import RunContext
+from hf_ka.terminal import get_logger
 from hf_ka.workflows.result import HubSettings, Result
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 def write_report(run: RunFolder) -> None:

@@ -1,6 +1,5 @@
 """How a run guards what its model already knows: what it replays, and which pairs nobody watches."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -21,10 +20,10 @@ from hf_ka.stages.context import RunContext
 from hf_ka.stages.inputs import Inputs
 from hf_ka.synthetic.cache import TranslationCache
 from hf_ka.synthetic.replayed import IncomingModel, ReplaySet, sampled, with_replay
-from hf_ka.terminal import printable
+from hf_ka.terminal import get_logger, printable
 from hf_ka.workflows.splits import Splits
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 _LANGUAGE_SAMPLE = 300  # sentences
 
 

@@ -1,7 +1,6 @@
 """Read and check the text that a run is given, before any long work starts."""
 
 import hashlib
-import logging
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -24,8 +23,9 @@ from hf_ka.languages import languages_of, pair_of
 from hf_ka.metrics import bleu_for
 from hf_ka.models.markers import codecs_for
 from hf_ka.stages.inputs import Inputs
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 Texts = dict[str, Dataset]  # by the name of the set
 
 

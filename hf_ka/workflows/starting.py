@@ -1,7 +1,6 @@
 """How every run starts: the student is loaded, and the run's history is opened."""
 
 import copy
-import logging
 from typing import TYPE_CHECKING
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -19,13 +18,14 @@ from hf_ka.runs.folder import RunFolder
 from hf_ka.runs.students import Students
 from hf_ka.stages.context import RunContext
 from hf_ka.stages.inputs import Inputs
+from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.workflows.splits import Splits
 
 if TYPE_CHECKING:
     from peft import PeftConfig
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 def load_student(
@@ -51,18 +51,21 @@ def new_history(
     """A history without stages, for a run with these inputs. The length limit does not depend on test."""
     limit = length_limit(model, inputs.deciding, args.generation_max_length)
     scored = [*inputs.deciding, *inputs.test.values()]
-    _say_how_it_decodes(model, args.generation_num_beams)
     return History(
         kind,
         directions={one.direction.pair: direction_record(one.direction) for one in scored},
         metric=quality_name(args.quality()),
-        decoding=Decoding(num_beams=args.generation_num_beams or 1, max_length=limit),
+        decoding=_decoding(model, args.generation_num_beams, limit),
         setup={**splits.digests(), "settings": args.decisive_settings()},
     )
 
 
-def _say_how_it_decodes(model: PreTrainedModel, num_beams: int | None) -> None:
+def _decoding(model: PreTrainedModel, num_beams: int | None, limit: int) -> Decoding:
+    decoding = Decoding(num_beams=num_beams or 1, max_length=limit)
     own_beams = model.generation_config.num_beams or 1
+    if own_beams > decoding["num_beams"]:
+        decoding["own_beams"] = own_beams
+
     if num_beams is None and own_beams > 1:
         logger.warning(
             "The model came with %d beams. The run scores it greedily, and saves it as it was scored. "
@@ -70,6 +73,7 @@ def _say_how_it_decodes(model: PreTrainedModel, num_beams: int | None) -> None:
             own_beams,
             own_beams,
         )
+    return decoding
 
 
 def run_context(

@@ -1,6 +1,5 @@
 """Which teachers a run has yet to learn from, and in what order."""
 
-import logging
 from collections.abc import Sequence
 
 import torch
@@ -14,8 +13,9 @@ from hf_ka.stages.context import RunContext
 from hf_ka.stages.screening.screener import Screener, ScreeningSettings
 from hf_ka.teachers.backends.protocol import Abilities
 from hf_ka.teachers.teacher import Teacher, blamed_on
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 def pending_teachers(teachers: Sequence[Teacher], history: History) -> list[Teacher]:

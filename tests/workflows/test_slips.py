@@ -1,18 +1,22 @@
 """What a user may get wrong about keep sets, replay and a metric, or may do to a run folder by hand."""
 
+import copy
 import re
 import shutil
 
 import pytest
+from transformers import AutoTokenizer
 
 from hf_ka import HfKaError, extend
 from hf_ka.cli.main import main
 from hf_ka.history.facts import stage_rows
-from hf_ka.models.loading import load_model
+from hf_ka.models.known_pairs import other_directions
+from hf_ka.models.loading import load_model, model_and_tokenizer
+from hf_ka.models.markers import codec_for
 from hf_ka.publishing.releases import find_releases
 from hf_ka.runs import folder as run_folder
 from tests.runs import arguments, run, same_weights
-from tests.tiny import pairs, sentences
+from tests.tiny import pairs, sentences, tiny
 
 BRIEF = {"guard": False, "max_steps": 2}
 DRY = {"dry_run": True}
@@ -121,13 +125,61 @@ def test_the_table_shows_a_keep_set_before_the_surgery(tmp_path, zoo):
     assert before_surgery[header.index("keep BLEU")] == f"{result.verdict.sets[1]['before']:.2f}"
 
 
-def test_a_metric_that_fails_on_a_part_of_a_set_is_explained(tmp_path, zoo):
+def test_a_metric_that_fails_on_a_part_of_a_set_still_works(tmp_path, zoo):
     def dogs_found(hypotheses, references):
         found = ["Hund" in ours for ours, theirs in zip(hypotheses, references, strict=True) if "Hund" in theirs]
         return sum(found) / len(found)
 
-    with pytest.raises(HfKaError, match=r"dogs_found failed on 1 of a set's 30 sentences \(division by zero\)"):
-        run(tmp_path, zoo.student, metric=dogs_found)
+    start, adapted = run(tmp_path, zoo.student, metric=dogs_found).history.stages
+    assert 0 <= start.dev.score <= 1 and 0 <= adapted.dev.score <= 1
+
+
+def test_a_metric_that_is_a_sum_gets_the_interval_of_its_mean_times_the_sentences(tmp_path, zoo):
+    def total(hypotheses, references):
+        both = zip(hypotheses, references, strict=True)
+        return sum(len(set(ours.split()) & set(theirs.split())) for ours, theirs in both)
+
+    def mean(hypotheses, references):
+        return total(hypotheses, references) / len(references)
+
+    by_total, by_mean = (
+        run(tmp_path / metric.__name__, zoo.student, metric=metric, guard=False).verdict.sets[0]
+        for metric in (total, mean)
+    )
+    assert by_mean["low"] < by_mean["high"]
+    assert [by_total["low"], by_total["high"]] == pytest.approx([30 * by_mean["low"], 30 * by_mean["high"]])
+
+
+def test_a_push_says_that_it_leaves_out_an_edit(copied, caplog):
+    find_releases(copied)
+    assert "left out" not in caplog.text
+
+    (copied / "model/generation_config.json").write_text('{"num_beams": 4}')
+    find_releases(copied)
+    assert "Your changes to generation_config.json" in caplog.text
+
+
+def test_beams_and_tidied_spaces_that_the_model_came_with(tmp_path, zoo):
+    model, tokenizer = model_and_tokenizer(zoo.student)
+    model.generation_config.num_beams = 4
+    tokenizer.clean_up_tokenization_spaces = True
+
+    result = run(tmp_path, model, data={"tokenizer": tokenizer}, **BRIEF)
+    assert "came with 4 beams" in str(result)
+    assert not AutoTokenizer.from_pretrained(tmp_path / "model").clean_up_tokenization_spaces
+    assert tokenizer.clean_up_tokenization_spaces
+
+
+def test_a_script_or_a_region_with_a_tag_of_its_own_is_another_pair():
+    model, tokenizer = tiny("marian")
+    tokenizer = copy.deepcopy(tokenizer)
+    tags = ["deu", "deu_CH", "cmn_Hans", "cmn_Hant"]
+    tokenizer.encoder |= {f">>{tag}<<": 1000 + place for place, tag in enumerate(tags)}
+
+    german = codec_for(model.config, tokenizer, "en-de").direction
+    others = other_directions(model.config, tokenizer, [german], [german])
+    assert [other.prefix for other in others] == [f">>{tag}<< " for tag in tags[1:]]
+    assert [codec_for(model.config, tokenizer, other.pair).direction for other in others] == others
 
 
 def test_a_metric_command_must_be_one_string(tmp_path, zoo):

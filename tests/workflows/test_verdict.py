@@ -14,6 +14,7 @@ from hf_ka.history.history import History
 from hf_ka.models.loading import load_model, model_and_tokenizer
 from hf_ka.publishing.card import make_card
 from hf_ka.publishing.hub import publish
+from hf_ka.stages import teacher_stage
 from tests.loopback import TOKEN
 from tests.runs import run, same_weights, train_tiny
 from tests.tiny import sentences
@@ -199,3 +200,14 @@ def test_a_dry_run_writes_nothing_and_counts_the_updates_that_follow(finished, c
     plan = run(copied, zoo.student, [zoo.good, zoo.foreign], {"dry_run": True}).plan
     assert [step.name for step in plan.steps] == [zoo.foreign]
     assert files == {path: path.stat().st_mtime_ns for path in copied.rglob("*")}
+
+
+def test_the_control_may_be_a_blend_too(tmp_path, zoo, monkeypatch):
+    judged = []
+    real = teacher_stage.judge_candidates
+    monkeypatch.setattr(teacher_stage, "judge_candidates", lambda plan: judged.append(real(plan)) or judged[-1])
+
+    stage = run(tmp_path, zoo.student, [zoo.good], control=True, adapt=False).history.stages[1]
+    _, of_control = judged
+    assert len(of_control) == 4
+    assert stage.control.dev == max(of_control, key=lambda one: one.standing).candidate.dev.scores

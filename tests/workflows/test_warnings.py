@@ -3,7 +3,7 @@
 import pytest
 
 from hf_ka import Teacher, accumulate, extend, screen
-from tests.runs import arguments
+from tests.runs import arguments, run
 from tests.tiny import pairs, sentences, tiny
 
 
@@ -37,3 +37,9 @@ def test_screening_names_the_language_that_a_teacher_writes(tmp_path, caplog):
     data = {"train_dataset": pairs(), "eval_dataset": pairs(300, 330)}
     screen(model, [teacher], tokenizer=tokenizer, args=arguments(tmp_path), **data)
     assert "'lost' should write German" in caplog.text and "mostly French" in caplog.text
+
+
+def test_control_characters_reach_no_log_handler(tmp_path, zoo, caplog):
+    caplog.set_level("INFO", "hf_ka")
+    run(tmp_path, zoo.student, [Teacher(zoo.random, name="red\x1b[31m")], adapt=False)
+    assert "red [31m" in caplog.text and not any("\x1b" in message for message in caplog.messages)

@@ -1,7 +1,6 @@
 """Greedy decoding with CTranslate2, and converting a loaded model for it."""
 
 import copy
-import logging
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -17,11 +16,12 @@ from hf_ka.models.decoding import length_batches
 from hf_ka.models.greedy import supports_greedy_search
 from hf_ka.models.memory import in_parts_that_fit
 from hf_ka.progress import progress
+from hf_ka.terminal import get_logger
 
 if TYPE_CHECKING:
     import ctranslate2
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 _BATCH_TOKENS = 4096
 _MOST_PARAMETERS = 1_500_000_000  # a converted model is a second copy in memory

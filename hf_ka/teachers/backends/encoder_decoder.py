@@ -1,6 +1,5 @@
 """An encoder-decoder: the kind of teacher that gives distributions as well as translations."""
 
-import logging
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -17,11 +16,12 @@ from hf_ka.teachers.backends.ctranslate2_engine import convert, decode
 from hf_ka.teachers.backends.in_memory import ModelTranslator
 from hf_ka.teachers.backends.protocol import DistributionModel
 from hf_ka.teachers.spec import TeacherSpec
+from hf_ka.terminal import get_logger
 
 if TYPE_CHECKING:
     import ctranslate2
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 WORTH_CONVERTING = 256  # sentences at once
 _PROBE_SIZE = 8

@@ -1,6 +1,5 @@
 """A language model behind a server that speaks OpenAI's chat completions."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -19,8 +18,9 @@ from hf_ka.teachers.hashing import hash_values
 from hf_ka.teachers.serving.answers import AnswerCache, answers_file
 from hf_ka.teachers.serving.client import Answer, ChatClient, RequestRefused
 from hf_ka.teachers.spec import TeacherSpec
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 DEFAULT_CONCURRENCY = 8
 DEFAULT_PROMPT = (

@@ -1,9 +1,9 @@
 """Share the user's limit among the tables, and plan each table with the chosen strategy."""
 
-import logging
 from collections.abc import Collection, Sequence
 
 from hf_ka.errors import HfKaError
+from hf_ka.terminal import get_logger
 from hf_ka.tokenization.request import SelectionSettings, Strategy
 from hf_ka.tokenization.strategies.candidates import PiecePool, piece_pool
 from hf_ka.tokenization.strategies.guarded import plan_guarded
@@ -13,7 +13,7 @@ from hf_ka.tokenization.texts import LanguageText
 from hf_ka.tokenization.vocabulary.plan import Plan
 from hf_ka.tokenization.vocabulary.tables import SOURCE_TABLE, Side, Table
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 def plan_tables(

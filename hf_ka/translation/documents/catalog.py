@@ -1,17 +1,17 @@
 """Fill in the untranslated messages of a gettext catalog, and leave all else in it as it is."""
 
 import gettext
-import logging
 import re
 from collections.abc import Iterable, Iterator
 
 from hf_ka.errors import HfKaError
 from hf_ka.languages import language_of, same_language
+from hf_ka.terminal import get_logger
 from hf_ka.translation.documents.entries import Entry, parse_entries
 from hf_ka.translation.problems import ProblemLog
 from hf_ka.translation.translator import TextTranslator
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 _LANGUAGE = re.compile(r"^Language:[ \t]*(?P<code>.*)$", re.MULTILINE)
 _CHARSET = re.compile(r"(?<=charset=)(?!utf-8\b)[\w.-]+", re.IGNORECASE)

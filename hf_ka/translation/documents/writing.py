@@ -1,6 +1,5 @@
 """Open the file that translations are written to as they are done."""
 
-import logging
 import os
 import shutil
 from collections.abc import Iterator
@@ -9,8 +8,9 @@ from pathlib import Path
 from typing import TextIO
 
 from hf_ka.files import PARTIAL
+from hf_ka.terminal import get_logger
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 
 @contextmanager
