@@ -75,6 +75,7 @@ def trial(words: list[str], folder: Path, kills: int, seed: int) -> list[str]:
     started = time.monotonic()
     assert launch(words, folder / "whole") == 0
     duration = time.monotonic() - started
+    assert History.load(folder / "whole/history.json").best.steps, "No training was kept, so any weights would agree."
 
     moments = random.Random(seed)
     lines = []
