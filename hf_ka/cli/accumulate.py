@@ -13,6 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--test", **MANY, metavar="D", help="likewise; scored, but never read for a decision")
     add_protection_arguments(parser)
     parser.add_argument("--monolingual", metavar="FILE", help="unlabelled source text for the teachers to translate")
+    parser.add_argument("--target-monolingual", metavar="FILE", help="target-language text to back-translate")
+    parser.add_argument("--reverse-model", metavar="M", help="back-translates it; by default one is found or trained")
     parser.add_argument("--output-dir", help="the run folder; the same command again resumes")
     add_settings(parser)
 
@@ -31,11 +33,13 @@ def run(options: argparse.Namespace) -> int:
     from hf_ka.languages import languages_of
     from hf_ka.workflows.accumulate import accumulate
 
-    monolingual = None
-    if options.monolingual:
-        source_lang, _ = languages_of(next(iter(train)))
-        with reading_rules(format_of_run(options.output_dir)):
-            monolingual = read_monolingual(options.monolingual, source_lang, options)
+    source_lang, target_lang = languages_of(next(iter(train)))
+    sources = targets = None
+    with reading_rules(format_of_run(options.output_dir)):
+        if options.monolingual:
+            sources = read_monolingual(options.monolingual, source_lang, options)
+        if options.target_monolingual:
+            targets = read_monolingual(options.target_monolingual, target_lang, options)
 
     result = accumulate(
         options.student,
@@ -44,7 +48,9 @@ def run(options: argparse.Namespace) -> int:
         train_dataset=train,
         eval_dataset=dev or None,
         test_dataset=test or None,
-        monolingual=monolingual,
+        monolingual=sources,
+        target_monolingual=targets,
+        reverse_model=options.reverse_model,
         keep=keep or None,
         replay=replay or None,
         dry_run=bool(options.dry_run),

@@ -1,5 +1,6 @@
 """Warn of swapped columns, and of text in the wrong language, with an offline language identifier."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,9 +8,11 @@ from functools import cache
 
 import langcodes
 import regex
+from datasets import Dataset
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from hf_ka.corpus.corpus import Corpus
+from hf_ka.data.pairs import sentences_in
 from hf_ka.languages import english_name, language_of
 from hf_ka.models.directions import Direction
 from hf_ka.terminal import get_logger
@@ -71,6 +74,17 @@ def warn_of_wrong_languages(corpus: Corpus) -> None:
     for part in sample.parts:
         block = sample.first_block(part)
         _warn_of_sides(part.direction, block.sources, block.targets)
+
+
+def warn_of_text_language(text: Dataset, lang: str, what: str) -> None:
+    """Look at rows from all over a text in one language, or one side of a parallel one."""
+    sample = text.select(range(0, len(text), math.ceil(len(text) / _SAMPLE_ROWS)), keep_in_memory=True)
+    mismatch = find_mismatch(list(sentences_in(sample, lang)), lang)
+    if mismatch:
+        logger.warning(
+            f"The {what} should be {english_name(lang)}, but {mismatch}, such as {mismatch.example!r}. "
+            "Check the data and its languages."
+        )
 
 
 def warn_of_teacher_language(name: str, outputs: Sequence[str], lang: str) -> None:

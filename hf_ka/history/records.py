@@ -115,7 +115,8 @@ class StageSettings(TypedDict, total=False):
     teacher_weight: float
     store_weight: float
     transfer: str
-    translations: dict[str, int]  # what became of the teacher's translations
+    translations: dict[str, int]  # what became of the teacher's translations, or of the reverse model's
+    reverse_model: TeacherRecord  # that back-translated, unless it came from the student
     vocabulary: str  # same or foreign
     coverage: float
     too_long_for_teacher: int

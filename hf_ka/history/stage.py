@@ -69,6 +69,11 @@ class Stage:
             return self.teacher["name"]
         return _LABELS.get(self.kind, str(self.kind))
 
+    @property
+    def taught_by(self) -> TeacherRecord | None:
+        """The other model whose output the stage learned from: its teacher, or the one that back-translated."""
+        return self.teacher or self.settings.get("reverse_model")
+
     def scores_on(self, split: str) -> Scores | None:
         """`split` is dev, keep or test."""
         return {"dev": self.dev, "keep": self.keep, "test": self.test}[split]

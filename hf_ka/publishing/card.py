@@ -171,8 +171,9 @@ def _teacher_table(runs: Sequence[History]) -> str:
     rows = []
     for number, run in enumerate(runs, start=1):
         for stage in run.stages:
-            if stage.teacher:
-                teacher_cells = [_link(stage.teacher), _revision(stage.teacher), _license(stage.teacher)]
+            teacher = stage.taught_by
+            if teacher:
+                teacher_cells = [_link(teacher), _revision(teacher), _license(teacher)]
                 rows.append([str(number), str(stage.index), *teacher_cells, escape(stage.status)])
 
     if not rows:

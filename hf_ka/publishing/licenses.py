@@ -23,7 +23,7 @@ def kept_teachers(history: History) -> list[TeacherRecord]:
     """The teachers of the whole lineage whose stage was kept. The others left nothing in the weights."""
     teachers = []
     for run in runs_of(history):
-        teachers += [stage.teacher for stage in run.kept if stage.teacher]
+        teachers += [stage.taught_by for stage in run.kept if stage.taught_by]
     return teachers
 
 

@@ -6,7 +6,7 @@ from typing import TypedDict, cast
 
 from hf_ka.files import JsonObject
 from hf_ka.history.history import History
-from hf_ka.history.records import ModelRecord, ScreeningRecord, TeacherRecord
+from hf_ka.history.records import ModelRecord, ScreeningRecord, StageSettings, TeacherRecord
 from hf_ka.history.stage import Status
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
@@ -19,6 +19,7 @@ class _StoredStage(TypedDict):
     reason: str
     teacher: TeacherRecord | None
     screening: ScreeningRecord | None
+    settings: StageSettings
 
 
 class _StoredRun(TypedDict):
@@ -49,8 +50,12 @@ def public_history(history: History) -> History:
 
 
 def _redact_run(run: _StoredRun) -> None:
-    teachers = [stage["teacher"] for stage in run["stages"] if stage["teacher"]]
-    local_models = [model for model in (run["student"], *teachers) if "name" in model and not is_on_hub(model)]
+    teachers = [stage["teacher"] or stage["settings"].get("reverse_model") for stage in run["stages"]]
+    for teacher in filter(None, teachers):
+        teacher["options"].pop("prompt", None)  # it can hold examples
+
+    models = [run["student"], *filter(None, teachers)]
+    local_models = [model for model in models if "name" in model and not is_on_hub(model)]
 
     # The longest path is replaced first, since a shorter one may be a part of it.
     paths = sorted((model["name"] for model in local_models), key=len, reverse=True)
@@ -66,11 +71,9 @@ def _redact_run(run: _StoredRun) -> None:
 
 
 def _redact_stage(stage: _StoredStage, base_names: Mapping[str, str]) -> None:
-    # An error message can quote any path or sentence, and a prompt can hold examples.
+    # An error message can quote any path or sentence.
     if stage["status"] == Status.FAILED:
         stage["reason"] = "The teacher could not be used."
-    if stage["teacher"]:
-        stage["teacher"]["options"].pop("prompt", None)
 
     stage["reason"] = _shorten_paths(stage["reason"], base_names)
     screening = stage["screening"]

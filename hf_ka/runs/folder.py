@@ -5,6 +5,7 @@ model/               the best student
 students/stage-N/    each kept student, with the history up to it
 statistics/          each kept student's counts on every sentence, for the verdict
 replay/              the incoming model's translations of replayed sources
+back-translation/    the reverse model and its translations, until the adaptation ends
 edits/               the user's changes to model/, set aside
 work/stage-N/        checkpoints and stores of the stage under way
 """
@@ -52,6 +53,10 @@ class RunFolder:
     @property
     def model(self) -> Path:
         return self.path / "model"
+
+    @property
+    def back_translation(self) -> Path:
+        return self.path / "back-translation"
 
     def student(self, stage: Stage) -> Path:
         return self.path / "students" / f"stage-{stage.index}"
@@ -129,6 +134,7 @@ class RunFolder:
             self.history.save(self.path / FILENAME)
             self._update_model()
             remove(self.path / "work")
+            remove(self.back_translation)
 
         ranks.on_first(write)
 

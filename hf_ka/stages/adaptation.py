@@ -1,8 +1,10 @@
-"""The stage before any teacher: plain fine-tuning on the user's pairs."""
+"""The stage before any teacher: plain fine-tuning on the user's pairs, and on any back-translated ones."""
 
 import time
 
+from hf_ka import ranks
 from hf_ka.history.stage import Stage, StageKind, Status
+from hf_ka.stages.back_translation import BackTranslation, with_back_translations
 from hf_ka.stages.candidates.protocol import StagePlan
 from hf_ka.stages.checks.protocol import GuardSettings
 from hf_ka.stages.context import RunContext
@@ -17,13 +19,27 @@ def without_teacher(args: KATrainingArguments) -> KATrainingArguments:
     return changed(args, method="finetune", store_weight=None)
 
 
-def adapt(context: RunContext, recorder: Recorder, args: KATrainingArguments, guarding: GuardSettings) -> None:
+def adapt(
+    context: RunContext,
+    recorder: Recorder,
+    args: KATrainingArguments,
+    guarding: GuardSettings,
+    back_translation: BackTranslation | None = None,
+) -> None:
     started = time.monotonic()
     stage = Stage(context.run.next_index(), StageKind.ADAPT, Status.KEPT, settings={"method": "finetune"})
     guard = guard_for(context, context.inputs.corpus.pairs, guarding)
+    args = without_teacher(args)
 
-    title = f"Stage {stage.index}: {stage.label}"
-    training = Training(without_teacher(args), guard.merit, workspace_for(context.run), title)
+    if back_translation is None:
+        workspace = workspace_for(context.run)
+    else:
+        context, args, facts = with_back_translations(context, args, back_translation)
+        stage.settings.update(facts)
+        # Another reverse model gives other sources, and the training then starts again.
+        workspace = context.run.workspace([context.inputs.training_corpus.sources.digest(), ranks.world()])
+
+    training = Training(args, guard.merit, workspace, f"Stage {stage.index}: {stage.label}")
     judgements = judge_candidates(StagePlan(context, training, guard))
     best = best_of(judgements)
 

@@ -21,7 +21,11 @@ class Inputs:
     test: dict[str, EvalSet]
     held_out: HeldOut = field(default_factory=HeldOut)
     protected: Collection[tuple[str, str]] = ()  # the split and name of each set that is held to the model as it came
-    corpus_with_replay: Corpus | None = None
+    widened_corpus: Corpus | None = None  # those, and then replayed or back-translated ones
+
+    @property
+    def training_corpus(self) -> Corpus:
+        return self.widened_corpus or self.corpus
 
     @property
     def sets(self) -> dict[str, dict[str, EvalSet]]:

@@ -90,7 +90,7 @@ def train(context: RunContext, training: Training) -> TrainedModel:
     with _logged_apart(context.run, name, args):
         trainer = _StageTrainer(model, args, context, training, stopping)
         record = trainer.train_or_resume()
-    if context.inputs.corpus_with_replay:
+    if context.inputs.training_corpus.replay_shares():
         record.facts["replay_share"] = args.replay_share
     dev = trainer.go_back_to_best(record.log)
     model = trainer.release_model()
@@ -114,8 +114,7 @@ class _StageTrainer(KATrainer):
         stopping: EarlyStopping,
     ) -> None:
         inputs = context.inputs
-        corpus = inputs.corpus_with_replay or inputs.corpus
-        super().__init__(model, args, None, corpus, None, inputs.tokenizer, teacher=training.teacher)
+        super().__init__(model, args, None, inputs.training_corpus, None, inputs.tokenizer, teacher=training.teacher)
         self.resources = training.resources
         self._context = context
         self._stopping = stopping

@@ -17,15 +17,18 @@ from hf_ka.history.history import History
 from hf_ka.history.origin import origin_of
 from hf_ka.history.run import RunKind
 from hf_ka.history.stage import Stage, StageKind, Status
+from hf_ka.languages import languages_of
 from hf_ka.models.directions import Direction, check_own_direction, record_direction
 from hf_ka.models.loading import ModelSource, TokenizerSource, weights_digest
 from hf_ka.models.locating import is_hub_id
 from hf_ka.runs.folder import RunFolder
 from hf_ka.stages.adaptation import adapt
+from hf_ka.stages.back_translation import BackTranslation
 from hf_ka.stages.dev_size import warn_if_too_small
 from hf_ka.stages.recording import Recorder
+from hf_ka.stages.reverse_model import check_reverse_model
 from hf_ka.stages.teacher_stage import TeacherStages
-from hf_ka.teachers.teacher import TeacherSource, teacher_list
+from hf_ka.teachers.teacher import Teacher, TeacherSource, teacher_list
 from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments, own_copy
 from hf_ka.trainers.settings import corpus_settings, wanted_transfer
@@ -35,9 +38,10 @@ from hf_ka.workflows.protection import check_old_directions, plan_protection, re
 from hf_ka.workflows.request_costs import request_notes
 from hf_ka.workflows.result import Result
 from hf_ka.workflows.settings import examination_settings, guard_settings, hub_settings, protection_settings
-from hf_ka.workflows.splits import GivenText, read_splits, read_unlabelled
+from hf_ka.workflows.splits import GivenText, read_splits, text_digest
 from hf_ka.workflows.starting import load_student, new_history, run_context
 from hf_ka.workflows.teacher_queue import by_promise, check_teacher, pending_teachers, retries_last
+from hf_ka.workflows.unlabelled import plan_back_translation, read_unlabelled
 
 logger = get_logger(__name__)
 
@@ -54,6 +58,8 @@ def accumulate(
     tokenizer: TokenizerSource | None = None,
     keep: TextData | None = None,
     replay: TextData | None = None,
+    target_monolingual: CorpusSource | None = None,
+    reverse_model: TeacherSource | None = None,
     dry_run: bool = False,
 ) -> Result:
     """Improve `student` with each teacher in turn. A stage is kept only if dev rises and nothing is forgotten.
@@ -72,6 +78,9 @@ def accumulate(
         tokenizer: The student's, if it cannot be found from the model.
         keep: Text like `eval_dataset`, on which the model may lose at most `args.tolerance`. It is never trained on.
         replay: Text of the model's old domains or pairs, mixed into every training. Source text alone will do.
+        target_monolingual: Text in the target language. It is back-translated, and the adaptation learns those pairs.
+        reverse_model: What back-translates it, given like a teacher. By default the student or a teacher that knows
+            that direction, or else a model that is trained for it.
         dry_run: Read and check everything, and return the plan and its cost in `result.plan`. Nothing is written.
 
     Returns:
@@ -86,6 +95,7 @@ def accumulate(
     args = own_copy(args)
     reading = corpus_settings(args)
     all_teachers = teacher_list(teachers, args.trust_remote_code)
+    reverse = None if reverse_model is None else Teacher.of(reverse_model, args.trust_remote_code)
     lora = args.lora_rank or getattr(student, "active_peft_config", None)
     given = GivenText(train_dataset, eval_dataset, test_dataset, keep, replay)
 
@@ -104,6 +114,9 @@ def accumulate(
             warn_of_wrong_languages(inputs.corpus)
             warn_of_unknown_tokens(inputs.corpus)
             unlabelled = read_unlabelled(monolingual, inputs)
+            back_translation = plan_back_translation(
+                target_monolingual, reverse, all_teachers, inputs, allowed=args.adapt and not first_rules
+            )
             protection = plan_protection(
                 model.config, tokenizer, splits, inputs, protection_settings(args, first_rules)
             )
@@ -112,6 +125,7 @@ def accumulate(
 
         history = new_history(RunKind.ACCUMULATION, model, splits, inputs, args)
         history.unwatched = protection.unwatched
+        history.setup["text to back-translate"] = _digest_of(back_translation, inputs.corpus.pairs[0])
         _describe_student(history, model, stored=run.history)
         run.begin(history)
         if all_teachers and not pending:
@@ -119,11 +133,15 @@ def accumulate(
 
         context = run_context(run, inputs, args, lora)
         adapts = args.adapt and not any(stage.kind == StageKind.ADAPT for stage in run.history.stages)
+        if adapts and reverse:
+            check_reverse_model(reverse, context)
         if dry_run:
             to_do = [PendingStage("adaptation")] if adapts else []
             to_do += [PendingStage(teacher.name, can) for teacher, can in zip(pending, abilities, strict=True)]
             plan = plan_run(context, model, args, protection, to_do, len(unlabelled or ()))
             plan.notes.extend(request_notes(pending, inputs, unlabelled, args))
+            if adapts and back_translation:
+                plan.notes.append("The estimate leaves out back-translating, and the training on its pairs.")
             if to_do and args.guard and not first_rules:
                 warn_if_too_small(context, inputs.corpus.pairs, model)
             return Result(model, tokenizer, run.history, run.path, plan=plan)
@@ -140,7 +158,7 @@ def accumulate(
                 warn_if_too_small(context, inputs.corpus.pairs)
             context = replaying(context, protection, lambda: context.students.after(run.history.stages[0]))
         if adapts:
-            adapt(context, recorder, args, guard_settings(args))
+            adapt(context, recorder, args, guard_settings(args), back_translation)
 
         examining = examination_settings(args, bool(unlabelled), first_rules)
         stages = TeacherStages(context, recorder, args, guard_settings(args), examining, all_teachers, unlabelled)
@@ -158,6 +176,10 @@ def _student_to_load(student: ModelSource, run: RunFolder) -> ModelSource:
     if run.history.stages and is_hub_id(student) and student == run.history.student["name"]:
         return run.student(run.history.best)
     return student
+
+
+def _digest_of(back_translation: BackTranslation | None, pair: str) -> str | None:
+    return text_digest(back_translation.targets, *languages_of(pair)) if back_translation else None
 
 
 def _keep_stored_codes(model: PreTrainedModel, stored: History) -> None:

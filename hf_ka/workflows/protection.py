@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice
 
 from datasets import Dataset
 from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_ka.corpus.language_check import find_mismatch
-from hf_ka.data.pairs import sentences_in
+from hf_ka.corpus.language_check import warn_of_text_language
 from hf_ka.history.verdict import some_of
-from hf_ka.languages import english_name, languages_of, same_language
+from hf_ka.languages import languages_of, same_language
 from hf_ka.models.codec import Codec
 from hf_ka.models.directions import Direction, check_own_direction, language_codes
 from hf_ka.models.known_pairs import other_directions, same_pair
@@ -24,7 +22,6 @@ from hf_ka.terminal import get_logger, printable
 from hf_ka.workflows.splits import Splits
 
 logger = get_logger(__name__)
-_LANGUAGE_SAMPLE = 300  # sentences
 
 
 @dataclass(frozen=True)
@@ -90,7 +87,7 @@ def replaying(context: RunContext, protection: Protection, load_incoming: Callab
     incoming = IncomingModel(cache(load_incoming), TranslationCache(context.run.path / "replay"))
     inputs = context.inputs
     corpus = with_replay(inputs.corpus, protection.replay, incoming, inputs.held_out, protection.settings.max_length)
-    return replace(context, inputs=replace(inputs, corpus_with_replay=corpus))
+    return replace(context, inputs=replace(inputs, widened_corpus=corpus))
 
 
 def _replay_sets(
@@ -136,16 +133,7 @@ def _warn_of_wrong_language(replay: ReplaySet) -> None:
     sides = {"sources": source_lang} if replay.needs_translating else {"sources": source_lang, "targets": target_lang}
 
     for side, language in sides.items():
-        mismatch = find_mismatch(list(islice(sentences_in(replay.text, language), _LANGUAGE_SAMPLE)), language)
-        if mismatch:
-            logger.warning(
-                "The replayed %s of %s should be %s, but %s, such as %r. Check the data and its languages.",
-                side,
-                printable(replay.name),
-                english_name(language),
-                mismatch,
-                mismatch.example,
-            )
+        warn_of_text_language(replay.text, language, f"replayed {side} of {replay.name}")
 
 
 def _announce(protection: Protection) -> None:

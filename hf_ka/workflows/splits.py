@@ -12,7 +12,7 @@ from transformers import PretrainedConfig, PreTrainedTokenizerBase
 from hf_ka.corpus.building import CorpusSettings, build_corpus
 from hf_ka.corpus.given import TextData, is_tokenised, texts_by_name
 from hf_ka.corpus.held_out import HeldOut
-from hf_ka.data import CorpusSource, load_monolingual
+from hf_ka.data import CorpusSource
 from hf_ka.data.job import Job
 from hf_ka.data.pairs import corpus_digest, count_overlap, hold_out, sentence_key, sentences_in
 from hf_ka.data.pairs_or_sources import load_pairs_or_sources
@@ -83,10 +83,10 @@ class Splits:
 
 
 def _digests(texts: Texts) -> dict[str, str]:
-    return {name: _digest(text, *languages_of(name)) for name, text in texts.items()}
+    return {name: text_digest(text, *languages_of(name)) for name, text in texts.items()}
 
 
-def _digest(text: Dataset, source_lang: str, target_lang: str) -> str:
+def text_digest(text: Dataset, source_lang: str, target_lang: str) -> str:
     if "text" not in text.column_names:
         return corpus_digest(text, source_lang, target_lang)
 
@@ -132,7 +132,7 @@ def read_splits(given: GivenText, default_pair: str | None, seed: int, first_rul
         replay = {name: _without_held_out(text, name, "replayed", held_out) for name, text in replay.items()}
     _count_overlap(as_given, test, "test")
     for name, text in replay.items():
-        _warn_of_test_sources(held_out, text, name, "replayed text")
+        warn_of_test_sources(held_out, text, name, "replayed text")
     return Splits(train, dev, test, keep, replay, held_out, as_given)
 
 
@@ -185,28 +185,8 @@ def _count_overlap(train: Texts, scored: Texts, split: str) -> None:
                 count_overlap(train_text, text, source_lang, target_lang, split)
 
 
-def _warn_of_test_sources(held_out: HeldOut, text: Dataset, name: str, what: str) -> None:
+def warn_of_test_sources(held_out: HeldOut, text: Dataset, name: str, what: str) -> None:
     source_lang, _ = languages_of(name)
     seen = len(held_out.test_sources_in(sentences_in(text, source_lang)))
     if seen:
         logger.warning("%d test sources are in the %s, which may flatter the test scores.", seen, what)
-
-
-def read_unlabelled(source: CorpusSource | None, inputs: Inputs) -> Dataset | None:
-    """Source text for the teachers to translate, less the dev and keep sources."""
-    if source is None:
-        return None
-    languages = sorted({part.direction.source_lang for part in inputs.corpus.parts})
-    if len(languages) > 1:
-        raise HfKaError(f"Monolingual text needs one source language, and the run has {', '.join(languages)}.")
-    texts = load_monolingual(source, languages[0])
-
-    # Under the first rules nothing is held out, and only exact copies of dev sources go.
-    in_dev = {source for dev in inputs.dev.values() for source in dev.sources}
-    sentences = enumerate(sentences_in(texts, languages[0]))
-    rows = [row for row, text in sentences if text not in in_dev and not inputs.held_out.forbids([text])]
-    if len(rows) < len(texts):
-        logger.warning("Left out %d monolingual sentences that are also in dev or keep.", len(texts) - len(rows))
-
-    _warn_of_test_sources(inputs.held_out, texts, inputs.corpus.pairs[0], "monolingual text")
-    return texts.select(rows, keep_in_memory=True)

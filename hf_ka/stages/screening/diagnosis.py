@@ -27,12 +27,10 @@ def diagnose(
     translate: Callable[[Sequence[str]], list[str]],
 ) -> Diagnosis | None:
     """None if the teacher seems to be for this task. `target_text` is other text in the target language."""
-    known = set(_grams(target_text))
-    in_language = _share_known(outputs, known) >= 0.5 * _share_known(references, known)
-    forward = _match(outputs, references)
-    if in_language and forward >= _CLEAR_MATCH:
+    if does_the_task(outputs, references, target_text):
         return None
 
+    forward = _match(outputs, references)
     backward = _match(translate(references), sources)
     by_copying = _match(references, sources)  # through names and numbers
     if backward > _BACKWARD_LEAD + max(forward, by_copying):
@@ -41,12 +39,22 @@ def diagnose(
 
     if _babbles(outputs, references):
         return None  # the ratio of beneficial tokens will show that
-    if not in_language:
+    if not _in_language(outputs, references, target_text):
         return Diagnosis(TeacherVerdict.WRONG_LANGUAGE, "What it writes is not in the language of the references.")
     if forward < _NO_MATCH:
         reason = "It writes the right language, but its outputs do not belong to their sources."
         return Diagnosis(TeacherVerdict.SHUFFLED, reason)
     return None
+
+
+def does_the_task(outputs: Sequence[str], references: Sequence[str], target_text: Sequence[str]) -> bool:
+    """Whether the outputs are in the right language, and clearly belong to their references."""
+    return _in_language(outputs, references, target_text) and _match(outputs, references) >= _CLEAR_MATCH
+
+
+def _in_language(outputs: Sequence[str], references: Sequence[str], target_text: Sequence[str]) -> bool:
+    known = set(_grams(target_text))
+    return _share_known(outputs, known) >= 0.5 * _share_known(references, known)
 
 
 def _grams(texts: Sequence[str]) -> list[bytes]:

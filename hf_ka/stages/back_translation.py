@@ -1,0 +1,93 @@
+"""Widen the adaptation with back-translated pairs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+from datasets import Dataset
+
+from hf_ka.corpus.batching import default_budget
+from hf_ka.corpus.building import CorpusBuilder
+from hf_ka.data.pairs import sentences_in
+from hf_ka.history.records import StageSettings
+from hf_ka.models.states import default_learning_rate
+from hf_ka.stages.context import RunContext
+from hf_ka.stages.reverse_model import backwards, known_reverse_model, trained_reverse_model
+from hf_ka.synthetic.back_translated import back_translated
+from hf_ka.synthetic.cache import TranslationCache
+from hf_ka.teachers.teacher import Teacher, blamed_on
+from hf_ka.terminal import get_logger
+from hf_ka.trainers.arguments import KATrainingArguments, changed
+
+logger = get_logger(__name__)
+
+_MADE_PER_REAL = 1.5  # pairs in an epoch. Where more are made, the user's are repeated
+
+
+@dataclass(frozen=True)
+class BackTranslation:
+    """What the user gave for it."""
+
+    targets: Dataset
+    reverse_model: Teacher | None
+    teachers: Sequence[Teacher]
+
+
+class Widened(NamedTuple):
+    context: RunContext  # with the back-translated pairs in its training corpus
+    args: KATrainingArguments
+    facts: StageSettings
+
+
+def with_back_translations(context: RunContext, args: KATrainingArguments, given: BackTranslation) -> Widened:
+    """`args` are those of plain fine-tuning."""
+    args = _for_new_text(args, context)
+    model = given.reverse_model or known_reverse_model(context, given.teachers)
+    model = model or trained_reverse_model(context, args, context.run.back_translation)
+    pairs, counts = _translate(context, given.targets, model)
+
+    facts = StageSettings(translations=counts)
+    if model is given.reverse_model or any(model is teacher for teacher in given.teachers):
+        facts["reverse_model"] = model.describe()  # its licence may bind the student
+
+    inputs = context.inputs
+    repeats = max(round(len(pairs) / len(inputs.corpus) / _MADE_PER_REAL), 1)
+    codec = inputs.corpus.parts[0].codec
+    builder = CorpusBuilder(codec.config, args.max_train_length).add_corpus(inputs.training_corpus)
+    for _ in range(repeats - 1):
+        builder.add_corpus(inputs.corpus)
+    builder.add_text(codec, pairs)
+
+    # The user's pairs are seen as often as without it, and every made pair at least once.
+    epochs = max(args.num_train_epochs / repeats, min(args.num_train_epochs, 1))
+    widened = replace(context, inputs=replace(inputs, widened_corpus=builder.finish()))
+    return Widened(widened, changed(args, num_train_epochs=epochs), facts)
+
+
+def _for_new_text(args: KATrainingArguments, context: RunContext) -> KATrainingArguments:
+    """The rate for a student that has much to learn, and batches as large as in a plain stage."""
+    corpus = context.inputs.corpus
+    if args.learning_rate is None and not context.lora:
+        rate = 2 * default_learning_rate(corpus.parts[0].codec.config)
+        args = changed(args, learning_rate=rate, warmup_steps=args.warmup_steps or 0.05)
+    if not args.max_tokens and not args.per_device_train_batch_size:
+        args = changed(args, max_tokens=default_budget(int(corpus.labels.lengths.sum())))
+    return args
+
+
+def _translate(context: RunContext, targets: Dataset, model: Teacher) -> tuple[Dataset, dict[str, int]]:
+    inputs = context.inputs
+    direction = backwards(inputs)
+    cache = TranslationCache(context.run.back_translation)
+
+    with blamed_on(model), model.loaded(context.students.device) as loaded:
+        translate = partial(cache.translations, [loaded.key, direction.pair], partial(loaded.translate, direction))
+        pairs, counts = back_translated(targets, translate, inputs.corpus, inputs.held_out)
+
+    outcomes = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
+    logger.info("Using %d pairs made by %s (%s).", len(pairs), model.name, outcomes)
+    rebuilt = inputs.held_out.test_sources_in(sentences_in(pairs, direction.target_lang))
+    if rebuilt:
+        logger.warning("%d test sources are among them, which may flatter the test scores.", len(rebuilt))
+    return pairs, counts
