@@ -3,7 +3,9 @@
 from hf_ka.evaluation.significance import critical_value
 from hf_ka.stages.checks.protocol import Check, Evidence
 
-LEVEL = 0.1  # at most the chance that a stage which learns nothing is kept
+# The chance that a stage which changes nothing is kept: one tail of a 95% interval. It is this low because blending
+# alone smooths a model a little, and a looser bar takes that for learning.
+LEVEL = 0.025
 
 
 class BeyondNoise(Check):
