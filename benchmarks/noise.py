@@ -166,7 +166,9 @@ QUESTIONS = {question.__name__: question for question in (nothing, something, ca
 if __name__ == "__main__":
     parser = small.parser(__doc__)
     parser.add_argument("--models", type=Path, required=True, help="holds captions-student and captions-teacher")
-    parser.add_argument("--seed", type=int, default=0, help="of the first stage")
+    parser.add_argument(
+        "--seed", type=int, default=100, help="of the first stage; the bars were chosen on those below 100"
+    )
     parser.add_argument("questions", nargs="*", metavar="QUESTION", default=list(QUESTIONS), help=", ".join(QUESTIONS))
     arguments = parser.parse_args()
     for title in arguments.questions:

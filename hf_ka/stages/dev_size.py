@@ -1,7 +1,7 @@
 """Say before any training whether the dev sets are large enough to show a gain."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from transformers import PreTrainedModel
@@ -29,8 +29,7 @@ def warn_if_too_small(context: RunContext, pairs: Collection[str], unscored: Pre
     sentences = sum(len(context.inputs.dev[name].sources) for name in taught)
     needed = _FEWEST_SENTENCES
     if isinstance(context.scorer.quality, str):
-        statistics = _stored(context, taught) if unscored is None else _of_samples(context, taught, unscored)
-        margin = critical_value(_USUAL_MODELS, LEVEL) * _STEADINESS * _standard_error(context, statistics)
+        margin = critical_value(_USUAL_MODELS, LEVEL) * _STEADINESS * score_error(context, taught, unscored)
         needed = max(needed, sentences_needed(sentences, margin / _GAIN_WORTH_SHOWING))
 
     if sentences < needed:
@@ -42,20 +41,22 @@ def warn_if_too_small(context: RunContext, pairs: Collection[str], unscored: Pre
         )
 
 
-def _stored(context: RunContext, taught: list[str]) -> dict[str, Statistics]:
+def _stored(context: RunContext, taught: Sequence[str]) -> dict[str, Statistics]:
     statistics = context.statistics_after(context.run.history.best)
     assert statistics is not None  # the best student is never gone
     return {name: statistics["dev", name] for name in taught}
 
 
-def _of_samples(context: RunContext, taught: list[str], model: PreTrainedModel) -> dict[str, Statistics]:
+def _of_samples(context: RunContext, taught: Sequence[str], model: PreTrainedModel) -> dict[str, Statistics]:
     samples = {name: context.inputs.dev[name].sample(_SAMPLE_SENTENCES, seed=0) for name in taught}
     outputs = context.scorer.evaluate(model, samples).hypotheses
     return {name: context.scorer.statistics(sample, outputs[name]) for name, sample in samples.items()}
 
 
-def _standard_error(context: RunContext, statistics: Mapping[str, Statistics]) -> float:
-    """Of the student's own mean score, which is its lead over a system that scores nothing."""
+def score_error(context: RunContext, taught: Sequence[str], unscored: PreTrainedModel | None = None) -> float:
+    """The standard error of the student's own mean score, which is its lead over a system that scores nothing."""
+    statistics = _stored(context, taught) if unscored is None else _of_samples(context, taught, unscored)
+
     variance = 0.0
     for name, own in statistics.items():
         share_scored = len(own) / len(context.inputs.dev[name].sources)  # the whole set is steadier than a sample

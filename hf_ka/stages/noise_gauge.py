@@ -10,6 +10,7 @@ from hf_ka.evaluation.lead import Measure, lead_in_standard_errors, measures_of
 from hf_ka.evaluation.scoring import Evaluation
 from hf_ka.stages.checks.protocol import Noise
 from hf_ka.stages.context import RunContext
+from hf_ka.stages.dev_size import score_error
 
 
 class NoiseGauge:
@@ -20,7 +21,12 @@ class NoiseGauge:
 
     def noise_of(self, model: PreTrainedModel, dev: Evaluation) -> Noise:
         lead = lead_in_standard_errors(self._of_student, self._measures(model, dev))
-        return Noise(lead, sum(len(eval_set.sources) for eval_set in self._sets.values()), self._models)
+        sentences = sum(len(eval_set.sources) for eval_set in self._sets.values())
+        return Noise(lead, sentences, self._models, self._score_error)
+
+    @cached_property
+    def _score_error(self) -> float:
+        return score_error(self._context, list(self._sets))
 
     @cached_property
     def _of_student(self) -> list[Measure]:

@@ -3,9 +3,12 @@
 from hf_ka.evaluation.significance import critical_value
 from hf_ka.stages.checks.protocol import Check, Evidence
 
-# The chance that a stage which changes nothing is kept: one tail of a 95% interval. It is this low because blending
-# alone smooths a model a little, and a looser bar takes that for learning.
-LEVEL = 0.025
+LEVEL = 0.1  # at most the chance that a stage which changes nothing is kept
+
+# Blending alone smooths a model a little, and a stage that has learned nothing can show that. So a gain that is small
+# beside the standard error of the student's own score must be surer.
+_SMALL_GAIN = 0.75
+_LEVEL_OF_SMALL_GAINS = 0.025
 
 
 class BeyondNoise(Check):
@@ -14,7 +17,8 @@ class BeyondNoise(Check):
         if noise is None:
             return None
 
-        by_chance = critical_value(noise.models, LEVEL)
+        is_small = evidence.gain < _SMALL_GAIN * noise.score_error
+        by_chance = critical_value(noise.models, _LEVEL_OF_SMALL_GAINS if is_small else LEVEL)
         if noise.lead > by_chance:
             return None
 

@@ -20,6 +20,7 @@ class Noise:
     lead: float  # over the student, in standard errors
     sentences: int
     models: int  # that the stage scored on those sentences, and picked its best from
+    score_error: float = 0.0  # the standard error of the student's own score
 
 
 @dataclass(frozen=True)
