@@ -13,7 +13,6 @@ from unittest import mock
 
 import numpy as np
 import torch
-from datasets import concatenate_datasets
 from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
@@ -56,10 +55,15 @@ class Student:
         """One stage, with a dev set of its own. Without `new_pairs`, the teacher is the student in disguise."""
         unseen = self.unseen.shuffle(seed, keep_in_memory=True)
         dev = unseen.select(range(dev_size))
-        train = concatenate_datasets([self.known, unseen.select(range(dev_size, dev_size + new_pairs))])
-        teachers = [] if new_pairs else [self._in_disguise()]
+        if new_pairs:
+            train, teachers = unseen.select(range(dev_size, dev_size + new_pairs)), []
+            settings = {"num_train_epochs": 2}
+        else:
+            train, teachers = self.known, [self._in_disguise()]
+            settings = {"adapt": False}
+
         args = KATrainingArguments(
-            str(folder), source_lang="en", target_lang="de", seed=seed, adapt=not teachers, disable_tqdm=True
+            str(folder), source_lang="en", target_lang="de", seed=seed, disable_tqdm=True, **settings
         )
         text = {"train_dataset": train, "eval_dataset": dev, "test_dataset": self.test}
         with mock.patch.object(Delivery, "write_report"):  # drawing it would take as long as a stage
@@ -122,7 +126,7 @@ def something(options):
     seed = options.seed
     while len(stages) < 10:
         student = cast[seed % len(cast)]
-        stage = remembered_stage(options, student, seed, 1000, new_pairs=len(student.known) // 2)
+        stage = remembered_stage(options, student, seed, 1000, new_pairs=6000)
         if stage["test"] >= REAL_GAIN:
             stages.append(stage)
         seed += 1
