@@ -5,6 +5,7 @@
 WORK may be that of benchmarks.paper, whose two students serve here beside captions-student.
 """
 
+import itertools
 import random
 from functools import partial
 from pathlib import Path
@@ -120,17 +121,21 @@ def nothing(options):
 
 
 def something(options):
-    """The first ten stages whose best candidate gains 1.5 BLEU on test, kept or not, with dev sets of 1,000."""
+    """Stages on new pairs, with dev sets of 1,000, until ten have gained 1.5 BLEU on test, kept or not.
+
+    After two rounds of all the students, only the first goes on: the others seldom gain so much.
+    """
     cast = students(options)
-    stages = []
-    seed = options.seed
-    while len(stages) < 10:
-        student = cast[seed % len(cast)]
-        stage = remembered_stage(options, student, seed, 1000, new_pairs=6000)
+    real, lesser = [], []
+    for count in itertools.count():
+        student = cast[count % len(cast)] if count < 2 * len(cast) else cast[0]
+        stage = remembered_stage(options, student, options.seed + count, 1000, new_pairs=6000)
         if stage["test"] >= REAL_GAIN:
-            stages.append(stage)
-        seed += 1
-    return by_student(stages)
+            real.append(stage | {"student": f"{student.name}, {REAL_GAIN} or more"})
+        else:
+            lesser.append(stage | {"student": f"{student.name}, less"})
+        if len(real) == 10:
+            return by_student(real + lesser)
 
 
 def calibration(options):
