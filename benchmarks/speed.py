@@ -167,13 +167,13 @@ def measure(shape: str, options: Any) -> list[str]:
 
 
 MEASURES = [
-    ("Loss head (compact store) / its 3 matrix products", "at most 1.15x"),
-    ("Loss head (exact store) / its 5 matrix products", "at most 1.15x"),
-    ("Loss head's extra memory / textbook autograd's, 4,096 tokens", "at most 1/10"),
-    ("Step / stock fine-tuning's, time", "at most 1.1x"),
-    ("Step / stock fine-tuning's, peak memory", "below 1x"),
-    ("Textbook step / ours", "at least 1.8x"),
-    ("Textbook four-epoch stage / ours, filling included", "at least 3x"),
+    "Loss head (compact store) / its 3 matrix products",
+    "Loss head (exact store) / its 5 matrix products",
+    "Loss head's extra memory / textbook autograd's, 4,096 tokens",
+    "Step / stock fine-tuning's, time",
+    "Step / stock fine-tuning's, peak memory",
+    "Textbook step / ours",
+    "Textbook four-epoch stage / ours, filling included",
 ]
 
 if __name__ == "__main__":
@@ -186,8 +186,4 @@ if __name__ == "__main__":
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
     columns = [measure(shape, given) for shape in given.shapes]
-    print(
-        small.markdown(
-            [["Measure", "Aim", *given.shapes], *([*m, *c] for m, *c in zip(MEASURES, *columns, strict=True))]
-        )
-    )
+    print(small.markdown([["Measure", *given.shapes], *zip(MEASURES, *columns, strict=True)]))

@@ -33,8 +33,9 @@ def chunk_rows(columns: int, device: torch.device, dense: bool) -> int:
     on_cpu = device.type == "cpu"
     most_elements = 2**25 if on_cpu else 2**27
     most_rows = 512 if on_cpu else 8192
-    if dense:
-        most_elements //= 2  # dense targets need twice the buffers
+    if dense:  # such targets need twice the buffers, and the first touch of each is slow
+        most_elements //= 2
+        most_rows //= 2
 
     return max(32, min(most_elements // columns, most_rows))
 
