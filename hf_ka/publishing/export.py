@@ -41,6 +41,11 @@ def is_model_file(name: str) -> bool:
     return name in _CONFIGS or name in _UPLOADED_UNCHANGED or bool(_WEIGHTS.fullmatch(name))
 
 
+def holds_whole_model(folder: Path) -> bool:
+    """To make room, the user may have deleted a student, or only its weights."""
+    return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
+
+
 def weight_files(folder: Path) -> Files:
     """The model's safetensors file, or its shards."""
     files: Files = {path.name: path for path in sorted(folder.glob("*")) if _WEIGHTS.fullmatch(path.name)}

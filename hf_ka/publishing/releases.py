@@ -8,7 +8,7 @@ from hf_ka.errors import HfKaError
 from hf_ka.history.history import FILENAME, History
 from hf_ka.history.origin import EVS_FILE, history_of_report
 from hf_ka.history.stage import StageKind
-from hf_ka.publishing.export import is_model_file
+from hf_ka.publishing.export import holds_whole_model, is_model_file
 from hf_ka.terminal import get_logger
 
 logger = get_logger(__name__)
@@ -53,11 +53,6 @@ def _holds_model(folder: Path) -> bool:
     return (folder / "config.json").is_file()
 
 
-def _is_whole(student: Path) -> bool:
-    """To make room, the user may have deleted only its weights."""
-    return _holds_model(student) and any(student.glob("*.safetensors"))
-
-
 def _release_without_history(folder: Path) -> Release:
     if not _holds_model(folder):
         raise HfKaError(f"{folder} holds neither {FILENAME} nor config.json. Name a run's or a model's folder.")
@@ -72,10 +67,10 @@ def _releases_of_run(run: Path, history: History) -> list[Release]:
     for count, stage in enumerate(history.stages, start=1):
         student = run / "students" / f"stage-{stage.index}"
         if stage is history.best:
-            folder = student if _is_whole(student) else run / "model"
+            folder = student if holds_whole_model(student) else run / "model"
             _warn_of_edits(run / "model", folder)
             releases.append(Release(folder, history))
-        elif stage.kept and stage.kind != StageKind.INITIAL and _is_whole(student):
+        elif stage.kept and stage.kind != StageKind.INITIAL and holds_whole_model(student):
             history_so_far = replace(history, stages=history.stages[:count])
             releases.append(Release(student, history_so_far))
     return releases

@@ -25,6 +25,7 @@ from hf_ka.history.examples import StageExamples, add_examples
 from hf_ka.history.history import FILENAME, History
 from hf_ka.history.run import RunKind
 from hf_ka.history.stage import Stage
+from hf_ka.publishing.export import holds_whole_model
 from hf_ka.runs.lock import RunLock
 from hf_ka.runs.model_folder import update_model_folder
 from hf_ka.runs.setup import changes_between
@@ -62,9 +63,7 @@ class RunFolder:
         return self.path / "students" / f"stage-{stage.index}"
 
     def has_student(self, stage: Stage) -> bool:
-        """The user may have deleted it to make room, or only its weights."""
-        folder = self.student(stage)
-        return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
+        return holds_whole_model(self.student(stage))
 
     def statistics(self, stage: Stage) -> Path:
         return self.path / "statistics" / f"stage-{stage.index}.npz"
