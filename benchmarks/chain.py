@@ -32,5 +32,7 @@ if __name__ == "__main__":
     extended = extend(str(options.models / "captions-student"), old=old, new=new, args=args, hold_old=1.0, **held_out)
     print(extended, end="\n\n")
 
-    args = KATrainingArguments(str(options.work / "chain-taught"), num_train_epochs=3, adapt=False, **SETTINGS)
+    args = KATrainingArguments(
+        str(options.work / "chain-taught"), method="ckd", num_train_epochs=3, adapt=False, **SETTINGS
+    )
     print(accumulate(extended.output_dir, [teacher], args=args, train_dataset=old | new, **held_out))

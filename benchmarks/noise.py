@@ -61,7 +61,7 @@ class Student:
             settings = {"num_train_epochs": 2}
         else:
             train, teachers = self.known, [self._in_disguise()]
-            settings = {"adapt": False}
+            settings = {"adapt": False, "method": "ckd"}  # auto would find nothing to mix, and skip it
 
         args = KATrainingArguments(
             str(folder), source_lang="en", target_lang="de", seed=seed, disable_tqdm=True, **settings

@@ -2,7 +2,7 @@
 
     python -m benchmarks.scaling corpus teachers vocabulary --data DATA --models MODELS --work WORK
 
-`vocabulary` needs the twin that benchmarks.teachers trains in the same WORK.
+`vocabulary` first trains a twin of captions-teacher with another tokenizer.
 """
 
 import logging
@@ -67,7 +67,7 @@ def teachers(options: Any) -> list[list[Any]]:
     logger.setLevel(logging.INFO)
     logger.addHandler(AfterStage())
     with tempfile.TemporaryDirectory() as folder:
-        args = _arguments(folder, num_train_epochs=2, adapt=False, guard=False, screen_size=16)
+        args = _arguments(folder, method="ckd", num_train_epochs=2, adapt=False, guard=False, screen_size=16)
         thirty = [Teacher(options.models / "captions-teacher") for _ in range(30)]
         data = {"train_dataset": _captions(options, "train", 100), "eval_dataset": _captions(options, "dev", 30)}
         accumulate(str(options.models / "captions-student"), thirty, args=args, **data)

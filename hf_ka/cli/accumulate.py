@@ -6,6 +6,7 @@ from hf_ka.cli.config_file import apply_config
 from hf_ka.cli.reading import MANY, read_monolingual
 from hf_ka.cli.settings import add_settings, training_arguments
 from hf_ka.cli.training import add_protection_arguments, add_student_and_teachers, conclude, corpora
+from hf_ka.errors import HfKaError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    apply_config(options, "student", "train", "output_dir")
+    apply_config(options, "student", "output_dir")
+    if not options.train and not options.monolingual:
+        raise HfKaError("Missing --train. Without training pairs, give --monolingual, --teacher and --dev.")
+    if not options.train and not options.dev:
+        raise HfKaError("Missing --dev. Without training pairs there is nothing to hold a dev set out from.")
     train = corpora(options, "train", role="train")
     dev = corpora(options, "dev", role="dev")
     test = corpora(options, "test", role="test")
@@ -33,7 +38,7 @@ def run(options: argparse.Namespace) -> int:
     from hf_ka.languages import languages_of
     from hf_ka.workflows.accumulate import accumulate
 
-    source_lang, target_lang = languages_of(next(iter(train)))
+    source_lang, target_lang = languages_of(next(iter(train or dev)))
     sources = targets = None
     with reading_rules(format_of_run(options.output_dir)):
         if options.monolingual:
@@ -45,7 +50,7 @@ def run(options: argparse.Namespace) -> int:
         options.student,
         options.teacher,
         args=args,
-        train_dataset=train,
+        train_dataset=train or None,
         eval_dataset=dev or None,
         test_dataset=test or None,
         monolingual=sources,

@@ -49,6 +49,7 @@ def _accumulate(options: argparse.Namespace, text: dict[str, list[tuple[str, str
         str(Path(options.output_dir)),
         source_lang="en",
         target_lang=LANGUAGE,
+        method="ckd",
         num_train_epochs=3,
         screen_size=48,
         replay_share=0,  # replaying T5's German and Romanian would double the time

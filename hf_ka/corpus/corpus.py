@@ -25,6 +25,7 @@ class Part:
     name: str = ""  # of the user's set
     replay_share: float = 0.0  # of the training, if it is replayed text
     as_given: Dataset | None = None  # the user's set, before any pair was held out or dropped
+    stands_in: bool = False  # dev pairs that show a run without training pairs what its text is like. Never trained on
 
     @property
     def direction(self) -> Direction:
@@ -63,6 +64,14 @@ class Corpus:
     def pairs(self) -> list[str]:
         """The language pairs, each once, in their order."""
         return list(dict.fromkeys(part.pair for part in self.parts))
+
+    @property
+    def stands_in(self) -> bool:
+        """Whether the run has no training pairs of its own."""
+        return any(part.stands_in for part in self.parts)
+
+    def as_stand_in(self) -> "Corpus":
+        return replace(self, parts=[replace(part, stands_in=True) for part in self.parts])
 
     def groups_of_rows(self) -> np.ndarray:
         """For each row, the group that batches draw it from: its language pair, or its replayed set."""

@@ -16,6 +16,7 @@ from hf_ka.distillation.methods import SOURCES, Hold
 from hf_ka.distillation.objective import Objective
 from hf_ka.distillation.penalties import FisherPenalty
 from hf_ka.distillation.transfer import Resources, TransferSettings, plan_transfer
+from hf_ka.errors import HfKaError
 from hf_ka.history.records import StageSettings
 from hf_ka.losses.chunked import Guidance
 from hf_ka.losses.targets import Target
@@ -74,12 +75,16 @@ class Supervision:
 
     def prepare(self) -> None:
         holds_by_fisher = self._objective.method.hold == Hold.FISHER
-        ckd_models = self._models(self._objective.method.learn_from) if self.weights.teacher else []
+        ckd_models = []
+        if self.weights.teacher:
+            ckd_models = list(self._resources.mixture) or self._models(self._objective.method.learn_from)
         store_models = self._models(self._objective.store_from) if self.weights.store and not holds_by_fisher else []
 
         # T5 overflows in fp16, so only bf16 speeds up the frozen models.
         with torch.autocast(self._settings.device.type, torch.bfloat16, enabled=self._settings.bf16):
             targets = self._read_in_turn(list(dict.fromkeys(ckd_models + store_models)))
+        if self.corpus.stands_in:
+            raise HfKaError("There is nothing to train on: the run has no training pairs, and none was made.")
         self._ckd_term = {model: targets[model] for model in ckd_models if model in targets}
         self._store_term = {model: targets[model] for model in store_models if model in targets}
 
@@ -183,4 +188,7 @@ class Supervision:
                     targets.append(source.target(rows, inverse))
 
         covered = torch.stack([source.covered(rows) for source in term.values()])
+        if term is self._ckd_term and self._resources.mixture:
+            weights = [self._resources.mixture[model] for model in term]
+            return Mixture(targets, covered, best=False, weights=weights), covered.any(0)
         return Mixture(targets, covered, best=not self._objective.method.averages), covered.any(0)

@@ -1,6 +1,6 @@
 """Work out what a stage takes from its own teacher: its distributions, its translations, or both."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from datasets import Dataset
@@ -45,8 +45,10 @@ class Resources:
     held_out: HeldOut = field(default_factory=HeldOut)
     earlier_teachers: Sequence[Teacher] = ()  # oldest first
     earlier_students: Sequence[Teacher] = ()  # those before the one that the stage starts from
-    # Kept by a stage that trains several times from one student, so that it tokenises and aligns once.
-    plans: dict[TransferSettings, TransferPlan] | None = field(default=None, compare=False)
+    # Set by `auto`. The weight of each model whose distributions are learned; None stands for the student.
+    mixture: Mapping[Teacher | None, float] = field(default_factory=dict)
+    student_share: float = 0.0  # of the new sources, which it translates in the teacher's place
+    word_swaps: float = 0.0  # the share of a spliced source's words that give way to others
 
 
 def plan_transfer(
@@ -57,9 +59,6 @@ def plan_transfer(
     resources: Resources,
     cache: TranslationCache,
 ) -> TransferPlan:
-    if resources.plans is not None and settings in resources.plans:
-        return resources.plans[settings]
-
     refusal = teacher.refusal_of_all(corpus)
     if refusal:
         raise TeacherError(f"The teacher {teacher.name} cannot teach {', '.join(corpus.pairs)}. {refusal}")
@@ -71,9 +70,15 @@ def plan_transfer(
     facts = StageSettings(transfer=transfer.value)
 
     request = PairRequest(
-        transfer != Transfer.TOKEN, resources.unlabelled, settings.splices, resources.trusted_pairs, resources.held_out
+        better_translations=transfer != Transfer.TOKEN,
+        unlabelled=resources.unlabelled,
+        splices=settings.splices,
+        trusted_pairs=resources.trusted_pairs,
+        held_out=resources.held_out,
+        word_swaps=resources.word_swaps,
     )
-    extended = extend_corpus(request, Materials(corpus, student, teacher, cache), settings.max_length)
+    materials = Materials(corpus, student, teacher, cache, resources.student_share)
+    extended = extend_corpus(request, materials, settings.max_length)
     if extended is not None:
         corpus = extended.corpus
         facts["translations"] = extended.counts
@@ -86,10 +91,7 @@ def plan_transfer(
         facts["coverage"] = alignment.coverage
         facts["too_long_for_teacher"] = alignment.too_long
 
-    plan = TransferPlan(corpus, alignment if uses_distributions else None, facts)
-    if resources.plans is not None:
-        resources.plans[settings] = plan
-    return plan
+    return TransferPlan(corpus, alignment if uses_distributions else None, facts)
 
 
 def _log_coverage(name: str, alignment: Alignment, transfer: Transfer) -> None:

@@ -91,6 +91,8 @@ class ScreeningRecord(TypedDict):
     transfer: str | None
     coverage: float | None
     beneficial: float | None
+    weight: NotRequired[float | None]
+    mixture_gain: NotRequired[float | None]
 
 
 class CandidateRecord(TypedDict):
@@ -98,6 +100,11 @@ class CandidateRecord(TypedDict):
     scores: dict[str, float]  # Q on each dev and keep set
     lead: float | None  # over the student, in standard errors
     objection: str | None
+
+
+class MixtureMember(TypedDict):
+    teacher: str
+    weight: float
 
 
 class StageSettings(TypedDict, total=False):
@@ -110,7 +117,9 @@ class StageSettings(TypedDict, total=False):
     k_b: float
     min_ratio: float
     recipe: str
-    trials: dict[str, float]  # the dev gain of each recipe's trial
+    trials: dict[str, float]  # in format 1: the dev gain of each recipe's trial
+    mixture: list[MixtureMember]  # the teachers in it; the student has the remaining weight
+    memorised: float  # how much better the model as it came predicted the training pairs than dev
     splices: float
     teacher_weight: float
     store_weight: float

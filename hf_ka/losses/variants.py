@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from hf_ka.losses.heads import Buffers
+from hf_ka.losses.heads import TINY, Buffers
 from hf_ka.losses.targets import Comparison, Dense, Predictions, Target, compare_whole, predictions_of
 
 # The kinds of noise that are the softmax of random numbers, and how each draws its numbers.
@@ -26,6 +26,7 @@ class Mixture:
     members: Sequence[Target]
     covered: Tensor  # (members, tokens)
     best: bool  # in place of the mean, take the member that is likeliest to write the gold token
+    weights: Sequence[float] | None = None  # of the members in the mean; by default they are equal
 
     @property
     def dense(self) -> bool:
@@ -63,9 +64,11 @@ class Mixture:
         chosen: Tensor | float = 1.0
         if self.best:
             chosen = torch.zeros_like(gold_log_ratios).scatter_(0, gold_log_ratios.argmax(0, keepdim=True), 1)
+        elif self.weights is not None:
+            chosen = gold_log_ratios.new_tensor(self.weights)[:, None]
 
         shares = covered * chosen
-        shares /= shares.sum(0).clamp(min=1)
+        shares /= shares.sum(0).clamp(min=TINY)
         return shares
 
 

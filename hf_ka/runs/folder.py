@@ -111,9 +111,13 @@ class RunFolder:
         wanted = {"format_version": WORKSPACE_FORMAT_VERSION, "key": json.loads(json.dumps(key))}
 
         def claim() -> None:
-            if _read_json(marker) != wanted:
-                remove(folder.parent)
-                write_json(marker, wanted)
+            found = _read_json(marker)
+            if found == wanted:
+                return
+            if found is not None:
+                logger.warning("The stage that was under way starts again: its teacher, text or recipe is new.")
+            remove(folder.parent)
+            write_json(marker, wanted)
 
         ranks.on_first(claim)
         return folder

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from datasets import Dataset
 
-from hf_ka.corpus.batching import default_budget
 from hf_ka.corpus.building import CorpusBuilder
 from hf_ka.data.pairs import sentences_in
 from hf_ka.history.records import StageSettings
-from hf_ka.models.states import default_learning_rate
 from hf_ka.stages.context import RunContext
+from hf_ka.stages.memorisation import memorised_as_it_came
+from hf_ka.stages.recipes import MOST_DROPOUT_ON_NEW_TEXT, for_new_text, unless_set
 from hf_ka.stages.reverse_model import backwards, known_reverse_model, trained_reverse_model
 from hf_ka.synthetic.back_translated import back_translated
 from hf_ka.synthetic.cache import TranslationCache
@@ -42,38 +42,35 @@ class Widened(NamedTuple):
 
 def with_back_translations(context: RunContext, args: KATrainingArguments, given: BackTranslation) -> Widened:
     """`args` are those of plain fine-tuning."""
-    args = _for_new_text(args, context)
+    memorised = memorised_as_it_came(context)
+    args = for_new_text(args, context.inputs.corpus, len(given.targets), memorised)
     model = given.reverse_model or known_reverse_model(context, given.teachers)
     model = model or trained_reverse_model(context, args, context.run.back_translation)
     pairs, counts = _translate(context, given.targets, model)
 
-    facts = StageSettings(translations=counts)
+    facts = StageSettings(translations=counts, memorised=memorised)
     if model is given.reverse_model or any(model is teacher for teacher in given.teachers):
         facts["reverse_model"] = model.describe()  # its licence may bind the student
 
     inputs = context.inputs
-    repeats = max(round(len(pairs) / len(inputs.corpus) / _MADE_PER_REAL), 1)
+    args, repeats = adaptation_arguments(args, len(inputs.corpus), len(pairs))
     codec = inputs.corpus.parts[0].codec
     builder = CorpusBuilder(codec.config, args.max_train_length).add_corpus(inputs.training_corpus)
     for _ in range(repeats - 1):
         builder.add_corpus(inputs.corpus)
     builder.add_text(codec, pairs)
 
+    widened = replace(context, inputs=replace(inputs, widened_corpus=builder.finish()))
+    return Widened(widened, args, facts)
+
+
+def adaptation_arguments(args: KATrainingArguments, pairs: int, made: int) -> tuple[KATrainingArguments, int]:
+    """For `made` pairs beside the user's `pairs`: the arguments, and how often the user's are in an epoch."""
+    repeats = max(round(made / pairs / _MADE_PER_REAL), 1)
     # The user's pairs are seen as often as without it, and every made pair at least once.
     epochs = max(args.num_train_epochs / repeats, min(args.num_train_epochs, 1))
-    widened = replace(context, inputs=replace(inputs, widened_corpus=builder.finish()))
-    return Widened(widened, changed(args, num_train_epochs=epochs), facts)
-
-
-def _for_new_text(args: KATrainingArguments, context: RunContext) -> KATrainingArguments:
-    """The rate for a student that has much to learn, and batches as large as in a plain stage."""
-    corpus = context.inputs.corpus
-    if args.learning_rate is None and not context.lora:
-        rate = 2 * default_learning_rate(corpus.parts[0].codec.config)
-        args = changed(args, learning_rate=rate, warmup_steps=args.warmup_steps or 0.05)
-    if not args.max_tokens and not args.per_device_train_batch_size:
-        args = changed(args, max_tokens=default_budget(int(corpus.labels.lengths.sum())))
-    return args
+    args = unless_set(args, {"max_dropout": MOST_DROPOUT_ON_NEW_TEXT})
+    return changed(args, num_train_epochs=epochs), repeats
 
 
 def _translate(context: RunContext, targets: Dataset, model: Teacher) -> tuple[Dataset, dict[str, int]]:

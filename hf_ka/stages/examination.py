@@ -71,7 +71,7 @@ def _token_views(
 
 
 def _leads_on_dev(context: RunContext, teacher: LoadedTeacher, pair: str) -> bool:
-    """Without references nothing can gate a translation, so the teacher must win on the whole dev set."""
+    """Without references nothing can gate a translation, so to be imitated it must win on the whole dev set."""
     student_scores = context.run.history.best.dev
     assert student_scores is not None
 
@@ -79,7 +79,5 @@ def _leads_on_dev(context: RunContext, teacher: LoadedTeacher, pair: str) -> boo
     for name, dev in context.inputs.dev_of(pair).items():
         outputs = teacher.translate_to_be_scored(dev, context.scorer.max_length)
         lead += dev.scores(outputs, context.scorer.quality)["score"] - student_scores.pairs[name].score
-    if lead > 0:
-        return True
-    logger.info("%s trails the student in %s, so it translates no unlabelled text.", teacher.name, pair)
-    return False
+    logger.info("%s %s the student on the dev set of %s.", teacher.name, "leads" if lead > 0 else "trails", pair)
+    return lead > 0

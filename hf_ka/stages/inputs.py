@@ -38,3 +38,10 @@ class Inputs:
 
     def dev_of(self, pair: str) -> dict[str, EvalSet]:
         return {name: dev for name, dev in self.dev.items() if dev.direction.pair == pair}
+
+    def joined_dev(self, pair: str) -> EvalSet:
+        """The dev sets of one pair, as one."""
+        sets = list(self.dev_of(pair).values())
+        sources = [source for dev in sets for source in dev.sources]
+        references = [reference for dev in sets for reference in dev.references]
+        return EvalSet(sets[0].codec, sources, references)

@@ -52,7 +52,7 @@ def judge_candidates(plan: StagePlan) -> list[Judgement]:
 
     # The trained candidate is itself the best of its checkpoints.
     checkpoints = sum("eval_score" in entry for entry in candidates[0].record.log)
-    models = plan.trials + max(checkpoints, 1) + len(candidates) - 1
+    models = max(checkpoints, 1) + len(candidates) - 1
     gauge = NoiseGauge(plan.context, plan.guard.taught, models)
     return [_judgement(plan, candidate, gauge) for candidate in candidates]
 

@@ -1,129 +1,139 @@
-"""`method="auto"`: the ways of learning that are worth a trial with a teacher, within twice a plain stage's cost."""
+"""`method="auto"`: how to learn from a teacher, given what has been measured of it and of the student."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from enum import StrEnum
 
 from hf_ka.corpus.batching import default_budget
 from hf_ka.corpus.corpus import Corpus
+from hf_ka.distillation.methods import AUTO
 from hf_ka.models.states import default_learning_rate
-from hf_ka.soft_targets.store import StoreKind
+from hf_ka.teachers.backends.protocol import Abilities
 from hf_ka.trainers.arguments import KATrainingArguments, changed
-from hf_ka.trainers.settings import store_kind
+from hf_ka.trainers.defaults import is_set
 
-TRIAL_SHARE = 0.1  # of a plain stage's updates
-# A short trial favours whatever moves the student least, so the first recipe yields only to a clear winner.
-TRIAL_MARGIN = 1.0
+_MOST_SPLICES = 2.0  # new sources per training pair, unlabelled ones included
+_MOST_COST = 2.0  # of a stage without unlabelled text, over that of a `ckd` stage
+_SPLICE_STEP = 0.25
+_FEWEST_EPOCHS = 2.0  # a made-up pair costs about as much to make as to learn, so it is learned twice
+_MOST_UPDATES_AN_EPOCH = 10  # times a plain stage's; past that the batches grow
+_WARM_UP = 0.05
+MOST_DROPOUT_ON_NEW_TEXT = 0.1  # a rate that suited a small corpus holds the student back on a larger one
+# Beside the cross-entropy, whose made-up references are only some model's guess.
+_MIXTURE_STRENGTH = 16.0
 
-_SPARE = 0.9  # what may be spent beyond a plain stage, as a share of one
-MOST_SPLICES = 2.0  # new sources per training pair, unlabelled ones included
-_SPLICE_STEP = 0.125
-_MOST_UPDATES = 1.4  # over a plain stage's
-_UNSET = {"splices": 0, "warmup_steps": 0}  # for any other setting, None
+
+class Recipe(StrEnum):
+    MIXTURE = "mixture"  # distil the mixture of teachers and student, on the pairs and on new sources
+    IMITATING = "imitating"  # learn the teacher's translations of new sources
+    GATED = "gated"  # `ckd`
 
 
 @dataclass(frozen=True)
-class Recipe:
-    name: str
-    args: KATrainingArguments  # for the stage
-    trial: KATrainingArguments
+class Measurements:
+    mixture_gains: bool  # on dev
+    leads: bool  # the teacher beats the student on the whole dev set
+    memorised: float  # see `memorisation`
+    teacher_size: float  # its parameters over the student's
+    earlier_size: float = 0.0  # likewise, of the earlier teachers in the mixture together
 
 
-@dataclass(frozen=True)
-class TeacherProfile:
-    """What is known of a teacher before training."""
-
-    ahead: bool  # it beats the student on the whole dev set
-    gives_distributions: bool  # that the student can use
-    relative_size: float  # its parameters over the student's
+def recipe_for(measured: Measurements) -> Recipe:
+    if measured.mixture_gains:
+        return Recipe.MIXTURE
+    return Recipe.IMITATING if measured.leads else Recipe.GATED
 
 
-class _Length(NamedTuple):
-    """Of a stage, over a plain one's."""
+def arguments_for(
+    measured: Measurements, args: KATrainingArguments, corpus: Corpus, unlabelled: int
+) -> KATrainingArguments:
+    """Those of the recipe's training. `unlabelled` counts the monolingual sentences."""
+    recipe = recipe_for(measured)
+    if recipe == Recipe.GATED:
+        teacher_outweighs_store = (args.teacher_weight or 0) > 1
+        return unless_set(changed(args, method="ckd"), {"store_weight": 0.0} if teacher_outweighs_store else {})
 
-    updates: float = 1.0
-    corpus: float = 1.0
+    own_pairs = 0 if corpus.stands_in else len(corpus)
+    args = for_new_text(changed(args, method="kd"), corpus, unlabelled, measured.memorised)
+    args = unless_set(args, {"splices": _affordable_splices(measured, args, corpus, unlabelled)})
+
+    # As many updates as a plain stage has, and more if the new text needs them.
+    own_share = own_pairs / (own_pairs * (1 + args.splices) + unlabelled)
+    args = unless_set(args, {"num_train_epochs": max(args.num_train_epochs * own_share, _FEWEST_EPOCHS)})
+
+    if recipe == Recipe.IMITATING:
+        args = unless_set(args, {"max_dropout": MOST_DROPOUT_ON_NEW_TEXT})
+        return changed(args, transfer="sequence") if args.transfer == "auto" else args
+    # Whole distributions regularise enough, and dropout would keep the student from matching them.
+    return unless_set(args, {"teacher_weight": _MIXTURE_STRENGTH, "max_dropout": 0.0})
 
 
-def recipes_for(teacher: TeacherProfile, args: KATrainingArguments, corpus: Corpus, unlabelled: int) -> list[Recipe]:
-    """The likeliest first. `unlabelled` counts the monolingual sentences."""
-    rows = len(corpus) + unlabelled
-    mean_length = float(corpus.labels.lengths.mean())
-    batch_tokens = args.max_tokens or default_budget(int(mean_length * rows))
-    batch_rows = args.per_device_train_batch_size or batch_tokens / mean_length
-    epochs = args.epochs(batches_an_epoch=rows / (batch_rows * args.world_size))
+def at_its_costliest(
+    args: KATrainingArguments, teacher: Abilities, student_parameters: int, corpus: Corpus, unlabelled: int
+) -> KATrainingArguments:
+    """The arguments of a teacher's training if it proves good. For estimates, before anything is measured."""
+    if args.method != AUTO:
+        return args
+    size = teacher.parameters / student_parameters
+    measured = Measurements(size > 0, teacher.translates_any_text, memorised=0.0, teacher_size=size)
+    return arguments_for(measured, args, corpus, unlabelled)
 
-    # Chosen now, because a trial alone would be too short for a store.
-    args = changed(args, store=store_kind(args, corpus, epochs).value)
-    if not teacher.ahead:
-        return _for_trailing_teacher(teacher, args)
 
-    splices, updates = _spend_spare_cost(teacher, args, epochs, unlabelled / len(corpus))
-    length = _Length(updates, corpus=1 + splices * len(corpus) / rows)
-    shared: dict[str, float] = {"splices": splices}  # in both recipes, so that they share the teacher's store
-    if not args.per_device_train_batch_size:  # new sources must not make the batches larger, and so fewer
-        shared["max_tokens"] = batch_tokens
-
-    if not teacher.gives_distributions:
-        return [_recipe("imitating", args, "kd", shared, length)]
-
-    # A teacher's whole distribution regularises enough, so the student may follow it harder.
-    bold = {"teacher_weight": 4.0, "max_dropout": 0.0, "warmup_steps": 0.05}
+def for_new_text(args: KATrainingArguments, corpus: Corpus, sentences: int, memorised: float) -> KATrainingArguments:
+    """The rate and the batches of a training that has this many `sentences` beside the user's pairs."""
+    settings = {"warmup_steps": _WARM_UP}
     if not args.lora_rank:
-        bold["learning_rate"] = 2 * default_learning_rate(corpus.parts[0].codec.config)
-    return [_recipe("imitating", args, "kd", shared | bold, length), _recipe("gated", args, "ckd", shared, length)]
+        settings["learning_rate"] = _rate_factor(memorised) * default_learning_rate(corpus.parts[0].codec.config)
+
+    if not args.per_device_train_batch_size:  # new text must not make the batches larger, and so fewer
+        own_tokens = int(corpus.labels.lengths.sum())
+        all_tokens = own_tokens + sentences * own_tokens // len(corpus)
+        settings["max_tokens"] = default_budget(max(own_tokens, all_tokens // _MOST_UPDATES_AN_EPOCH))
+    return unless_set(args, settings)
 
 
-def winner(recipes: list[Recipe], gains: Mapping[str, float]) -> Recipe:
-    """`gains` holds the dev gain of each trial that did not diverge, by the recipe's name."""
-
-    def merit(recipe: Recipe) -> float:
-        gain = gains.get(recipe.name, -float("inf"))
-        return gain if recipe is recipes[0] else gain - TRIAL_MARGIN
-
-    return max(recipes, key=merit)
+def unless_set(args: KATrainingArguments, settings: Mapping[str, float]) -> KATrainingArguments:
+    """The user's own settings win."""
+    return changed(args, **{name: value for name, value in settings.items() if not is_set(getattr(args, name))})
 
 
-def _for_trailing_teacher(teacher: TeacherProfile, args: KATrainingArguments) -> list[Recipe]:
-    recipes = [_recipe("gated", args, "ckd", {}, _Length())]
-    if teacher.gives_distributions:
-        recipes.append(_recipe("ungated, held by the store", args, "ckd", {"detector": "trivial"}, _Length()))
-    return recipes
+def _rate_factor(memorised: float) -> int:
+    """A high rate wipes out whatever the training text does not teach again.
+
+    A model that came knowing the pairs by heart was made from them, and has nothing else to lose. One that had not
+    seen them knows much else.
+    """
+    if memorised >= 0.5:
+        return 4
+    return 2 if memorised >= 0.25 else 1
 
 
-def _spend_spare_cost(
-    teacher: TeacherProfile, args: KATrainingArguments, epochs: float, unlabelled_per_pair: float
-) -> tuple[float, float]:
-    """Splices per training pair first, and then more updates.
+def _affordable_splices(measured: Measurements, args: KATrainingArguments, corpus: Corpus, unlabelled: int) -> float:
+    """Per training pair.
 
     Costs are in passes of the student over the corpus, so they do not depend on the machine. Training takes three an
-    epoch. The teacher needs two to translate a new source, and each model one to read it.
+    epoch, translating takes two, and reading a model's distributions one.
     """
-    readings = epochs if args.store == StoreKind.LIVE else 1
-    plain_stage = 3 * epochs + (teacher.relative_size + 1) * readings
-    spare = (_SPARE - 2 * TRIAL_SHARE) * plain_stage
-    splice_price = 3 * teacher.relative_size + 1
+    if corpus.stands_in:
+        return 0.0
+    mean_length = float(corpus.labels.lengths.mean())
+    batch_rows = args.per_device_train_batch_size or (args.max_tokens or 0) / mean_length
+    plain_epochs = args.epochs(batches_an_epoch=len(corpus) / (batch_rows * args.world_size))
 
-    affordable = max(min(MOST_SPLICES - unlabelled_per_pair, spare / splice_price), 0)
-    splices = args.splices or affordable // _SPLICE_STEP * _SPLICE_STEP
-    left_over = max(spare - splice_price * splices, 0)
-    return splices, min(1 + left_over / plain_stage, _MOST_UPDATES)
+    wanted = _MOST_SPLICES
+    if args.max_steps > 0:  # no more than those steps can learn
+        wanted = min(wanted, plain_epochs / _FEWEST_EPOCHS - 1)
+    wanted -= unlabelled / len(corpus)
 
+    def cost(splices: float) -> float:
+        epochs = max(plain_epochs / (1 + splices), _FEWEST_EPOCHS)
+        if is_set(args.num_train_epochs) and args.max_steps <= 0:
+            epochs = plain_epochs
+        a_pair = 3 * epochs + 1 + measured.teacher_size + measured.earlier_size
+        return (1 + splices) * a_pair + 2 * measured.teacher_size * splices
 
-def _recipe(
-    name: str, args: KATrainingArguments, method: str, settings: Mapping[str, float | str], length: _Length
-) -> Recipe:
-    """The user's own settings win over the recipe's."""
-    unset = {key: value for key, value in settings.items() if getattr(args, key) == _UNSET.get(key)}
-    recipe_args = changed(args, method=method, **unset)
-
-    trial = _lasting(recipe_args, _Length(TRIAL_SHARE, length.corpus))
-    # A raised learning rate sets a student back at first, and a trial would end before it has recovered.
-    trial = changed(trial, learning_rate=args.learning_rate)
-    return Recipe(name, _lasting(recipe_args, length), trial)
-
-
-def _lasting(args: KATrainingArguments, length: _Length) -> KATrainingArguments:
-    if args.max_steps > 0:
-        return changed(args, max_steps=max(round(args.max_steps * length.updates), 1))
-    return changed(args, num_train_epochs=args.num_train_epochs * length.updates / length.corpus)
+    budget = _MOST_COST * (3 * plain_epochs + 1 + measured.teacher_size)
+    splices = 0.0
+    while splices + _SPLICE_STEP <= wanted and cost(splices + _SPLICE_STEP) <= budget:
+        splices += _SPLICE_STEP
+    return splices

@@ -84,8 +84,7 @@ def trained_reverse_model(context: RunContext, args: KATrainingArguments, folder
         scorer=Scorer("chrf", 1, context.scorer.max_length),
     )
 
-    steps = _LONGER * args.max_steps if args.max_steps > 0 else args.max_steps
-    args = changed(args, num_train_epochs=_LONGER * args.num_train_epochs, max_steps=steps)
+    args = reverse_arguments(args)
     training = Training(args, lambda scores: tuple(scores.values()), folder, "Reverse model", part="reverse")
     trained = train(turned, training)
     if trained.dev is None:
@@ -93,6 +92,11 @@ def trained_reverse_model(context: RunContext, args: KATrainingArguments, folder
 
     logger.info("The reverse model has %.1f BLEU on dev.", trained.dev.scores.bleu)
     return _as_teacher(trained.model, codec, TRAINED, context)
+
+
+def reverse_arguments(args: KATrainingArguments) -> KATrainingArguments:
+    steps = _LONGER * args.max_steps if args.max_steps > 0 else args.max_steps
+    return changed(args, num_train_epochs=_LONGER * args.num_train_epochs, max_steps=steps)
 
 
 def _as_teacher(model: Path | PreTrainedModel, codec: Codec, name: str, context: RunContext) -> Teacher:

@@ -13,14 +13,15 @@ from hf_ka.errors import TeacherError
 from hf_ka.history.records import StageSettings
 from hf_ka.history.stage import Stage, StageKind, Status
 from hf_ka.stages.adaptation import without_teacher
+from hf_ka.stages.auto import Choice, choose_recipe
 from hf_ka.stages.candidates.protocol import Candidate, StagePlan
 from hf_ka.stages.checks.protocol import GuardSettings
 from hf_ka.stages.context import RunContext
+from hf_ka.stages.effort import announce
 from hf_ka.stages.examination import ExaminationSettings, Findings, examine
 from hf_ka.stages.judging import best_of, guard_for, judge_candidates, settle
 from hf_ka.stages.recording import Recorder
 from hf_ka.stages.training import Training, workspace_for
-from hf_ka.stages.trials import choose_recipe
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments, changed
@@ -67,36 +68,47 @@ class TeacherStages:
 
     def _teach(self, stage: Stage, teacher: Teacher, findings: Findings) -> None:
         started = time.monotonic()
-        plan = self._plan(stage, teacher, findings)
-        choice = StageSettings()
-        if self.args.method == AUTO:
-            plan, choice = choose_recipe(plan, findings)
+        if len(findings.screening.pairs) < len(self.context.inputs.corpus.pairs):
+            teacher = teacher.limited_to(findings.screening.pairs)
+        choice = self._choose(teacher, findings)
+        if self.context.inputs.corpus.stands_in and not choice.resources.trusted_pairs:
+            stage.status = Status.SKIPPED
+            stage.reason = "It trails the student on dev, and without training pairs nothing can pick its good work."
+            self.recorder.record(stage, views=findings.views)
+            return
 
+        plan = self._plan(stage, teacher, findings, choice)
+        announce(plan.training, self.context.inputs, choice.facts)
         judgements = judge_candidates(plan)
         best = best_of(judgements)
-        stage.settings = {**_method_settings(plan.training.args), **choice}
+        stage.settings = {**_method_settings(plan.training.args), **choice.facts}
         settle(stage, best, judgements, plan.guard)
         stage.seconds = round(time.monotonic() - started, 1)
 
         control = self._control(plan, best.candidate)
         self.recorder.record(stage, best.candidate, findings.views, control)
 
-    def _plan(self, stage: Stage, teacher: Teacher, findings: Findings) -> StagePlan:
-        pairs = findings.screening.pairs
-        if len(pairs) < len(self.context.inputs.corpus.pairs):
-            teacher = teacher.limited_to(pairs)
-
+    def _choose(self, teacher: Teacher, findings: Findings) -> Choice:
+        """What to train on, and with which arguments."""
         must_lead = self.guarding.enabled or not findings.abilities.translates_any_text
-        resources = Resources(self.unlabelled, findings.leads if must_lead else pairs, self.context.inputs.held_out)
+        trusted_pairs = findings.leads if must_lead else findings.screening.pairs
+        resources = Resources(self.unlabelled, trusted_pairs, self.context.inputs.held_out)
         if objective_of(self.args, has_teacher=True).reads_earlier_models:
             resources = replace(
                 resources, earlier_teachers=self._earlier_teachers(), earlier_students=self._earlier_students()
             )
 
-        guard = guard_for(self.context, pairs, self.guarding)
-        workspace = workspace_for(self.context.run, teacher, resources)
+        if self.args.method != AUTO:
+            return Choice(self.args, resources, StageSettings())
+        others = {other.key(): other for other in self._earlier_teachers() if other.key() != teacher.key()}
+        return choose_recipe(self.context, self.args, teacher, findings, resources, list(others.values()))
+
+    def _plan(self, stage: Stage, teacher: Teacher, findings: Findings, choice: Choice) -> StagePlan:
+        guard = guard_for(self.context, findings.screening.pairs, self.guarding)
+        workspace = workspace_for(self.context.run, teacher, choice.resources, choice.facts)
         title = f"Stage {stage.index}: {stage.label}"
-        return StagePlan(self.context, Training(self.args, guard.merit, workspace, title, teacher, resources), guard)
+        training = Training(choice.args, guard.merit, workspace, title, teacher, choice.resources)
+        return StagePlan(self.context, training, guard)
 
     def _earlier_teachers(self) -> list[Teacher]:
         """They count if they were trained with, and are still among those given."""
@@ -128,7 +140,7 @@ class TeacherStages:
         budget = candidate.record.facts["max_tokens"]
         args = changed(without_teacher(self.args), max_tokens=budget, max_steps=steps, patience=steps)
         training = replace(plan.training.beside("control", args), teacher=None, resources=Resources())
-        return best_of(judge_candidates(replace(plan, training=training, trials=0))).candidate
+        return best_of(judge_candidates(replace(plan, training=training))).candidate
 
 
 def _method_settings(args: KATrainingArguments) -> StageSettings:

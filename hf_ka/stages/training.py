@@ -64,7 +64,12 @@ class TrainedModel:
     record: TrainingRecord
 
 
-def workspace_for(run: RunFolder, teacher: Teacher | None = None, resources: Resources | None = None) -> Path:
+def workspace_for(
+    run: RunFolder,
+    teacher: Teacher | None = None,
+    resources: Resources | None = None,
+    recipe: StageSettings | None = None,
+) -> Path:
     """The next stage's scratch folder, emptied if what it holds was trained from something else."""
     further_inputs = None
     if resources is not None and (resources.unlabelled or resources.earlier_teachers):
@@ -74,7 +79,8 @@ def workspace_for(run: RunFolder, teacher: Teacher | None = None, resources: Res
         further_inputs = [text.hexdigest(), [earlier.name for earlier in resources.earlier_teachers]]
 
     teacher_key = teacher.key() if teacher else None
-    return run.workspace([run.history.best.weights, teacher_key, ranks.world(), further_inputs])
+    key: list[object] = [run.history.best.weights, teacher_key, ranks.world(), further_inputs]
+    return run.workspace([*key, recipe] if recipe else key)
 
 
 def train(context: RunContext, training: Training) -> TrainedModel:

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from itertools import compress
 
 from hf_ka.corpus.corpus import Part
-from hf_ka.models.decoding import generation_limit, translate
-from hf_ka.models.loading import weights_digest
 from hf_ka.progress import progress
 from hf_ka.synthetic.filters import beats
 from hf_ka.synthetic.protocol import MadePairs, Materials, PairRequest, PairSource
@@ -17,17 +15,13 @@ class BetterTranslations(PairSource):
         return request.better_translations
 
     def make(self, request: PairRequest, materials: Materials, part: Part) -> Iterator[MadePairs]:
-        student = materials.student
-        limit = generation_limit(student, expected=int(materials.corpus.labels.lengths.max()))
-        student_key: list[str | int] = [weights_digest(student), repr(part.direction), limit]
-
-        def student_translations(texts: list[str]) -> list[str]:
-            return translate(student, part.codec, texts, max_length=limit).texts
+        if part.stands_in:
+            return
 
         with progress(desc="Comparing translations", total=len(part.rows), unit="pair") as bar:
             for block in materials.corpus.texts(part):
                 theirs = materials.teacher_translations(part, block.sources)
-                ours = materials.cache.translations(student_key, student_translations, block.sources)
+                ours = materials.student_translations(part, block.sources)
 
                 better = beats(theirs, ours, block.targets)
                 pairs = list(compress(zip(block.sources, theirs, strict=True), better))

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from hf_ka.corpus.building import CorpusBuilder, as_dataset
 from hf_ka.corpus.corpus import Corpus, Part
 from hf_ka.data.pairs import sentences_in
+from hf_ka.errors import TeacherError
 from hf_ka.synthetic.protocol import Materials, PairRequest, PairSource
 from hf_ka.synthetic.table import PAIR_SOURCES
 from hf_ka.terminal import get_logger
@@ -25,7 +27,8 @@ def extend_corpus(request: PairRequest, materials: Materials, max_length: int) -
     if not sources:
         return None
 
-    builder = CorpusBuilder(materials.student.config, max_length).add_corpus(materials.corpus)
+    own_parts = [part for part in materials.corpus.parts if not part.stands_in]
+    builder = CorpusBuilder(materials.student.config, max_length).add_corpus(replace(materials.corpus, parts=own_parts))
     counts: Counter[str] = Counter()
     used = 0
     test_sources: set[str] = set()
@@ -37,7 +40,9 @@ def extend_corpus(request: PairRequest, materials: Materials, max_length: int) -
         test_sources |= request.held_out.test_sources_in(sentences_in(text, part.direction.source_lang))
 
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
-    logger.info("Using %d of the teacher's translations (%s).", used, outcomes or "it made none")
+    if materials.corpus.stands_in and not used:
+        raise TeacherError(f"No translation by {materials.teacher.name} is fit to learn from ({outcomes}).")
+    logger.info("Using %d made-up pairs (%s).", used, outcomes or "none was made")
     if test_sources:
         logger.warning("%d test sources are among them, which may flatter the test scores.", len(test_sources))
     return ExtendedCorpus(builder.finish(), dict(counts))

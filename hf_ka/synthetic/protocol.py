@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
 from datasets import Dataset
@@ -11,6 +11,8 @@ from transformers import PreTrainedModel
 
 from hf_ka.corpus.corpus import Corpus, Part
 from hf_ka.corpus.held_out import HeldOut
+from hf_ka.models import decoding
+from hf_ka.models.loading import weights_digest
 from hf_ka.synthetic.cache import TranslationCache
 from hf_ka.teachers.loaded import LoadedTeacher
 
@@ -24,6 +26,7 @@ class PairRequest:
     splices: float = 0.0  # new sources per training pair
     trusted_pairs: Sequence[str] | None = None  # in which the teacher may translate without references; None is all
     held_out: HeldOut = field(default_factory=HeldOut)  # a pair that holds such a sentence is dropped
+    word_swaps: float = 0.0  # the share of a spliced source's words that give way to others
 
     def trusts(self, pair: str) -> bool:
         return self.trusted_pairs is None or pair in self.trusted_pairs
@@ -41,10 +44,29 @@ class Materials:
     student: PreTrainedModel
     teacher: LoadedTeacher
     cache: TranslationCache
+    student_share: float = 0.0  # of the new sources, which it translates in the teacher's place
 
     def teacher_translations(self, part: Part, sources: list[str]) -> list[str]:
         translate = partial(self.teacher.translate, part.direction)
         return self.cache.translations([self.teacher.key, part.pair], translate, sources)
+
+    def student_translations(self, part: Part, sources: list[str]) -> list[str]:
+        limit = decoding.generation_limit(self.student, expected=int(self.corpus.labels.lengths.max()))
+
+        def own(texts: list[str]) -> list[str]:
+            return decoding.translate(self.student, part.codec, texts, max_length=limit).texts
+
+        return self.cache.translations([self._student_digest, repr(part.direction), limit], own, sources)
+
+    def new_translations(self, part: Part, sources: list[str]) -> list[str]:
+        """Of sources that have no reference."""
+        own = round(self.student_share * len(sources))
+        outputs = self.student_translations(part, sources[:own]) if own else []
+        return outputs + self.teacher_translations(part, sources[own:])
+
+    @cached_property
+    def _student_digest(self) -> str:
+        return weights_digest(self.student)
 
 
 class MadePairs(NamedTuple):

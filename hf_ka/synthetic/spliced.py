@@ -19,21 +19,40 @@ class SplicedSources(PairSource):
         return request.splices > 0 and request.trusts_any_pair
 
     def make(self, request: PairRequest, materials: Materials, part: Part) -> Iterator[MadePairs]:
-        if not request.trusts(part.pair):
+        if part.stands_in or not request.trusts(part.pair):
             return
 
         usual_ratio = usual_length_ratio(materials.corpus, part)
         total = round(request.splices * len(part.rows))
         with progress(desc="Translating spliced text", total=total, unit="sentence") as bar:
             for block in materials.corpus.texts(part):
-                sources = splices_of(block, request.splices)
-                yield without_flaws(sources, materials.teacher_translations(part, sources), usual_ratio, "spliced")
+                sources = splices_of(block, request.splices, request.word_swaps)
+                yield without_flaws(sources, materials.new_translations(part, sources), usual_ratio, "spliced")
                 bar.update(len(sources))
 
 
-def splices_of(block: TextBlock, per_pair: float) -> list[str]:
+def splices_of(block: TextBlock, per_pair: float, word_swaps: float = 0.0) -> list[str]:
     """The new sources that are made of one block of the corpus, the same each time."""
-    return splice(block.sources, round(per_pair * len(block.sources)), seed=block.rows.start)
+    spliced = splice(block.sources, round(per_pair * len(block.sources)), seed=block.rows.start)
+    return swap_words(spliced, block.sources, word_swaps, seed=block.rows.start) if word_swaps else spliced
+
+
+def swap_words(sentences: Sequence[str], lenders: Sequence[str], share: float, seed: int) -> list[str]:
+    """Put a word of the `lenders` in place of this `share` of the inner words.
+
+    Every word is as likely as any other, so the rare ones, which a student knows least, get many new contexts.
+    """
+    words = sorted({word for sentence in lenders for word in sentence.split()[1:-1]})
+    draw = random.Random(seed)
+
+    swapped = []
+    for sentence in sentences:
+        own = sentence.split(" ")
+        for place in range(1, len(own) - 1):
+            if words and draw.random() < share:
+                own[place] = draw.choice(words)
+        swapped.append(" ".join(own))
+    return swapped
 
 
 class _Joint(NamedTuple):

@@ -22,5 +22,5 @@ class UnlabelledText(PairSource):
         with progress(desc="Translating unlabelled text", total=len(request.unlabelled), unit="sentence") as bar:
             for block in request.unlabelled.iter(_BLOCK_ROWS):
                 sources = block["text"]
-                yield without_flaws(sources, materials.teacher_translations(part, sources), usual_ratio, "unlabelled")
+                yield without_flaws(sources, materials.new_translations(part, sources), usual_ratio, "unlabelled")
                 bar.update(len(sources))

@@ -8,10 +8,12 @@ from typing import Self
 
 from transformers import Seq2SeqTrainingArguments, TrainingArguments
 
+from hf_ka.distillation.methods import AUTO
 from hf_ka.errors import HfKaError, check_seed
 from hf_ka.evaluation.metric_command import MetricCommand
 from hf_ka.files import JsonObject
 from hf_ka.metrics import Quality, quality_name
+from hf_ka.trainers.defaults import DefaultNumber, is_set, unmarked
 from hf_ka.trainers.options import KAOptions
 
 SHARDING = (
@@ -38,6 +40,9 @@ _INCIDENTAL = (
     "allow_new_direction",
     "trust_remote_code",
 )
+# `auto` chooses these unless the user has set them, so a run records which: their values do not tell.
+CHOSEN_BY_AUTO = ("splices", "warmup_steps", "num_train_epochs")
+OBEYED = "what auto must obey"
 
 
 @dataclass
@@ -50,7 +55,8 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
         output_dir: The run folder, or for `KATrainer` the folder of its checkpoints.
         source_lang: Such as `en`. Needed unless the data is given by pair.
         target_lang: Such as `de`.
-        method: `ckd`, the paper's; `auto`, a recipe chosen for each teacher; or one of the baselines.
+        method: `auto`, a recipe measured for each teacher; `ckd`, the paper's; or one of the baselines. By default
+            `accumulate` uses `auto` and `KATrainer` uses `ckd`.
         metric: The dev score that decides: `bleu`, `chrf`, a function, or an `evaluate` metric.
         num_train_epochs: Of each stage.
         learning_rate: By default it follows the model's family and width.
@@ -64,7 +70,8 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
     per_device_train_batch_size: int | None = field(
         default=None, metadata={"help": "Random batches of this many pairs. Default: batches by `max_tokens`."}
     )
-    num_train_epochs: float = field(default=5.0, metadata={"help": "Epochs a stage."})
+    num_train_epochs: float = field(default=DefaultNumber(5), metadata={"help": "Epochs a stage."})
+    warmup_steps: float = field(default=DefaultNumber(0), metadata={"help": "Steps, or a share of all steps."})
     label_smoothing_factor: float = field(default=0.1, metadata={"help": "Label smoothing of the CE term."})
     logging_steps: float = field(default=0.05, metadata={"help": "Steps between logs, or a share of all steps."})
     logging_nan_inf_filter: bool = field(default=False, metadata={"help": "Hide non-finite losses from the log."})
@@ -104,7 +111,8 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
                 raise HfKaError(f"{name} must be above 0, not {value}.")
 
     def to_dict(self) -> JsonObject:
-        return {**super().to_dict(), "metric": self._metric_name()}
+        settings = {name: unmarked(value) for name, value in super().to_dict().items()}
+        return {**settings, "metric": self._metric_name()}
 
     def __getstate__(self) -> dict[str, object]:
         """Checkpoints pickle the arguments, and a user's metric may not allow that."""
@@ -126,6 +134,9 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
         # Whether the default optimiser is fused depends on the machine, and both read the same state.
         settings["optim"] = str(_plain(self.optim)).removesuffix("_fused")
         settings["metric"] = quality_name(self.quality())
+        settings["method"] = self.method or "ckd"
+        if self.method == AUTO:
+            settings[OBEYED] = [name for name in CHOSEN_BY_AUTO if is_set(getattr(self, name))]
         if self.metric_command:  # it may hold paths, and a history is published
             settings["metric_command"] = hashlib.sha256(self.metric_command.encode()).hexdigest()[:12]
         return settings
@@ -142,7 +153,7 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
 
 
 def _plain(value: object) -> object:
-    return value.value if isinstance(value, Enum) else value
+    return value.value if isinstance(value, Enum) else unmarked(value)
 
 
 def own_copy(args: TrainingArguments | None) -> KATrainingArguments:

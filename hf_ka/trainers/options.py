@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from hf_ka.distillation.methods import AUTO, DETECTORS, DIVERGENCES, METHODS, NEGATIVES, SOURCES
 from hf_ka.errors import HfKaError
+from hf_ka.trainers.defaults import DefaultName, DefaultNumber, is_set
 
 if TYPE_CHECKING:
     from hf_ka.metrics import Quality
@@ -44,6 +45,9 @@ _AT_LEAST = {
     "patience": 1,
     "screen_size": 8,
 }
+# To set one of these is to ask for the paper's method.
+_CKD_SETTINGS = ("alpha", "k_a", "k_b", "min_ratio", "lambda_schedule")
+_VARIANTS = ("detector", "divergence", "negatives", "learn_from", "store_from")
 
 
 @dataclass
@@ -56,19 +60,22 @@ class KAOptions:
     source_code: str | None = _option(None, "The student's source language code, where several would fit.")
     target_code: str | None = _option(None, "The student's target language code, such as zho_Hant.")
 
-    method: str = _option(
-        "ckd",
-        "The paper's method (ckd), its baselines, no teacher (finetune), or a recipe chosen for each teacher (auto).",
-        choices=[*METHODS, AUTO],
+    method: str | None = _option(
+        None,
+        "A recipe measured for each teacher (auto), the paper's method (ckd), its baselines, or no teacher (finetune). "
+        "Default: auto, or ckd if you set one of its own settings, such as alpha.",
+        choices=[AUTO, *METHODS],
     )
-    alpha: float = _option(0.1, "Margin of the hinge on tokens where the teacher is worse.")
-    k_a: float = _option(1.0, "Weight of CKD on beneficial tokens.")
-    k_b: float = _option(1.0, "Weight of the hinge on the others.")
+    alpha: float = _option(DefaultNumber(0.1), "Margin of the hinge on tokens where the teacher is worse.")
+    k_a: float = _option(DefaultNumber(1), "Weight of CKD on beneficial tokens.")
+    k_b: float = _option(DefaultNumber(1), "Weight of the hinge on the others.")
     min_ratio: float = _option(
-        0.1, "The ratio r: the fewest beneficial tokens per other token, in updates and teachers."
+        DefaultNumber(0.1), "The ratio r: the fewest beneficial tokens per other token, in updates and teachers."
     )
     lambda_schedule: str = _option(
-        "decaying", "How the teacher's weight follows the stages.", choices=["decaying", "printed", "constant"]
+        DefaultName("decaying"),
+        "How the teacher's weight follows the stages.",
+        choices=["decaying", "printed", "constant"],
     )
     teacher_weight: float | None = _option(None, "A fixed weight w for the teacher, in place of the schedule.")
     store_weight: float | None = _option(
@@ -81,7 +88,9 @@ class KAOptions:
         "auto: token, unless the teacher gives no logits or aligns badly.",
         choices=["auto", "token", "sequence", "both"],
     )
-    splices: float = _option(0.0, "New sources per training pair, spliced from the old, for the teacher to translate.")
+    splices: float = _option(
+        DefaultNumber(0), "New sources per training pair, spliced from the old. Unless you set it, auto chooses."
+    )
     store: str = _option(
         "auto",
         "Recompute teacher and earlier student each step (live), or keep their hidden states (exact) or top "
@@ -91,11 +100,13 @@ class KAOptions:
     store_dir: str | None = _option(None, "Keep stores and translations here, for other runs to reuse.")
 
     detector: str | None = _option(None, "The gate. Default: the method's.", choices=DETECTORS)
-    divergence: str = _option("kl", "Between teacher and student.", choices=DIVERGENCES)
-    negatives: str = _option("teacher", "What is learned against where the teacher is worse.", choices=NEGATIVES)
+    divergence: str = _option(DefaultName("kl"), "Between teacher and student.", choices=DIVERGENCES)
+    negatives: str = _option(
+        DefaultName("teacher"), "What is learned against where the teacher is worse.", choices=NEGATIVES
+    )
     noise_samples: int = _option(1, "Random negatives a token.")
     learn_from: str | None = _option(None, "The models of the CKD term. Default: the method's.", choices=SOURCES)
-    store_from: str = _option("student", "The models of the store term.", choices=SOURCES)
+    store_from: str = _option(DefaultName("student"), "The models of the store term.", choices=SOURCES)
 
     max_tokens: int | None = _option(None, "Padded tokens a batch. Default: 256 to 4096, by the corpus's size.")
     max_train_length: int = _option(512, "Training pairs with a side of more tokens are dropped and counted.")
@@ -119,6 +130,10 @@ class KAOptions:
     allow_new_direction: bool = _option(False, "Train the student on a direction that it says it lacks.")
     trust_remote_code: bool = _option(False, "Let the student, and teachers given by name, run their own code.")
 
+    def asks_for_ckd(self) -> bool:
+        """Whether the user has set one of its own settings, or one of its variants."""
+        return self.noise_samples > 1 or any(is_set(getattr(self, name)) for name in _CKD_SETTINGS + _VARIANTS)
+
     def check_options(self) -> None:
         for option in fields(KAOptions):
             _check_value(option.name, getattr(self, option.name), option.default, option.metadata.get("choices"))
@@ -129,7 +144,7 @@ class KAOptions:
             raise HfKaError("Give metric or metric_command, not both.")
         if self.divergence != "kl" and self.store == "compact":
             raise HfKaError("Inverse KL needs the teacher's whole distribution. Set store to exact or live.")
-        holds = self.method == AUTO or METHODS[self.method].hold is not None
+        holds = self.method in METHODS and METHODS[self.method].hold is not None
         if holds and self.store_weight is None and (self.teacher_weight or 0) > 1:
             raise HfKaError("teacher_weight above 1 would make the store's weight negative. Set store_weight too.")
         if (self.source_lang is None) != (self.target_lang is None):

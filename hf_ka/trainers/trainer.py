@@ -18,7 +18,7 @@ from hf_ka import ranks
 from hf_ka.corpus.batching import Batches
 from hf_ka.corpus.building import build_corpus
 from hf_ka.corpus.corpus import Corpus
-from hf_ka.distillation.methods import AUTO, METHODS
+from hf_ka.distillation.methods import AUTO
 from hf_ka.distillation.objective import Objective
 from hf_ka.distillation.penalties import BiasCorrection
 from hf_ka.distillation.supervision import Supervision
@@ -79,6 +79,8 @@ class KATrainer(SavingTrainer):
         **kwargs: object,
     ) -> None:
         args = own_copy(args)
+        args.method = args.method or "ckd"
+        args.check_options()
         if kwargs.get("compute_loss_func"):
             raise HfKaError("KATrainer has its own loss, so it cannot take compute_loss_func.")
         teachers = _teachers_of_one_stage(teacher, args)
@@ -312,7 +314,7 @@ def _teachers_of_one_stage(
         raise HfKaError("method=auto and control train several times and compare on dev. Use `accumulate`.")
     if args.lora_rank:
         raise HfKaError("lora_rank is for `accumulate`. Give KATrainer a model from peft's get_peft_model.")
-    if not METHODS[args.method].teacher:
+    if not settings.objective_of(args, has_teacher=True).method.teacher:
         return []
 
     teachers = teacher_list(given, args.trust_remote_code)

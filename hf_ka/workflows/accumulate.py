@@ -1,11 +1,8 @@
 """The stage loop: score the student, adapt it, then let each teacher try to improve it."""
 
-import ctypes
-import gc
 from collections.abc import Iterable
-from contextlib import suppress
 
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka import ranks
 from hf_ka.corpus.given import TextData
@@ -17,33 +14,34 @@ from hf_ka.history.history import History
 from hf_ka.history.origin import origin_of
 from hf_ka.history.run import RunKind
 from hf_ka.history.stage import Stage, StageKind, Status
-from hf_ka.languages import languages_of
 from hf_ka.models.directions import Direction, check_own_direction, record_direction
 from hf_ka.models.loading import ModelSource, TokenizerSource, weights_digest
 from hf_ka.models.locating import is_hub_id
 from hf_ka.runs.folder import RunFolder
 from hf_ka.stages.adaptation import adapt
-from hf_ka.stages.back_translation import BackTranslation
 from hf_ka.stages.dev_size import warn_if_too_small
+from hf_ka.stages.inputs import Inputs
 from hf_ka.stages.recording import Recorder
 from hf_ka.stages.reverse_model import check_reverse_model
-from hf_ka.stages.teacher_stage import TeacherStages
 from hf_ka.teachers.teacher import Teacher, TeacherSource, teacher_list
-from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments, own_copy
-from hf_ka.trainers.settings import corpus_settings, wanted_transfer
+from hf_ka.trainers.settings import corpus_settings
+from hf_ka.workflows.costs import PendingStage
 from hf_ka.workflows.delivery import Delivery
-from hf_ka.workflows.dry_run import PendingStage, plan_run
+from hf_ka.workflows.dry_run import plan_run
 from hf_ka.workflows.protection import check_old_directions, plan_protection, replaying
 from hf_ka.workflows.request_costs import request_notes
 from hf_ka.workflows.result import Result
-from hf_ka.workflows.settings import examination_settings, guard_settings, hub_settings, protection_settings
-from hf_ka.workflows.splits import GivenText, read_splits, text_digest
+from hf_ka.workflows.settings import (
+    guard_settings,
+    hub_settings,
+    protection_settings,
+    with_method,
+)
+from hf_ka.workflows.splits import GivenText, Splits, read_splits
 from hf_ka.workflows.starting import load_student, new_history, run_context
-from hf_ka.workflows.teacher_queue import by_promise, check_teacher, pending_teachers, retries_last
-from hf_ka.workflows.unlabelled import plan_back_translation, read_unlabelled
-
-logger = get_logger(__name__)
+from hf_ka.workflows.teaching import learn_from_teachers, plan_lessons
+from hf_ka.workflows.unlabelled import check_run_without_pairs
 
 
 def accumulate(
@@ -51,7 +49,7 @@ def accumulate(
     teachers: TeacherSource | Iterable[TeacherSource] | None,
     *,
     args: KATrainingArguments,
-    train_dataset: TextData,
+    train_dataset: TextData | None = None,
     eval_dataset: TextData | None = None,
     test_dataset: TextData | None = None,
     monolingual: CorpusSource | None = None,
@@ -71,10 +69,11 @@ def accumulate(
         teachers: Each a Hub id, a folder, a model or a `Teacher`.
         args: The run folder and the settings.
         train_dataset: Anything that `load_parallel` reads, or a mapping of such by pair: `{"en-de": ..., ...}`.
-            Several sets of one pair have names: `{"en-de/news": ..., "en-de/legal": ...}`.
+            Several sets of one pair have names: `{"en-de/news": ..., "en-de/legal": ...}`. Without it, the run needs
+            `monolingual`, `eval_dataset` and a teacher.
         eval_dataset: Likewise. Without it, a seeded part of the training data is held out.
         test_dataset: Likewise. It is scored after each decision, and never read for one.
-        monolingual: Unlabelled source text, for teachers that beat the student on dev to translate.
+        monolingual: Unlabelled source text, for the teachers to translate.
         tokenizer: The student's, if it cannot be found from the model.
         keep: Text like `eval_dataset`, on which the model may lose at most `args.tolerance`. It is never trained on.
         replay: Text of the model's old domains or pairs, mixed into every training. Source text alone will do.
@@ -93,82 +92,87 @@ def accumulate(
         'better'
     """
     args = own_copy(args)
-    reading = corpus_settings(args)
     all_teachers = teacher_list(teachers, args.trust_remote_code)
     reverse = None if reverse_model is None else Teacher.of(reverse_model, args.trust_remote_code)
     lora = args.lora_rank or getattr(student, "active_peft_config", None)
     given = GivenText(train_dataset, eval_dataset, test_dataset, keep, replay)
+    if train_dataset is None:
+        check_run_without_pairs(eval_dataset is not None, monolingual is not None, all_teachers, args)
 
     with RunFolder(args.output_dir, RunKind.ACCUMULATION, dry_run) as run, reading_rules(run.history.format_version):
+        args = with_method(args, run.history)
         first_rules = run.history.has_first_rules
+
+        # Read and check everything.
         with ranks.together():
-            splits = read_splits(given, reading.pair, args.seed, first_rules)
+            splits = read_splits(given, corpus_settings(args).pair, args.seed, first_rules)
             model, tokenizer = load_student(_student_to_load(student, run), tokenizer, args.trust_remote_code)
-            if first_rules:
-                _keep_stored_codes(model, run.history)
-            inputs = splits.tokenised(model.config, tokenizer, reading)
-            if not run.history.stages and not args.allow_new_direction:
-                for part in inputs.corpus.parts:
-                    check_own_direction(model.config, tokenizer, part.direction)
-                check_old_directions(model.config, tokenizer, splits, reading.markers)
-            warn_of_wrong_languages(inputs.corpus)
-            warn_of_unknown_tokens(inputs.corpus)
-            unlabelled = read_unlabelled(monolingual, inputs)
-            back_translation = plan_back_translation(
-                target_monolingual, reverse, all_teachers, inputs, allowed=args.adapt and not first_rules
-            )
+            inputs = _checked_inputs(splits, model, tokenizer, args, run.history)
             protection = plan_protection(
                 model.config, tokenizer, splits, inputs, protection_settings(args, first_rules)
             )
-            pending = pending_teachers(all_teachers, run.history)
-            abilities = [check_teacher(teacher, inputs.corpus, wanted_transfer(args)) for teacher in pending]
+            lessons = plan_lessons(all_teachers, monolingual, target_monolingual, reverse, inputs, args, run.history)
 
         history = new_history(RunKind.ACCUMULATION, model, splits, inputs, args)
         history.unwatched = protection.unwatched
-        history.setup["text to back-translate"] = _digest_of(back_translation, inputs.corpus.pairs[0])
+        history.setup["text to back-translate"] = lessons.digest_of_targets(inputs.corpus.pairs[0])
         _describe_student(history, model, stored=run.history)
         run.begin(history)
-        if all_teachers and not pending:
-            logger.info("Every teacher has had its stage. To train them again otherwise, name a new output directory.")
 
         context = run_context(run, inputs, args, lora)
-        adapts = args.adapt and not any(stage.kind == StageKind.ADAPT for stage in run.history.stages)
+        adapts = args.adapt and bool(splits.train)
+        adapts = adapts and not any(stage.kind == StageKind.ADAPT for stage in run.history.stages)
         if adapts and reverse:
             check_reverse_model(reverse, context)
+        to_do = [PendingStage("adaptation", back_translation=lessons.back_translation)] if adapts else []
+        to_do += lessons.stages()
+        judges_noise = bool(to_do) and args.guard and not first_rules
+
         if dry_run:
-            to_do = [PendingStage("adaptation")] if adapts else []
-            to_do += [PendingStage(teacher.name, can) for teacher, can in zip(pending, abilities, strict=True)]
-            plan = plan_run(context, model, args, protection, to_do, len(unlabelled or ()))
-            plan.notes.extend(request_notes(pending, inputs, unlabelled, args))
-            if adapts and back_translation:
-                plan.notes.append("The estimate leaves out back-translating, and the training on its pairs.")
-            if to_do and args.guard and not first_rules:
+            plan = plan_run(context, model, args, protection, to_do, len(lessons.unlabelled or ()))
+            plan.notes.extend(request_notes(lessons.pending, inputs, lessons.unlabelled, args))
+            if judges_noise:
                 warn_if_too_small(context, inputs.corpus.pairs, model)
             return Result(model, tokenizer, run.history, run.path, plan=plan)
 
+        # Score the student as it came.
         delivery = Delivery(context, hub_settings(args))
         recorder = Recorder(context, args.tolerance, delivery.after_stage)
         if not run.history.stages:
             recorder.record_untrained(Stage(0, StageKind.INITIAL, Status.KEPT), model)
         del model
         recorder.ensure_verdict()
+        if judges_noise:
+            warn_if_too_small(context, inputs.corpus.pairs)
 
-        if adapts or pending:
-            if args.guard and not first_rules:
-                warn_if_too_small(context, inputs.corpus.pairs)
+        # Improve it.
+        if to_do:
             context = replaying(context, protection, lambda: context.students.after(run.history.stages[0]))
         if adapts:
-            adapt(context, recorder, args, guard_settings(args), back_translation)
-
-        examining = examination_settings(args, bool(unlabelled), first_rules)
-        stages = TeacherStages(context, recorder, args, guard_settings(args), examining, all_teachers, unlabelled)
-        if args.order_teachers:
-            pending = by_promise(pending, context, examining.screening)
-        for teacher in retries_last(pending, run.history):
-            _release_memory()
-            stages.learn_from(teacher)
-
+            adapt(context, recorder, args, guard_settings(args), lessons.back_translation)
+        learn_from_teachers(context, recorder, args, lessons)
         return delivery.result()
+
+
+def _checked_inputs(
+    splits: Splits,
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    args: KATrainingArguments,
+    stored: History,
+) -> Inputs:
+    reading = corpus_settings(args)
+    if stored.has_first_rules:
+        _keep_stored_codes(model, stored)
+    inputs = splits.tokenised(model.config, tokenizer, reading)
+
+    if not stored.stages and not args.allow_new_direction:
+        for part in inputs.corpus.parts:
+            check_own_direction(model.config, tokenizer, part.direction)
+        check_old_directions(model.config, tokenizer, splits, reading.markers)
+    warn_of_wrong_languages(inputs.corpus)
+    warn_of_unknown_tokens(inputs.corpus)
+    return inputs
 
 
 def _student_to_load(student: ModelSource, run: RunFolder) -> ModelSource:
@@ -176,10 +180,6 @@ def _student_to_load(student: ModelSource, run: RunFolder) -> ModelSource:
     if run.history.stages and is_hub_id(student) and student == run.history.student["name"]:
         return run.student(run.history.best)
     return student
-
-
-def _digest_of(back_translation: BackTranslation | None, pair: str) -> str | None:
-    return text_digest(back_translation.targets, *languages_of(pair)) if back_translation else None
 
 
 def _keep_stored_codes(model: PreTrainedModel, stored: History) -> None:
@@ -198,10 +198,3 @@ def _describe_student(history: History, model: PreTrainedModel, stored: History)
         origin = origin_of(model)
         history.student = origin.record
         history.lineage = origin.history.as_lineage()
-
-
-def _release_memory() -> None:
-    """Trainers are full of cycles, and glibc keeps freed pages unless it is asked for them."""
-    gc.collect()
-    with suppress(OSError, AttributeError):
-        ctypes.CDLL("libc.so.6").malloc_trim(0)

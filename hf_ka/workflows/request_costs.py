@@ -1,4 +1,4 @@
-"""For a dry run: how much each served teacher would be asked. No request is sent."""
+"""How much each served teacher would be asked. No request is sent."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,11 +6,10 @@ import torch
 from datasets import Dataset
 
 from hf_ka.corpus.corpus import Part
-from hf_ka.distillation.methods import AUTO
 from hf_ka.stages.inputs import Inputs
-from hf_ka.stages.recipes import MOST_SPLICES
+from hf_ka.stages.recipes import at_its_costliest
 from hf_ka.synthetic.spliced import splices_of
-from hf_ka.teachers.backends.protocol import RequestCost
+from hf_ka.teachers.backends.protocol import Abilities, RequestCost
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.trainers.arguments import KATrainingArguments
 
@@ -19,7 +18,7 @@ def request_notes(
     teachers: Sequence[Teacher], inputs: Inputs, unlabelled: Dataset | None, args: KATrainingArguments
 ) -> list[str]:
     """A sentence for each teacher behind a server."""
-    splices = args.splices or (MOST_SPLICES if args.method == AUTO else 0)
+    splices = at_its_costliest(args, Abilities(), 1, inputs.corpus, len(unlabelled or ())).splices
 
     notes = []
     for teacher in teachers:
@@ -52,6 +51,8 @@ def _sources(parts: Sequence[Part], inputs: Inputs, unlabelled: Dataset | None, 
         yield from unlabelled["text"]
 
     for part in parts:
+        if part.stands_in:
+            continue
         for block in inputs.corpus.texts(part):
             yield from block.sources
             if splices:

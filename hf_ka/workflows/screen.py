@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from hf_ka.corpus.given import TextData
 from hf_ka.errors import HfKaError
+from hf_ka.history.history import History
+from hf_ka.history.run import RunKind
 from hf_ka.metrics import quality_name
 from hf_ka.models.loading import ModelSource, TokenizerSource
 from hf_ka.stages.screening.results import Screenings
@@ -11,7 +13,7 @@ from hf_ka.stages.screening.screener import Screener
 from hf_ka.teachers.teacher import TeacherSource, teacher_list
 from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.trainers.settings import corpus_settings
-from hf_ka.workflows.settings import screening_settings
+from hf_ka.workflows.settings import screening_settings, with_method
 from hf_ka.workflows.splits import GivenText, read_splits
 from hf_ka.workflows.starting import load_student
 
@@ -48,6 +50,7 @@ def screen(
     if not all_teachers:
         raise HfKaError("There is no teacher to screen. Name at least one.")
 
+    args = with_method(args, History(RunKind.ACCUMULATION))
     reading = corpus_settings(args)
     model, tokenizer = load_student(student, tokenizer, args.trust_remote_code)
     splits = read_splits(GivenText(train_dataset, eval_dataset), reading.pair, args.seed)

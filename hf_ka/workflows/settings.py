@@ -1,14 +1,31 @@
 """The small frozen values that a workflow hands to its stages, in place of the whole `KATrainingArguments`."""
 
+from typing import cast
+
 from hf_ka.distillation.methods import AUTO
+from hf_ka.files import JsonObject
+from hf_ka.history.history import History
 from hf_ka.losses.weights import Weights
 from hf_ka.stages.checks.protocol import GuardSettings
 from hf_ka.stages.examination import ExaminationSettings
 from hf_ka.stages.screening.screener import ScreeningSettings
-from hf_ka.trainers.arguments import KATrainingArguments
+from hf_ka.trainers.arguments import CHOSEN_BY_AUTO, OBEYED, KATrainingArguments, changed
 from hf_ka.trainers.settings import corpus_settings, wanted_transfer
 from hf_ka.workflows.protection import ProtectionSettings
 from hf_ka.workflows.result import HubSettings
+
+
+def with_method(args: KATrainingArguments, stored: History) -> KATrainingArguments:
+    """The arguments of an `accumulate`, with its method named. A stored run keeps its own."""
+    settings = cast(JsonObject, stored.setup["settings"]) if stored.stages else {}
+    method = args.method or settings.get("method") or ("ckd" if args.asks_for_ckd() else AUTO)
+    args = changed(args, method=method)
+    args.check_options()
+
+    if settings and OBEYED not in settings:  # its release could not tell a default from the same value given
+        defaults = {name: getattr(KATrainingArguments, name) for name in CHOSEN_BY_AUTO}
+        args = changed(args, **{name: value for name, value in defaults.items() if getattr(args, name) == value})
+    return args
 
 
 def guard_settings(args: KATrainingArguments) -> GuardSettings:
@@ -21,6 +38,7 @@ def screening_settings(args: KATrainingArguments) -> ScreeningSettings:
         seed=args.seed,
         transfer=wanted_transfer(args),
         min_ratio=args.min_ratio,
+        mixes=args.method == AUTO,
         quality=args.quality(),
         max_length=args.generation_max_length,
     )

@@ -33,7 +33,7 @@ Texts = dict[str, Dataset]  # by the name of the set
 class GivenText:
     """As the user gave it."""
 
-    train: TextData
+    train: TextData | None
     dev: TextData | None = None
     test: TextData | None = None
     keep: TextData | None = None
@@ -68,7 +68,7 @@ class Splits:
         taught_pairs: Collection[str] | None = None,
     ) -> Inputs:
         """By default every pair that has training text is taught. The dev sets of the others are protected."""
-        taught_pairs = taught_pairs or set(map(pair_of, self.train))
+        taught_pairs = taught_pairs or set(map(pair_of, self.train or self.dev))
         codecs = codecs_for(config, tokenizer, self.dev | self.keep | self.test, settings.markers)
 
         def eval_sets(texts: Texts) -> dict[str, EvalSet]:
@@ -76,7 +76,10 @@ class Splits:
 
         protected = [("dev", name) for name in self.dev if pair_of(name) not in taught_pairs]
         protected += [("keep", name) for name in self.keep]
-        corpus = build_corpus(self.train, config, tokenizer, settings).given_as(self.train_as_given)
+        if self.train:
+            corpus = build_corpus(self.train, config, tokenizer, settings).given_as(self.train_as_given)
+        else:
+            corpus = build_corpus(self.dev, config, tokenizer, settings).as_stand_in()
         return Inputs(
             tokenizer, corpus, eval_sets(self.dev), eval_sets(self.keep), eval_sets(self.test), self.held_out, protected
         )
@@ -109,7 +112,7 @@ def read_splits(given: GivenText, default_pair: str | None, seed: int, first_rul
             "output directory; with this run's model as the student its history carries over."
         )
 
-    as_given = texts_by_name(given.train, default_pair)
+    as_given = {} if given.train is None else texts_by_name(given.train, default_pair)
     pairs = set(map(pair_of, as_given))
     if default_pair is None and len(pairs) == 1:
         (default_pair,) = pairs

@@ -13,9 +13,23 @@ from hf_ka.stages.back_translation import BackTranslation
 from hf_ka.stages.inputs import Inputs
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger
+from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.workflows.splits import warn_of_test_sources
 
 logger = get_logger(__name__)
+
+
+def check_run_without_pairs(
+    has_dev: bool, has_sources: bool, teachers: Sequence[Teacher], args: KATrainingArguments
+) -> None:
+    """Such a run learns only what its teachers make of the source text."""
+    if not has_sources or not has_dev or not teachers:
+        raise HfKaError("Without train_dataset, a run needs all of monolingual, eval_dataset and a teacher.")
+    if args.control or args.method == "finetune" or args.teacher_weight == 0:
+        raise HfKaError("A control and plain fine-tuning use no teacher, so they need training pairs.")
+    for teacher in teachers:
+        if teacher.translations is not None:
+            raise HfKaError(f"{teacher.name} is a file of translations. Give it with its sources as training pairs.")
 
 
 def read_unlabelled(source: CorpusSource | None, inputs: Inputs) -> Dataset | None:
@@ -32,6 +46,8 @@ def read_unlabelled(source: CorpusSource | None, inputs: Inputs) -> Dataset | No
     in_dev = {source for dev in inputs.dev.values() for source in dev.sources}
     sentences = enumerate(sentences_in(texts, languages[0]))
     rows = [row for row, text in sentences if text not in in_dev and not inputs.held_out.forbids([text])]
+    if not rows and inputs.corpus.stands_in:
+        raise HfKaError("All the monolingual text is in a dev or keep set, so none is left. Give other text.")
     if len(rows) < len(texts):
         logger.warning("Left out %d monolingual sentences that are also in dev or keep.", len(texts) - len(rows))
 
@@ -51,6 +67,8 @@ def plan_back_translation(
         raise HfKaError("A reverse model needs text to back-translate. Give target_monolingual too.")
     if source is None:
         return None
+    if inputs.corpus.stands_in:
+        raise HfKaError("Back-translated text is learned beside training pairs. Give some, as train_dataset.")
     if not allowed:
         raise HfKaError("Back-translated text is learned by the adaptation of a new run. Start one that adapts.")
     return BackTranslation(_read_targets(source, inputs), reverse_model, teachers)

@@ -1,53 +1,31 @@
-"""`auto`: its recipes and trials, and the control."""
+"""`auto`: what it measures, the recipe that follows, and the control."""
 
 import copy
 import json
+import logging
 from pathlib import Path
 
 import pytest
+import torch
 
-from hf_ka import HfKaError, KATrainer, accumulate
-from hf_ka.corpus.building import CorpusSettings, build_corpus
-from hf_ka.distillation import transfer
+from hf_ka import HfKaError, KATrainer, Teacher, accumulate
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.runs import students
-from hf_ka.stages.recipes import TeacherProfile, recipes_for, winner
-from tests.runs import QUICK, arguments, corpora, same_weights
+from tests.runs import QUICK, arguments, corpora, run, same_weights, train_tiny, trained_text
 from tests.tiny import pairs, sentences
 
-
-@pytest.mark.parametrize("epochs", [1, 5, 20])
-@pytest.mark.parametrize("size", [0.2, 1, 8, 100])
-def test_recipes_stay_within_twice_a_stages_cost(size, epochs, tmp_path, zoo):
-    model, tokenizer = model_and_tokenizer(zoo.student)
-    args = arguments(tmp_path, method="auto", num_train_epochs=epochs)
-    recipes = recipes_for(
-        TeacherProfile(True, True, size),
-        args,
-        build_corpus(pairs(), model.config, tokenizer, CorpusSettings("en-de")),
-        0,
-    )
-    first = recipes[0].args
-    passes = (first.num_train_epochs + sum(one.trial.num_train_epochs for one in recipes)) * (1 + first.splices)
-    reading = passes if first.store == "live" else 1 + first.splices
-    cost = 3 * passes + (size + 1) * reading + 2 * size * first.splices
-    assert cost <= 2 * (3 * epochs + size + 1)
-    assert [winner(recipes, gains).name for gains in ({"imitating": 0, "gated": gain} for gain in (0.9, 1.1))] == [
-        "imitating",
-        "gated",
-    ]
+UNJUDGED = {"adapt": False, "guard": False, "max_steps": 4}
 
 
 @pytest.fixture(scope="module")
 def auto(tmp_path_factory, zoo):
-    args = arguments(tmp_path_factory.mktemp("auto"), method="auto", control=True, **QUICK)
+    args = arguments(tmp_path_factory.mktemp("auto"), control=True, **QUICK)
     return args, accumulate(zoo.student, [zoo.good], args=args, **corpora())
 
 
 def test_auto_records_its_choice_and_leaves_no_files(auto):
     stage = auto[1].history.stages[2]
-    assert stage.kept and set(stage.settings["trials"]) == {"imitating", "gated"}
-    assert stage.settings["recipe"] in stage.settings["trials"] and stage.settings["translations"]["spliced"] > 0
+    assert stage.kept and stage.settings["recipe"] == "mixture" and stage.settings["translations"]["spliced"] > 0
+    assert stage.settings["mixture"] == [{"teacher": stage.label, "weight": round(stage.screening["weight"], 2)}]
     assert not (auto[1].output_dir / "work").exists()
 
 
@@ -63,7 +41,7 @@ def test_the_control_has_as_many_steps_and_every_difference_has_its_p(auto):
 
 
 def test_auto_and_its_control_resume(auto, tmp_path, zoo, monkeypatch):
-    args, real, stops = copy.copy(auto[0]), KATrainer.train, ["trial-2", "control"]
+    args, real, stops = copy.copy(auto[0]), KATrainer.train, ["stage-2", "control"]
     args.output_dir = str(tmp_path)
 
     def stopping(trainer, **options):
@@ -84,37 +62,106 @@ def test_auto_and_its_control_resume(auto, tmp_path, zoo, monkeypatch):
     assert same_weights(resumed.model, auto[1].model) and ours == theirs
 
 
-def test_auto_prices_a_stage_by_its_steps(tmp_path, zoo):
-    model, tokenizer = model_and_tokenizer(zoo.student)
-    args = arguments(tmp_path, method="auto", max_steps=1, learning_rate=1e-5)
-    first = recipes_for(
-        TeacherProfile(True, True, 1), args, build_corpus(pairs(), model.config, tokenizer, CorpusSettings("en-de")), 0
-    )[0].args
-    assert (first.splices, first.store, first.learning_rate) == (0.125, "live", 1e-5)
-    with pytest.raises(HfKaError, match="Set store_weight too"):
-        arguments(tmp_path, method="auto", teacher_weight=2)
+def gold_probabilities(folder, rows):
+    """By stock transformers."""
+    model, tokenizer = model_and_tokenizer(folder)
+    found = []
+    for row in rows["translation"]:
+        batch = tokenizer(row["en"], text_target=row["de"], return_tensors="pt")
+        found.append(model(**batch).logits[0].softmax(1).gather(1, batch["labels"].T).detach())
+    return torch.cat(found)[:, 0]
 
 
-def test_auto_is_gentle_with_a_teacher_that_trails(tmp_path, zoo):
+@pytest.fixture(scope="module")
+def equal(tmp_path_factory):
+    return train_tiny(tmp_path_factory.mktemp("equal"), steps=60, data=pairs(100, 300), dropout=0.1)
+
+
+def test_the_weight_is_the_best_on_dev_by_brute_force(tmp_path, zoo, equal):
+    stage = run(tmp_path, zoo.student, [equal], **UNJUDGED).history.stages[1]
+
+    p, q = (gold_probabilities(model, pairs(300, 330)) for model in (zoo.student, equal))
+    weights = torch.linspace(0, 1, 1001)[:, None]
+    likelihoods = (weights * q + (1 - weights) * p).log().mean(1)
+    assert 0.05 < stage.screening["weight"] < 0.95
+    assert stage.screening["weight"] == pytest.approx(float(weights[likelihoods.argmax()]), abs=0.005)
+    assert stage.screening["mixture_gain"] == pytest.approx(float(likelihoods.max() - likelihoods[0]), abs=1e-4)
+
+
+def test_the_loss_is_that_of_the_mixed_distribution(tmp_path, zoo, equal):
+    """One step of plain descent on all the pairs, against autograd on stock logits."""
+    settings = {"optim": "sgd", "learning_rate": 0.01, "max_grad_norm": 0, "warmup_steps": 0, "splices": 0}
+    settings |= {"max_steps": 1, "per_device_train_batch_size": 96, "label_smoothing_factor": 0, "store": "exact"}
+    result = run(tmp_path, zoo.student, [equal], **UNJUDGED | settings)
+    facts = result.history.stages[1].settings
+    weight = facts["mixture"][0]["weight"]
+
+    (student, tokenizer), (teacher, _) = model_and_tokenizer(zoo.student), model_and_tokenizer(equal)
+    batch = tokenizer(sentences("en")[:96], text_target=sentences("de")[:96], padding=True, return_tensors="pt")
+    is_token = batch["labels"] != tokenizer.pad_token_id
+    log_p, log_q = (model(**batch).logits[is_token].log_softmax(1) for model in (student, teacher))
+    mixed = (weight * log_q.exp() + (1 - weight) * log_p.exp()).detach()
+    cross_entropy = torch.nn.functional.nll_loss(log_p, batch["labels"][is_token])
+    (cross_entropy - facts["teacher_weight"] * (mixed * log_p).sum(1).mean()).backward()
+
+    before, after = (model.model.decoder.layers[0].fc1.weight for model in (student, result.model))
+    assert before.grad.abs().max() > 1e-2
+    torch.testing.assert_close((before - after) / 0.01, before.grad, atol=1e-3, rtol=0)
+
+
+def test_teachers_of_two_vocabularies_are_weighed_together(tmp_path, zoo, equal):
+    stages = run(tmp_path, zoo.student, [zoo.foreign, equal], **UNJUDGED | {"max_steps": 1}).history.stages
+    assert [one["teacher"] for one in stages[2].settings["mixture"]] == [equal, zoo.foreign]
+    assert stages[2].settings["mixture"][1]["weight"] > stages[2].settings["mixture"][0]["weight"]
+
+
+def test_a_teacher_that_trails_teaches_beside_the_student(tmp_path, zoo, equal, monkeypatch):
+    seen = trained_text(monkeypatch)
+    stages = [
+        run(tmp_path / name, *models, adapt=False)
+        for name, models in (("a", (zoo.student, equal)), ("b", (equal, zoo.student)))
+    ]
+    trailing = min((one.history.stages[1] for one in stages), key=lambda stage: stage.screening["score"])
+    assert trailing.screening["verdict"] == "weak" and trailing.settings["recipe"] == "mixture"
+    assert trailing.settings["translations"]["spliced"] > 0 and len(seen) > 2 * 96
+
+
+def test_teachers_without_distributions(tmp_path, zoo):
+    answers = dict(zip(sentences("en"), sentences("de"), strict=True))
+    oracle = Teacher(translate=lambda texts: [answers.get(text, "") for text in texts], name="oracle")
     (file := tmp_path / "system.de").write_text("\n".join(sentences("de")[:96]))
-    args = arguments(tmp_path / "run", method="auto", adapt=False, guard=False, max_steps=4)
-    found = accumulate(zoo.good, [zoo.student, file], args=args, **corpora(test=False)).history.stages
-    assert set(found[1].settings["trials"]) == {"gated", "ungated, held by the store"}
-    assert [(stage.settings["splices"], "translations" in stage.settings) for stage in found[1:]] == [
-        (0, False),
-        (0, True),
+    stages = run(tmp_path / "run", zoo.student, [oracle, file], **UNJUDGED).history.stages[1:]
+    assert [(one.settings["recipe"], one.settings["method"]) for one in stages] == [
+        ("imitating", "kd"),
+        ("gated", "ckd"),
     ]
 
 
-def test_the_trials_share_one_alignment_and_no_student_is_loaded_twice(tmp_path, zoo, monkeypatch):
-    aligned, loaded = [], []
-    align, load = transfer.align_teacher, students.load_model
-    monkeypatch.setattr(transfer, "align_teacher", lambda *a: aligned.append(len(a[1])) or align(*a))
-    monkeypatch.setattr(students, "load_model", lambda *a, **k: loaded.append(a[0]) or load(*a, **k))
+def test_a_student_that_came_knowing_its_pairs_gets_a_higher_rate(tmp_path, zoo):
+    by_heart = train_tiny(tmp_path / "by-heart", steps=120, data=pairs(0, 12))
+    found = []
+    for name, train in (("known", pairs(0, 12)), ("new", pairs(100, 160))):
+        args = arguments(tmp_path / name, **UNJUDGED)
+        history = accumulate(by_heart, [zoo.good], args=args, train_dataset=train, eval_dataset=pairs(300, 330)).history
+        found.append(history.stages[1].settings)
+    assert found[0]["memorised"] > 0.5 and found[1]["memorised"] < 0.25
+    assert [one["learning_rate"] for one in found] == [4e-3, 1e-3]
 
-    args = arguments(tmp_path, method="auto", adapt=False, guard=False, **QUICK)
-    stage = accumulate(zoo.student, [zoo.good], args=args, **corpora(test=False)).history.stages[1]
 
-    # The user's pairs, and then those with the spliced ones; a student for each trial, and one for the stage.
-    assert len(aligned) == 2 and aligned[0] == 96 < aligned[1]
-    assert len(loaded) == len(stage.settings["trials"]) + 1 == 3
+def test_the_cost_is_told_before_it_is_spent(tmp_path, zoo, caplog, monkeypatch):
+    caplog.set_level(logging.INFO, "hf_ka")
+    args = arguments(tmp_path, adapt=False, guard=False, patience=9)
+    plan = accumulate(zoo.student, [zoo.good], args=args, dry_run=True, **corpora()).plan
+
+    told, train = [], KATrainer.train
+    monkeypatch.setattr(KATrainer, "train", lambda *a, **k: told.append(caplog.text) or train(*a, **k))
+    stage = accumulate(zoo.student, [zoo.good], args=args, **corpora()).history.stages[1]
+
+    assert f"about 192 new sources to translate, and {plan.steps[-1].updates} updates" in told[0]
+    assert stage.steps == pytest.approx(plan.steps[-1].updates, rel=0.25)
+
+
+def test_the_trainer_takes_ckd_by_default(tmp_path, zoo):
+    assert KATrainer(zoo.student, arguments(tmp_path), teacher=zoo.good).args.method == "ckd"
+    with pytest.raises(HfKaError, match="Set store_weight too"):
+        KATrainer(zoo.student, arguments(tmp_path, teacher_weight=2), teacher=zoo.good)

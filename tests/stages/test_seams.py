@@ -54,7 +54,9 @@ class Greetings(PairSource):
 
 
 def test_a_pair_source(tmp_path, zoo):
-    stage = run_with(PAIR_SOURCES, Greetings(), tmp_path, zoo.student, [zoo.good], adapt=False).history.stages[1]
+    stage = run_with(
+        PAIR_SOURCES, Greetings(), tmp_path, zoo.student, [zoo.good], adapt=False, splices=0
+    ).history.stages[1]
     assert stage.settings["translations"] == {"greeting": 1}
 
 

@@ -5,7 +5,7 @@ import transformers as tf
 
 from hf_ka import accumulate
 from hf_ka.synthetic.filters import flaw
-from hf_ka.synthetic.spliced import splice
+from hf_ka.synthetic.spliced import splice, swap_words
 from hf_ka.teachers.backends.encoder_decoder import EncoderDecoder
 from tests.runs import PLAIN_STEP, QUICK, arguments, corpora, trained
 from tests.tiny import sentences, tiny
@@ -67,3 +67,15 @@ def test_only_a_teacher_that_leads_translates_unlabelled_text(tmp_path, zoo):
     )
     strong, weak = (stage.settings for stage in result.history.stages[1:])
     assert strong["translations"] == {"unlabelled": 100} and "translations" not in weak
+
+
+def test_swapped_words_come_from_the_corpus_and_spare_the_ends():
+    lenders = sentences("en")[:100]
+    swapped = swap_words(lenders * 10, lenders, 0.2, seed=0)
+
+    places = [list(zip(old.split(), new.split(), strict=True)) for old, new in zip(lenders * 10, swapped, strict=True)]
+    assert all(old == new for words in places for old, new in (words[0], words[-1]))
+    inner = [(old, new) for words in places for old, new in words[1:-1]]
+    assert {new for _, new in inner} <= {old for old, _ in inner}
+    assert 0.15 < sum(old != new for old, new in inner) / len(inner) < 0.22
+    assert swap_words(["没有空格"], ["没有空格"], 1.0, seed=0) == ["没有空格"]

@@ -25,7 +25,7 @@ def test_verdicts_and_order(tmp_path, zoo):
         "wrong direction": Teacher(*backwards, name="backwards"),
         "shuffled": Teacher(zoo.good, shuffle=True),
         "failed": Teacher(*broken, name="broken"),
-        "weak": zoo.student,
+        "weak": train_tiny(tmp_path / "equal", steps=60, data=pairs(100, 300), dropout=0.1),
         "useful": zoo.foreign,
     }
     found = screen(zoo.student, teachers.values(), args=arguments(tmp_path / "run", screen_size=30), **corpora(False))

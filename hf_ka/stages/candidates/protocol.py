@@ -36,7 +36,6 @@ class StagePlan:
     context: RunContext
     training: Training
     guard: Guard
-    trials: int = 0  # models that were scored on dev to choose the training's recipe
 
     def candidate(
         self,

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from hf_ka.history.records import ScreeningRecord, TeacherVerdict
 from hf_ka.terminal import format_table, printable
 
@@ -17,6 +19,9 @@ class Screening:
     transfer: str | None = None
     coverage: float | None = None
     beneficial: float | None = None  # share of the covered tokens; without logits, of the sentences
+    weight: float | None = None  # its share of the mixture with the student that best predicts dev
+    mixture_gain: float | None = None  # over the student alone, in nats a token
+    log_ratios: np.ndarray | None = field(default=None, repr=False, compare=False)  # to which that was fitted
 
     @property
     def usable(self) -> bool:
@@ -38,6 +43,8 @@ class Screening:
             transfer=self.transfer,
             coverage=self.coverage,
             beneficial=self.beneficial,
+            weight=self.weight,
+            mixture_gain=self.mixture_gain,
         )
 
 
@@ -47,14 +54,14 @@ class Screenings(list[Screening]):
     metric = "bleu"
 
     def __str__(self) -> str:
-        rows = [["Teacher", self.metric, "Student", "Coverage", "Beneficial", "Transfer", "Verdict"]]
+        rows = [["Teacher", self.metric, "Student", "Coverage", "Beneficial", "Weight", "Transfer", "Verdict"]]
         for one in self:
             scores = [_cell(one.score, ".2f"), _cell(one.student_score, ".2f")]
-            shares = [_cell(one.coverage, ".0%"), _cell(one.beneficial, ".0%")]
+            shares = [_cell(one.coverage, ".0%"), _cell(one.beneficial, ".0%"), _cell(one.weight, ".2f")]
             rows.append([one.teacher, *scores, *shares, one.transfer or "-", one.verdict])
 
         reasons = [printable(f"{one.teacher}: {one.reason}") for one in self]
-        return "\n".join([format_table(rows, right=(1, 2, 3, 4)), "", *reasons])
+        return "\n".join([format_table(rows, right=(1, 2, 3, 4, 5)), "", *reasons])
 
     __repr__ = __str__
 

@@ -1,6 +1,7 @@
 """Set a teacher beside the student on samples of train and dev."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
@@ -18,11 +19,13 @@ from hf_ka.languages import same_language
 from hf_ka.metrics import Quality, quality_name
 from hf_ka.models.decoding import translate
 from hf_ka.soft_targets.alignment import align_teacher
+from hf_ka.soft_targets.mixing import LEAST_GAIN, FittedMixture, fit_mixture
 from hf_ka.soft_targets.outputs import teacher_outputs
 from hf_ka.soft_targets.probe import probe
 from hf_ka.stages.inputs import Inputs
 from hf_ka.stages.screening.diagnosis import Diagnosis, diagnose
 from hf_ka.stages.screening.results import Screening
+from hf_ka.stages.weighing import dev_sample, log_ratios_on
 from hf_ka.synthetic.filters import beats
 from hf_ka.teachers.loaded import LoadedTeacher
 from hf_ka.teachers.teacher import Teacher, blamed_on
@@ -34,6 +37,7 @@ class ScreeningSettings:
     seed: int
     transfer: Transfer | None  # None is auto
     min_ratio: float
+    mixes: bool  # the run learns from the mixture, so the gate's ratio does not speak for a teacher
     quality: Quality
     max_length: int | None
 
@@ -57,11 +61,12 @@ class Screener:
 
     def __init__(self, student: PreTrainedModel, inputs: Inputs, settings: ScreeningSettings) -> None:
         self._student = student
+        self._inputs = inputs
         self._corpus = inputs.corpus
         self._settings = settings
         self._train_sample = inputs.corpus.sample(settings.size, settings.seed)
         self._train = _as_eval_sets(self._train_sample)
-        self._dev = {pair: _joined(inputs.dev_of(pair)).sample(settings.size, settings.seed) for pair in self._train}
+        self._dev = {pair: inputs.joined_dev(pair).sample(settings.size, settings.seed) for pair in self._train}
         self._max_length = length_limit(student, inputs.deciding, settings.max_length)
         self._student_outputs: dict[EvalSet, list[str]] = {}
 
@@ -97,10 +102,25 @@ class Screener:
 
         score = fmean(results[pair].score for pair in pairs)
         student_score = fmean(results[pair].student_score for pair in pairs)
-        verdict, reason = results[pairs[0]].diagnosis or self._verdict(score - student_score, wins)
-        beneficial = wins.better / max(wins.total, 1)
+        log_ratios = None
+        if transfer != Transfer.SEQUENCE:
+            log_ratios = log_ratios_on(dev_sample(self._inputs, pairs), teacher, self._student)
+        mixture = None if log_ratios is None else fit_mixture([log_ratios])
+
+        verdict, reason = results[pairs[0]].diagnosis or self._verdict(score - student_score, wins, mixture)
         return Screening(
-            teacher.name, verdict, reason, pairs, score, student_score, transfer.value, coverage, beneficial
+            teacher.name,
+            verdict,
+            reason,
+            pairs,
+            score,
+            student_score,
+            transfer.value,
+            coverage,
+            beneficial=wins.better / max(wins.total, 1),
+            weight=mixture.teachers[0] if mixture else None,
+            mixture_gain=mixture.gain if mixture else None,
+            log_ratios=log_ratios,
         )
 
     def _is_reversed(self, teacher: LoadedTeacher) -> bool:
@@ -149,12 +169,19 @@ class Screener:
             diagnosis=diagnose(sample.sources, sample.references, outputs, target_text, translate_as_teacher),
         )
 
-    def _verdict(self, lead: float, wins: _Wins) -> Diagnosis:
+    def _verdict(self, lead: float, wins: _Wins, mixture: FittedMixture | None) -> Diagnosis:
         share = f"It is better on {wins.better} of {wins.total} sampled {wins.unit}"
         gap = f"{abs(lead):.2f} {quality_name(self._settings.quality)}"
         # The lead comes first: a student that knows its training pairs by heart beats even a far better teacher there.
         if lead > 0:
             return Diagnosis(TeacherVerdict.USEFUL, f"{share}, and leads by {gap} on the sample.")
+
+        trails = f"{share}, and trails by {gap} on the sample."
+        if mixture is not None and mixture.gain >= LEAST_GAIN:
+            fall = 1 - math.exp(-mixture.gain)
+            return Diagnosis(TeacherVerdict.WEAK, f"{trails} Mixed in, it lowers dev perplexity by {fall:.0%}.")
+        if mixture is not None and self._settings.mixes:
+            return Diagnosis(TeacherVerdict.USELESS, f"{trails} Mixed with the student, it gains nothing on dev.")
 
         worse = wins.total - wins.better
         min_ratio = self._settings.min_ratio
@@ -162,14 +189,7 @@ class Screener:
             return Diagnosis(
                 TeacherVerdict.USELESS, f"{share}: a ratio of {wins.better / worse:.3f}, below r = {min_ratio}."
             )
-        return Diagnosis(TeacherVerdict.WEAK, f"{share}, and trails by {gap} on the sample.")
-
-
-def _joined(sets: Mapping[str, EvalSet]) -> EvalSet:
-    """The sets of one pair, as one."""
-    sources = [source for eval_set in sets.values() for source in eval_set.sources]
-    references = [reference for eval_set in sets.values() for reference in eval_set.references]
-    return EvalSet(next(iter(sets.values())).codec, sources, references)
+        return Diagnosis(TeacherVerdict.WEAK, trails)
 
 
 def _as_eval_sets(corpus: Corpus) -> dict[str, EvalSet]:

@@ -1,0 +1,117 @@
+"""`method="auto"`: measure the teachers and the student, and plan the stage by the recipe that fits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_ka import ranks
+from hf_ka.distillation.transfer import Resources
+from hf_ka.errors import TeacherError
+from hf_ka.history.records import MixtureMember, StageSettings
+from hf_ka.soft_targets.mixing import LEAST_GAIN, fit_mixture
+from hf_ka.stages.context import RunContext
+from hf_ka.stages.examination import Findings
+from hf_ka.stages.memorisation import memorised_as_it_came
+from hf_ka.stages.recipes import Measurements, Recipe, arguments_for, recipe_for
+from hf_ka.stages.weighing import dev_sample, log_ratios_on
+from hf_ka.teachers.teacher import Teacher, blamed_on
+from hf_ka.terminal import get_logger
+from hf_ka.trainers.arguments import KATrainingArguments
+
+logger = get_logger(__name__)
+
+MOST_EARLIER_TEACHERS = 3  # in one mixture
+_LEAST_EARLIER_WEIGHT = 0.1  # that is worth reading a further model for
+_LEAST_WEIGHT = 0.01  # so that the student speaks wherever no teacher does
+_WORD_SWAPS = 0.1
+
+
+class Choice(NamedTuple):
+    args: KATrainingArguments
+    resources: Resources
+    facts: StageSettings
+
+
+@dataclass(frozen=True)
+class _Weighed:
+    """A teacher, on the sample of dev."""
+
+    name: str
+    place: int | None  # among the earlier teachers; None for the stage's own
+    size: float  # its parameters over the student's
+    log_ratios: np.ndarray
+
+
+def choose_recipe(
+    context: RunContext,
+    args: KATrainingArguments,
+    teacher: Teacher,
+    findings: Findings,
+    resources: Resources,
+    earlier: Sequence[Teacher],
+) -> Choice:
+    """`earlier` are the teachers that the run has trained with. They may join the mixture."""
+    screening = findings.screening
+    weighed = []
+    if screening.log_ratios is not None and (screening.mixture_gain or 0) >= LEAST_GAIN:
+        own = _Weighed(teacher.name, None, findings.relative_size, screening.log_ratios)
+        weighed = _worth_mixing(own, ranks.on_first(lambda: _weigh(context, earlier, screening.pairs)))
+
+    measured = Measurements(
+        mixture_gains=bool(weighed),
+        leads=bool(findings.leads),
+        memorised=memorised_as_it_came(context),
+        teacher_size=findings.relative_size,
+        earlier_size=sum(one.size for one in weighed[1:]),
+    )
+    args = arguments_for(measured, args, context.inputs.corpus, len(resources.unlabelled or ()))
+    facts = StageSettings(recipe=recipe_for(measured).value, memorised=measured.memorised, splices=args.splices)
+    if recipe_for(measured) != Recipe.MIXTURE:
+        return Choice(args, resources, facts)
+
+    fitted = fit_mixture([one.log_ratios for one in weighed])
+    mixture: dict[Teacher | None, float] = {None: _rounded(fitted.student)}
+    facts["mixture"] = []
+    for one, weight in zip(weighed, map(_rounded, fitted.teachers), strict=True):
+        mixture[teacher if one.place is None else earlier[one.place]] = weight
+        facts["mixture"].append(MixtureMember(teacher=one.name, weight=weight))
+
+    # The new sources need translations only as paths along which the mixture is read, so any member's will do.
+    student_share = 0.0 if findings.leads == screening.pairs else round(fitted.student, 1)
+    resources = replace(
+        resources, trusted_pairs=screening.pairs, mixture=mixture, student_share=student_share, word_swaps=_WORD_SWAPS
+    )
+    return Choice(args, resources, facts)
+
+
+def _weigh(context: RunContext, earlier: Sequence[Teacher], pairs: Sequence[str]) -> list[_Weighed]:
+    """Those that give distributions, and can still be loaded."""
+    if not earlier:
+        return []
+    student = context.students.view_best()
+    sample = dev_sample(context.inputs, pairs)
+
+    weighed = []
+    for place, teacher in enumerate(earlier):
+        try:
+            with blamed_on(teacher), teacher.loaded(student.device) as loaded:
+                if loaded.gives_distributions and not loaded.refusal_of_all(sample):
+                    size = loaded.abilities.parameters / student.num_parameters()
+                    weighed.append(_Weighed(teacher.name, place, size, log_ratios_on(sample, loaded, student)))
+        except TeacherError as error:
+            logger.warning("%s It is left out of the mixture.", error)
+    return weighed
+
+
+def _worth_mixing(own: _Weighed, earlier: Sequence[_Weighed]) -> list[_Weighed]:
+    """The stage's own teacher, and then the earlier ones that still have something to add."""
+    _, *weights = fit_mixture([one.log_ratios for one in (own, *earlier)]).teachers
+    heaviest = sorted(range(len(earlier)), key=lambda place: -weights[place])[:MOST_EARLIER_TEACHERS]
+    return [own, *(earlier[place] for place in sorted(heaviest) if weights[place] >= _LEAST_EARLIER_WEIGHT)]
+
+
+def _rounded(weight: float) -> float:
+    """So that a stage that resumes on another machine finds the same weights."""
+    return max(round(weight, 2), _LEAST_WEIGHT)

@@ -1,0 +1,44 @@
+"""How far a model knows the training pairs by heart."""
+
+from itertools import pairwise
+
+import numpy as np
+from transformers import PreTrainedModel
+
+from hf_ka import ranks
+from hf_ka.corpus.batching import cut_by_budget
+from hf_ka.corpus.corpus import Corpus
+from hf_ka.distillation.penalties import summed_cross_entropy
+from hf_ka.models.states import frozen
+from hf_ka.stages.context import RunContext
+from hf_ka.stages.inputs import Inputs
+from hf_ka.stages.weighing import dev_sample
+
+_SENTENCES = 128  # of each training set
+_BATCH_TOKENS = 1024
+
+
+def memorisation(model: PreTrainedModel, inputs: Inputs) -> float:
+    """The share by which its loss is lower on the training pairs than on dev: 0 for text that is new to it."""
+    if inputs.corpus.stands_in:
+        return 0.0
+    on_train = _loss(model, inputs.corpus.sample(_SENTENCES, seed=0))
+    on_dev = _loss(model, dev_sample(inputs, inputs.corpus.pairs))
+    return round(1 - on_train / on_dev, 2) if on_train < on_dev else 0.0
+
+
+def memorised_as_it_came(context: RunContext) -> float:
+    """Of the model that the run began with: the adaptation would hide where its knowledge comes from."""
+    history = context.run.history
+    first = next(stage for stage in history.kept if context.run.has_student(stage))
+    return ranks.on_first(lambda: memorisation(context.students.after(first), context.inputs))
+
+
+def _loss(model: PreTrainedModel, corpus: Corpus) -> float:
+    """The cross-entropy a token."""
+    lengths = corpus.labels.lengths
+    order = np.argsort(lengths, kind="stable")
+    with frozen(model):
+        batches = pairwise(cut_by_budget(lengths[order], _BATCH_TOKENS))
+        total = sum(float(summed_cross_entropy(model, corpus, order[start:stop])) for start, stop in batches)
+    return total / int(lengths.sum())

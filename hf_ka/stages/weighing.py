@@ -1,0 +1,31 @@
+"""Weigh teachers against the student on a sample of dev, where neither has seen the answers."""
+
+from collections.abc import Collection
+
+import numpy as np
+from transformers import PreTrainedModel
+
+from hf_ka.corpus.building import CorpusBuilder, as_dataset
+from hf_ka.corpus.corpus import Corpus
+from hf_ka.soft_targets.alignment import align_teacher
+from hf_ka.soft_targets.mixing import gold_log_ratios
+from hf_ka.soft_targets.outputs import teacher_outputs
+from hf_ka.stages.inputs import Inputs
+from hf_ka.teachers.loaded import LoadedTeacher
+
+_SENTENCES = 256  # of each pair: a few thousand tokens, for a handful of weights
+_MOST_TOKENS = 512  # a side
+
+
+def dev_sample(inputs: Inputs, pairs: Collection[str]) -> Corpus:
+    builder = CorpusBuilder(inputs.corpus.parts[0].codec.config, _MOST_TOKENS)
+    for pair in pairs:
+        dev = inputs.joined_dev(pair).sample(_SENTENCES, seed=0)
+        builder.add_text(dev.codec, as_dataset(zip(dev.sources, dev.references, strict=True), dev.direction))
+    return builder.finish()
+
+
+def log_ratios_on(sample: Corpus, teacher: LoadedTeacher, student: PreTrainedModel) -> np.ndarray:
+    """What `fit_mixture` needs of a teacher that gives distributions."""
+    alignment = align_teacher(teacher, sample, student)
+    return gold_log_ratios(teacher_outputs(teacher, alignment, student.device), student)
