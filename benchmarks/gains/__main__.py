@@ -2,7 +2,7 @@
 
     python -m benchmarks.gains --data DATA [--models MODELS] --work WORK [ROW ...] [--methods ...] [--seeds ...]
 
-It measures the cells that WORK lacks, and prints the table of all that it has.
+It measures the cells that WORK lacks, and prints the table of all that it has. After a change, use a new WORK.
 """
 
 from pathlib import Path
@@ -44,6 +44,9 @@ def table_row(cells: Cells, name: str) -> list[str] | None:
             return ""
         return small.mean_and_spread(scores) + (f" ({len(scores)} of 3 seeds)" if len(scores) < len(row.seeds) else "")
 
+    for seed in counts["plain"]:
+        _check_controls(name, cells.measured(name, "plain", seed)["stages"])
+
     # To stop after the adaptation is a control too.
     best = max((method for method in ("start", *CONTROLS) if counts[method]), key=lambda method: fmean(bleu(method)))
     over = f"{fmean(bleu('plain')) - fmean(bleu(best)):+.2f}"
@@ -51,6 +54,15 @@ def table_row(cells: Cells, name: str) -> list[str] | None:
         found = difference_between(counts[best][1], counts["plain"][1], score_of_sums("bleu"))
         over += f" ({found.low:+.2f} to {found.high:+.2f})"
     return [f"{row.title} (`{name}`)", *map(cell, ("start", *METHODS)), over]
+
+
+def _check_controls(name: str, stages: list[dict]) -> None:
+    """Their length and rate are fixed, so that each runs alone. A change of the recipe must not outgrow them."""
+    row = ROWS[name]
+    compared = [stage for stage in stages if stage["steps"] and (stage["kind"] == "teacher" or row.german)]
+    steps = sum(stage["steps"] for stage in compared)
+    if steps > row.controls.steps or any(stage["learning_rate"] != row.controls.rate for stage in compared):
+        print(f"The controls of `{name}` do not match the plain command's {steps} steps or its rate. Mend rows.py.")
 
 
 def main() -> None:

@@ -37,7 +37,7 @@ def _add_setting(group: argparse._ArgumentGroup, option: Field[object]) -> None:
     """Its value is kept as text: the dataclass's own parser converts it, for flags and YAML alike."""
     flag = option.name.replace("_", "-")
     text = option.metadata["help"]
-    if option.default is not None:
+    if option.default is not None and option.name not in ("method", "splices"):  # their help tells their defaults
         text += f" [{option.default}]"
 
     if not isinstance(option.default, bool):

@@ -1,6 +1,6 @@
 """Training pairs as the student reads them: ids for every row, with the text at hand for teachers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -69,6 +69,10 @@ class Corpus:
     def stands_in(self) -> bool:
         """Whether the run has no training pairs of its own."""
         return any(part.stands_in for part in self.parts)
+
+    def share_of(self, pairs: Collection[str]) -> float:
+        """The share of the rows that are in these language pairs."""
+        return sum(len(part.rows) for part in self.parts if part.pair in pairs) / len(self)
 
     def as_stand_in(self) -> "Corpus":
         return replace(self, parts=[replace(part, stands_in=True) for part in self.parts])

@@ -76,6 +76,8 @@ def _redact_stage(stage: _StoredStage, base_names: Mapping[str, str]) -> None:
         stage["reason"] = "The teacher could not be used."
 
     stage["reason"] = _shorten_paths(stage["reason"], base_names)
+    for member in stage["settings"].get("mixture", []):
+        member["teacher"] = _shorten_paths(member["teacher"], base_names)
     screening = stage["screening"]
     if screening:
         screening["reason"] = _shorten_paths(screening["reason"], base_names)

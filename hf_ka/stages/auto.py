@@ -11,6 +11,7 @@ from hf_ka.distillation.transfer import Resources
 from hf_ka.errors import TeacherError
 from hf_ka.history.records import MixtureMember, StageSettings
 from hf_ka.soft_targets.mixing import LEAST_GAIN, fit_mixture
+from hf_ka.soft_targets.store import StoreKind
 from hf_ka.stages.context import RunContext
 from hf_ka.stages.examination import Findings
 from hf_ka.stages.memorisation import memorised_as_it_came
@@ -18,11 +19,11 @@ from hf_ka.stages.recipes import Measurements, Recipe, arguments_for, recipe_for
 from hf_ka.stages.weighing import dev_sample, log_ratios_on
 from hf_ka.teachers.teacher import Teacher, blamed_on
 from hf_ka.terminal import get_logger
-from hf_ka.trainers.arguments import KATrainingArguments
+from hf_ka.trainers.arguments import KATrainingArguments, changed
 
 logger = get_logger(__name__)
 
-MOST_EARLIER_TEACHERS = 3  # in one mixture
+_MOST_EARLIER_TEACHERS = 3  # in one mixture
 _LEAST_EARLIER_WEIGHT = 0.1  # that is worth reading a further model for
 _LEAST_WEIGHT = 0.01  # so that the student speaks wherever no teacher does
 _WORD_SWAPS = 0.1
@@ -32,6 +33,12 @@ class Choice(NamedTuple):
     args: KATrainingArguments
     resources: Resources
     facts: StageSettings
+
+    def key(self) -> list[object]:
+        """What `auto` has chosen. Checkpoints that were trained otherwise cannot be resumed."""
+        if "recipe" not in self.facts:
+            return []
+        return [self.facts["recipe"], list(self.resources.mixture.values()), self.args.splices, self.args.learning_rate]
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,9 @@ def choose_recipe(
 ) -> Choice:
     """`earlier` are the teachers that the run has trained with. They may join the mixture."""
     screening = findings.screening
+    if args.store == StoreKind.LIVE:  # they would all be in memory at once
+        earlier = []
+
     weighed = []
     if screening.log_ratios is not None and (screening.mixture_gain or 0) >= LEAST_GAIN:
         own = _Weighed(teacher.name, None, findings.relative_size, screening.log_ratios)
@@ -65,12 +75,16 @@ def choose_recipe(
         memorised=memorised_as_it_came(context),
         teacher_size=findings.relative_size,
         earlier_size=sum(one.size for one in weighed[1:]),
+        taught_share=context.inputs.corpus.share_of(screening.pairs if weighed else findings.leads),
+        has_adapters=bool(context.lora),
     )
     args = arguments_for(measured, args, context.inputs.corpus, len(resources.unlabelled or ()))
     facts = StageSettings(recipe=recipe_for(measured).value, memorised=measured.memorised, splices=args.splices)
     if recipe_for(measured) != Recipe.MIXTURE:
         return Choice(args, resources, facts)
 
+    if len(weighed) > 1 and args.store == "auto":
+        args = changed(args, store=StoreKind.COMPACT.value)
     fitted = fit_mixture([one.log_ratios for one in weighed])
     mixture: dict[Teacher | None, float] = {None: _rounded(fitted.student)}
     facts["mixture"] = []
@@ -92,6 +106,7 @@ def _weigh(context: RunContext, earlier: Sequence[Teacher], pairs: Sequence[str]
         return []
     student = context.students.view_best()
     sample = dev_sample(context.inputs, pairs)
+    assert sample is not None  # the stage's own teacher has been weighed on it
 
     weighed = []
     for place, teacher in enumerate(earlier):
@@ -108,7 +123,7 @@ def _weigh(context: RunContext, earlier: Sequence[Teacher], pairs: Sequence[str]
 def _worth_mixing(own: _Weighed, earlier: Sequence[_Weighed]) -> list[_Weighed]:
     """The stage's own teacher, and then the earlier ones that still have something to add."""
     _, *weights = fit_mixture([one.log_ratios for one in (own, *earlier)]).teachers
-    heaviest = sorted(range(len(earlier)), key=lambda place: -weights[place])[:MOST_EARLIER_TEACHERS]
+    heaviest = sorted(range(len(earlier)), key=lambda place: -weights[place])[:_MOST_EARLIER_TEACHERS]
     return [own, *(earlier[place] for place in sorted(heaviest) if weights[place] >= _LEAST_EARLIER_WEIGHT)]
 
 

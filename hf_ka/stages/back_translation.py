@@ -43,7 +43,7 @@ class Widened(NamedTuple):
 def with_back_translations(context: RunContext, args: KATrainingArguments, given: BackTranslation) -> Widened:
     """`args` are those of plain fine-tuning."""
     memorised = memorised_as_it_came(context)
-    args = for_new_text(args, context.inputs.corpus, len(given.targets), memorised)
+    args = for_new_text(args, context.inputs.corpus, len(given.targets), memorised, bool(context.lora))
     model = given.reverse_model or known_reverse_model(context, given.teachers)
     model = model or trained_reverse_model(context, args, context.run.back_translation)
     pairs, counts = _translate(context, given.targets, model)

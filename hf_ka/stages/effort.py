@@ -15,7 +15,7 @@ logger = get_logger(__name__)
 
 @dataclass(frozen=True)
 class Effort:
-    """At most: filters drop some made-up pairs, and a training may stop early."""
+    """Roughly: made-up pairs differ in length, filters drop some, and a training may stop early."""
 
     pairs: float  # in an epoch
     epochs: float
@@ -34,8 +34,8 @@ def batches_of(args: KATrainingArguments, corpus: Corpus, budget: int | None) ->
     )
 
 
-def made_up_sources(args: KATrainingArguments, corpus: Corpus, unlabelled: int) -> int:
-    return unlabelled + (0 if corpus.stands_in else round(args.splices * len(corpus)))
+def made_up_sources(args: KATrainingArguments, corpus: Corpus, unlabelled: int, taught_share: float = 1.0) -> int:
+    return unlabelled + (0 if corpus.stands_in else round(args.splices * taught_share * len(corpus)))
 
 
 def effort_of(args: KATrainingArguments, corpus: Corpus, made_up: int = 0, replay_share: float = 0.0) -> Effort:
@@ -55,7 +55,8 @@ def announce(training: Training, inputs: Inputs, recipe: StageSettings) -> None:
     resources = training.resources
     made_up = 0
     if resources.trusted_pairs:
-        made_up = made_up_sources(training.args, inputs.corpus, len(resources.unlabelled or ()))
+        taught_share = inputs.corpus.share_of(resources.trusted_pairs)
+        made_up = made_up_sources(training.args, inputs.corpus, len(resources.unlabelled or ()), taught_share)
     effort = effort_of(training.args, inputs.corpus, made_up, sum(inputs.training_corpus.replay_shares().values()))
 
     way = recipe.get("recipe", training.args.method)

@@ -36,6 +36,8 @@ class Measurements:
     memorised: float  # see `memorisation`
     teacher_size: float  # its parameters over the student's
     earlier_size: float = 0.0  # likewise, of the earlier teachers in the mixture together
+    taught_share: float = 1.0  # of the training pairs: those in whose languages it translates new sources
+    has_adapters: bool = False  # the student trains through LoRA
 
 
 def recipe_for(measured: Measurements) -> Recipe:
@@ -54,11 +56,11 @@ def arguments_for(
         return unless_set(changed(args, method="ckd"), {"store_weight": 0.0} if teacher_outweighs_store else {})
 
     own_pairs = 0 if corpus.stands_in else len(corpus)
-    args = for_new_text(changed(args, method="kd"), corpus, unlabelled, measured.memorised)
+    args = for_new_text(changed(args, method="kd"), corpus, unlabelled, measured.memorised, measured.has_adapters)
     args = unless_set(args, {"splices": _affordable_splices(measured, args, corpus, unlabelled)})
 
     # As many updates as a plain stage has, and more if the new text needs them.
-    own_share = own_pairs / (own_pairs * (1 + args.splices) + unlabelled)
+    own_share = own_pairs / (own_pairs * (1 + args.splices * measured.taught_share) + unlabelled)
     args = unless_set(args, {"num_train_epochs": max(args.num_train_epochs * own_share, _FEWEST_EPOCHS)})
 
     if recipe == Recipe.IMITATING:
@@ -79,10 +81,12 @@ def at_its_costliest(
     return arguments_for(measured, args, corpus, unlabelled)
 
 
-def for_new_text(args: KATrainingArguments, corpus: Corpus, sentences: int, memorised: float) -> KATrainingArguments:
+def for_new_text(
+    args: KATrainingArguments, corpus: Corpus, sentences: int, memorised: float, has_adapters: bool = False
+) -> KATrainingArguments:
     """The rate and the batches of a training that has this many `sentences` beside the user's pairs."""
     settings = {"warmup_steps": _WARM_UP}
-    if not args.lora_rank:
+    if not has_adapters:  # they have a rate of their own
         settings["learning_rate"] = _rate_factor(memorised) * default_learning_rate(corpus.parts[0].codec.config)
 
     if not args.per_device_train_batch_size:  # new text must not make the batches larger, and so fewer

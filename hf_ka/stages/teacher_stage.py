@@ -105,7 +105,7 @@ class TeacherStages:
 
     def _plan(self, stage: Stage, teacher: Teacher, findings: Findings, choice: Choice) -> StagePlan:
         guard = guard_for(self.context, findings.screening.pairs, self.guarding)
-        workspace = workspace_for(self.context.run, teacher, choice.resources, choice.facts)
+        workspace = workspace_for(self.context.run, teacher, choice.resources, choice.key())
         title = f"Stage {stage.index}: {stage.label}"
         training = Training(choice.args, guard.merit, workspace, title, teacher, choice.resources)
         return StagePlan(self.context, training, guard)

@@ -4,7 +4,7 @@ import copy
 import hashlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -68,7 +68,7 @@ def workspace_for(
     run: RunFolder,
     teacher: Teacher | None = None,
     resources: Resources | None = None,
-    recipe: StageSettings | None = None,
+    recipe: Sequence[object] = (),
 ) -> Path:
     """The next stage's scratch folder, emptied if what it holds was trained from something else."""
     further_inputs = None
@@ -79,8 +79,7 @@ def workspace_for(
         further_inputs = [text.hexdigest(), [earlier.name for earlier in resources.earlier_teachers]]
 
     teacher_key = teacher.key() if teacher else None
-    key: list[object] = [run.history.best.weights, teacher_key, ranks.world(), further_inputs]
-    return run.workspace([*key, recipe] if recipe else key)
+    return run.workspace([run.history.best.weights, teacher_key, ranks.world(), further_inputs, *recipe])
 
 
 def train(context: RunContext, training: Training) -> TrainedModel:

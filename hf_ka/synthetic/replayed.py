@@ -52,14 +52,14 @@ class IncomingModel:
         return translate(model, codec, sources, max_length=generation_limit(model, expected=longest)).texts
 
 
-def sampled(sets: Sequence[ReplaySet], corpus: Corpus, seed: int) -> list[ReplaySet]:
-    """As much of each set as the training can use."""
+def sampled(sets: Sequence[ReplaySet], corpus: Corpus, seed: int, growth: float = 1.0) -> list[ReplaySet]:
+    """As much of each set as a training can use whose own text is `growth` times the corpus."""
     own_characters = sum(len(part.rows) * fmean(map(len, corpus.first_block(part).sources)) for part in corpus.parts)
     own_share = 1 - sum(replay.share for replay in sets)
 
     samples = []
     for number, replay in enumerate(sets):
-        characters = _EPOCHS_WORTH * own_characters * replay.share / own_share
+        characters = _EPOCHS_WORTH * growth * own_characters * replay.share / own_share
         order = np.random.default_rng([seed, number]).permutation(len(replay.text))
         some = replay.text.select(order[:BLOCK_ROWS], keep_in_memory=True)
         rows = math.ceil(characters / fmean(map(len, sentences_in(some, replay.codec.direction.source_lang))))

@@ -17,6 +17,8 @@ class UnlabelledText(PairSource):
     def make(self, request: PairRequest, materials: Materials, part: Part) -> Iterator[MadePairs]:
         if request.unlabelled is None or not request.trusts(part.pair):
             return
+        if part is not next(one for one in materials.corpus.parts if one.pair == part.pair):
+            return  # once for a pair, however many sets it has
 
         usual_ratio = usual_length_ratio(materials.corpus, part)
         with progress(desc="Translating unlabelled text", total=len(request.unlabelled), unit="sentence") as bar:

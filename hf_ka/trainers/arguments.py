@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, fields
 from enum import Enum
 from typing import Self
 
+import torch
+import yaml
 from transformers import Seq2SeqTrainingArguments, TrainingArguments
 
 from hf_ka.distillation.methods import AUTO
@@ -13,7 +15,7 @@ from hf_ka.errors import HfKaError, check_seed
 from hf_ka.evaluation.metric_command import MetricCommand
 from hf_ka.files import JsonObject
 from hf_ka.metrics import Quality, quality_name
-from hf_ka.trainers.defaults import DefaultNumber, is_set, unmarked
+from hf_ka.trainers.defaults import DefaultName, DefaultNumber, is_set, unmarked
 from hf_ka.trainers.options import KAOptions
 
 SHARDING = (
@@ -43,6 +45,12 @@ _INCIDENTAL = (
 # `auto` chooses these unless the user has set them, so a run records which: their values do not tell.
 CHOSEN_BY_AUTO = ("splices", "warmup_steps", "num_train_epochs")
 OBEYED = "what auto must obey"
+
+# Scripts save single settings with these two, which go by the exact type.
+torch.serialization.add_safe_globals([DefaultName, DefaultNumber])
+for _dumper in (yaml.Dumper, yaml.SafeDumper):
+    for _kind in (DefaultName, DefaultNumber):
+        _dumper.add_representer(_kind, lambda dumper, value: dumper.represent_data(unmarked(value)))
 
 
 @dataclass
@@ -134,7 +142,6 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
         # Whether the default optimiser is fused depends on the machine, and both read the same state.
         settings["optim"] = str(_plain(self.optim)).removesuffix("_fused")
         settings["metric"] = quality_name(self.quality())
-        settings["method"] = self.method or "ckd"
         if self.method == AUTO:
             settings[OBEYED] = [name for name in CHOSEN_BY_AUTO if is_set(getattr(self, name))]
         if self.metric_command:  # it may hold paths, and a history is published

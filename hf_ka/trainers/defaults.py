@@ -1,6 +1,7 @@
 """Default values that can be told from the same values given by the user, as `splices=0` must be from no `splices`.
 
 They are equal to the plain values, and stay marked through `dataclasses.replace` and `HfArgumentParser`.
+Checkpoints pickle them, so they must stay importable from this path.
 """
 
 from typing import Self

@@ -60,8 +60,8 @@ class KAOptions:
     source_code: str | None = _option(None, "The student's source language code, where several would fit.")
     target_code: str | None = _option(None, "The student's target language code, such as zho_Hant.")
 
-    method: str | None = _option(
-        None,
+    method: str = _option(
+        DefaultName("ckd"),  # `KATrainer`'s. `accumulate` sees that it is unset
         "A recipe measured for each teacher (auto), the paper's method (ckd), its baselines, or no teacher (finetune). "
         "Default: auto, or ckd if you set one of its own settings, such as alpha.",
         choices=[AUTO, *METHODS],
@@ -130,9 +130,10 @@ class KAOptions:
     allow_new_direction: bool = _option(False, "Train the student on a direction that it says it lacks.")
     trust_remote_code: bool = _option(False, "Let the student, and teachers given by name, run their own code.")
 
-    def asks_for_ckd(self) -> bool:
-        """Whether the user has set one of its own settings, or one of its variants."""
-        return self.noise_samples > 1 or any(is_set(getattr(self, name)) for name in _CKD_SETTINGS + _VARIANTS)
+    def settings_of_ckd(self) -> list[str]:
+        """Those of its own settings and its variants that the user has set."""
+        names = [name for name in _CKD_SETTINGS + _VARIANTS if is_set(getattr(self, name))]
+        return [*names, "noise_samples"] if self.noise_samples > 1 else names
 
     def check_options(self) -> None:
         for option in fields(KAOptions):
@@ -144,7 +145,7 @@ class KAOptions:
             raise HfKaError("Give metric or metric_command, not both.")
         if self.divergence != "kl" and self.store == "compact":
             raise HfKaError("Inverse KL needs the teacher's whole distribution. Set store to exact or live.")
-        holds = self.method in METHODS and METHODS[self.method].hold is not None
+        holds = is_set(self.method) and self.method != AUTO and METHODS[self.method].hold is not None
         if holds and self.store_weight is None and (self.teacher_weight or 0) > 1:
             raise HfKaError("teacher_weight above 1 would make the store's weight negative. Set store_weight too.")
         if (self.source_lang is None) != (self.target_lang is None):

@@ -59,7 +59,7 @@ def _method(args: KATrainingArguments, has_teacher: bool) -> Method:
     """The method's row, with the variants that the user asked for."""
     if not has_teacher:
         method = METHODS["finetune"]
-    elif args.method is None or args.method == AUTO:  # until a recipe is chosen
+    elif args.method == AUTO:  # until a recipe is chosen
         method = METHODS["ckd"]
     else:
         method = METHODS[args.method]

@@ -38,6 +38,7 @@ from hf_ka.trainers.arguments import SHARDING, KATrainingArguments, own_copy
 from hf_ka.trainers.bookkeeping import Bookkeeping
 from hf_ka.trainers.checkpoints import Seal, find_checkpoint, read_state
 from hf_ka.trainers.collator import Collator, ScriptCollator, only_pads
+from hf_ka.trainers.defaults import is_set
 from hf_ka.trainers.evaluating import TrainerData
 from hf_ka.trainers.saving import SavingTrainer
 from hf_ka.trainers.streams import fixed_rows, rows_for_training
@@ -79,7 +80,7 @@ class KATrainer(SavingTrainer):
         **kwargs: object,
     ) -> None:
         args = own_copy(args)
-        args.method = args.method or "ckd"
+        args.method = args.method if is_set(args.method) else "ckd"
         args.check_options()
         if kwargs.get("compute_loss_func"):
             raise HfKaError("KATrainer has its own loss, so it cannot take compute_loss_func.")

@@ -24,6 +24,7 @@ from hf_ka.stages.inputs import Inputs
 from hf_ka.stages.recording import Recorder
 from hf_ka.stages.reverse_model import check_reverse_model
 from hf_ka.teachers.teacher import Teacher, TeacherSource, teacher_list
+from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments, own_copy
 from hf_ka.trainers.settings import corpus_settings
 from hf_ka.workflows.costs import PendingStage
@@ -42,6 +43,8 @@ from hf_ka.workflows.splits import GivenText, Splits, read_splits
 from hf_ka.workflows.starting import load_student, new_history, run_context
 from hf_ka.workflows.teaching import learn_from_teachers, plan_lessons
 from hf_ka.workflows.unlabelled import check_run_without_pairs
+
+logger = get_logger(__name__)
 
 
 def accumulate(
@@ -108,10 +111,10 @@ def accumulate(
             splits = read_splits(given, corpus_settings(args).pair, args.seed, first_rules)
             model, tokenizer = load_student(_student_to_load(student, run), tokenizer, args.trust_remote_code)
             inputs = _checked_inputs(splits, model, tokenizer, args, run.history)
-            protection = plan_protection(
-                model.config, tokenizer, splits, inputs, protection_settings(args, first_rules)
-            )
             lessons = plan_lessons(all_teachers, monolingual, target_monolingual, reverse, inputs, args, run.history)
+            protecting = protection_settings(args, first_rules)
+            sources = None if splits.train else lessons.unlabelled
+            protection = plan_protection(model.config, tokenizer, splits, inputs, protecting, sources)
 
         history = new_history(RunKind.ACCUMULATION, model, splits, inputs, args)
         history.unwatched = protection.unwatched
@@ -128,12 +131,16 @@ def accumulate(
         to_do += lessons.stages()
         judges_noise = bool(to_do) and args.guard and not first_rules
 
+        requests = request_notes(lessons.pending, inputs, lessons.unlabelled, args)
         if dry_run:
             plan = plan_run(context, model, args, protection, to_do, len(lessons.unlabelled or ()))
-            plan.notes.extend(request_notes(lessons.pending, inputs, lessons.unlabelled, args))
+            plan.notes.extend(requests)
             if judges_noise:
                 warn_if_too_small(context, inputs.corpus.pairs, model)
             return Result(model, tokenizer, run.history, run.path, plan=plan)
+
+        for note in requests:
+            logger.info("%s", note)
 
         # Score the student as it came.
         delivery = Delivery(context, hub_settings(args))

@@ -54,8 +54,15 @@ def plan_protection(
     splits: Splits,
     inputs: Inputs,
     settings: ProtectionSettings,
+    sources: Dataset | None = None,
 ) -> Protection:
-    """`config` and `tokenizer` are those of the model as it came. Nothing is translated yet."""
+    """`config` and `tokenizer` are those of the model as it came. Nothing is translated yet.
+
+    `sources` is the unlabelled text of a run without training pairs, which takes their place here.
+    """
+    if sources is not None:
+        splits = replace(splits, train=dict.fromkeys(inputs.corpus.pairs, sources))
+    growth = 1.0 if sources is None else len(sources) / len(inputs.corpus)
     trained = [part.direction for part in inputs.corpus.parts]
     watched = [eval_set.direction for eval_set in inputs.deciding]
     others = other_directions(config, tokenizer, trained, watched)
@@ -64,7 +71,7 @@ def plan_protection(
     if splits.replay and not settings.share:
         logger.warning("replay_share is 0, so the text to replay is not used.")
     replay = _replay_sets(config, tokenizer, splits, inputs, others, settings) if settings.share else []
-    protection = Protection(sampled(replay, inputs.corpus, settings.seed), unwatched, settings)
+    protection = Protection(sampled(replay, inputs.corpus, settings.seed, growth), unwatched, settings)
 
     _announce(protection)
     for replay_set in protection.replay:
@@ -122,6 +129,8 @@ def _replay_sets(
 def _training_text_in(language: str, splits: Splits) -> Dataset | None:
     """One side of the first training set that has the language."""
     for name, text in splits.train.items():
+        if "text" in text.column_names:  # sources alone
+            return text if same_language(languages_of(name)[0], language) else None
         for side in languages_of(name):
             if same_language(side, language):
                 return text.flatten().select_columns(f"translation.{side}").rename_column(f"translation.{side}", "text")

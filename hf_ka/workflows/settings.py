@@ -9,23 +9,35 @@ from hf_ka.losses.weights import Weights
 from hf_ka.stages.checks.protocol import GuardSettings
 from hf_ka.stages.examination import ExaminationSettings
 from hf_ka.stages.screening.screener import ScreeningSettings
+from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import CHOSEN_BY_AUTO, OBEYED, KATrainingArguments, changed
+from hf_ka.trainers.defaults import is_set
 from hf_ka.trainers.settings import corpus_settings, wanted_transfer
 from hf_ka.workflows.protection import ProtectionSettings
 from hf_ka.workflows.result import HubSettings
+
+logger = get_logger(__name__)
 
 
 def with_method(args: KATrainingArguments, stored: History) -> KATrainingArguments:
     """The arguments of an `accumulate`, with its method named. A stored run keeps its own."""
     settings = cast(JsonObject, stored.setup["settings"]) if stored.stages else {}
-    method = args.method or settings.get("method") or ("ckd" if args.asks_for_ckd() else AUTO)
-    args = changed(args, method=method)
+    if not is_set(args.method):
+        args = changed(args, method=settings.get("method") or _default_method(args))
     args.check_options()
 
     if settings and OBEYED not in settings:  # its release could not tell a default from the same value given
         defaults = {name: getattr(KATrainingArguments, name) for name in CHOSEN_BY_AUTO}
         args = changed(args, **{name: value for name, value in defaults.items() if getattr(args, name) == value})
     return args
+
+
+def _default_method(args: KATrainingArguments) -> str:
+    of_ckd = args.settings_of_ckd()
+    if not of_ckd:
+        return AUTO
+    logger.info("The method is ckd, since you have set %s.", ", ".join(of_ckd))
+    return "ckd"
 
 
 def guard_settings(args: KATrainingArguments) -> GuardSettings:

@@ -22,7 +22,6 @@ from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.trainers.settings import wanted_transfer
 from hf_ka.workflows.costs import PendingStage
-from hf_ka.workflows.request_costs import request_notes
 from hf_ka.workflows.settings import examination_settings, guard_settings
 from hf_ka.workflows.splits import text_digest
 from hf_ka.workflows.teacher_queue import by_promise, check_teacher, pending_teachers, retries_last
@@ -71,8 +70,6 @@ def learn_from_teachers(context: RunContext, recorder: Recorder, args: KATrainin
     history = context.run.history
     if lessons.teachers and not lessons.pending:
         logger.info("Every teacher has had its stage. To train them again otherwise, name a new output directory.")
-    for note in request_notes(lessons.pending, context.inputs, lessons.unlabelled, args):
-        logger.info("%s", note)
 
     examining = examination_settings(args, bool(lessons.unlabelled), history.has_first_rules)
     pending = by_promise(lessons.pending, context, examining.screening) if args.order_teachers else lessons.pending

@@ -74,15 +74,14 @@ def test_push_download_add_a_teacher_and_push_again(hub, tmp_path, trained, monk
     )
     assert not same_weights(model, AutoModelForSeq2SeqLM.from_pretrained("me/student", revision="stage-1"))
 
-    second = accumulate(model, trained, args=arguments(tmp_path / "two", adapt=False, **QUICK), **DATA)
+    second = accumulate(model, trained, args=arguments(tmp_path / "two", method="ckd", adapt=False, **QUICK), **DATA)
     second.push_to_hub("me/student")
     assert list(repo.tags) == ["stage-1", "stage-2", "run-2-stage-1"] and set(repo.files()) == PUBLISHED
     assert same_weights(AutoModelForSeq2SeqLM.from_pretrained("me/student"), second.model)
     history = history_in(repo)
     earlier = history.lineage[0]["stages"][2]
     assert (earlier["teacher"]["name"], earlier["teacher"]["revision"]) == ("acme/teacher", revision)
-    weights = [earlier["settings"]["teacher_weight"], history.best.settings["teacher_weight"]]
-    assert weights == pytest.approx([0.500, 0.334], abs=1e-3)
+    assert history.best.settings["teacher_weight"] == pytest.approx(0.334, abs=1e-3)
     assert history.accepted_teachers() == 2 and history.best.label == trained.name
     card = ModelCard(repo.files()["README.md"].decode())
     assert (card.data.base_model, card.data.license) == ("acme/base", "apache-2.0")

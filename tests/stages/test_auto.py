@@ -10,6 +10,7 @@ import torch
 
 from hf_ka import HfKaError, KATrainer, Teacher, accumulate
 from hf_ka.models.loading import model_and_tokenizer
+from hf_ka.publishing.redaction import public_history
 from tests.runs import QUICK, arguments, corpora, run, same_weights, train_tiny, trained_text
 from tests.tiny import pairs, sentences
 
@@ -27,6 +28,11 @@ def test_auto_records_its_choice_and_leaves_no_files(auto):
     assert stage.kept and stage.settings["recipe"] == "mixture" and stage.settings["translations"]["spliced"] > 0
     assert stage.settings["mixture"] == [{"teacher": stage.label, "weight": round(stage.screening["weight"], 2)}]
     assert not (auto[1].output_dir / "work").exists()
+
+
+def test_a_published_history_names_no_folder(auto, zoo):
+    assert str(zoo.folder) in json.dumps(auto[1].history.stages[2].settings)
+    assert str(zoo.folder) not in json.dumps(public_history(auto[1].history).to_dict())
 
 
 def test_the_control_has_as_many_steps_and_every_difference_has_its_p(auto):

@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 
 import pytest
+import torch
 import yaml
 from transformers import HfArgumentParser
 
@@ -94,6 +95,11 @@ def test_defaults_are_the_released_values_and_stay_unset_through_copies_and_pars
 
     saved = yaml.safe_load(yaml.safe_dump(args.to_dict()))
     assert [saved[name] for name in ("alpha", "splices", "warmup_steps", "divergence")] == [0.1, 0, 0, "kl"]
+    values = {"method": args.method, "epochs": args.num_train_epochs}
+    assert yaml.safe_dump(values) == yaml.dump(values) == "epochs: 5.0\nmethod: ckd\n"
+    torch.save(values, tmp_path / "values.pt")
+    assert torch.load(tmp_path / "values.pt", weights_only=True) == values
+
     args.alpha = 0.1
     assert method_of(args) == "ckd"
 
@@ -116,3 +122,13 @@ def test_a_run_keeps_its_method_and_notices_a_zero_that_is_new(tmp_path, zoo):
     run(tmp_path / "auto", zoo.student, **quick)
     with pytest.raises(HfKaError, match="was started otherwise.*splices"):
         run(tmp_path / "auto", zoo.student, splices=0, **quick)
+
+
+def test_adapters_keep_their_own_rate(corpus, tmp_path):
+    measured = Measurements(True, True, 0.9, 1.0, has_adapters=True)
+    assert arguments_for(measured, arguments(tmp_path), corpus, 0).learning_rate is None
+
+
+def test_a_teacher_of_one_pair_in_four_gets_a_plain_stages_updates(corpus, tmp_path):
+    args = arguments_for(Measurements(True, True, 0.9, 1.0, taught_share=0.25), arguments(tmp_path), corpus, 0)
+    assert args.num_train_epochs * (1 + args.splices / 4) == pytest.approx(5)

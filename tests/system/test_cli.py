@@ -71,7 +71,7 @@ def test_a_failed_teacher_shows_in_the_exit_status(tmp_path, zoo, capsys):
 def test_monolingual_text_and_a_control(tmp_path, zoo, capsys):
     (tmp_path / "more.txt").write_bytes("\r\n".join(sentences("en")[200:260]).encode("utf-16"))
     words = ["--student", zoo.student, "--teacher", zoo.good, "--monolingual", str(tmp_path / "more.txt"), "--control"]
-    words += ["--no-adapt", "--output-dir", str(tmp_path / "run")]
+    words += ["--no-adapt", "--splices=0", "--output-dir", str(tmp_path / "run")]
     assert main(["accumulate", *words, *write_corpora(tmp_path), *SHORT]) == 0
     stage = json.loads((tmp_path / "run/history.json").read_text())["stages"][1]
     assert sum(stage["settings"]["translations"].values()) == 60

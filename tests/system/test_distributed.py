@@ -25,7 +25,7 @@ def ranks(tmp_path_factory, zoo):
     runs = [[*words, "--output-dir", str(folder / name)] for name, words in commands(folder, zoo).items()]
     choosing = ["--method=auto", "--control", "--no-adapt", "--lora-rank=2", "--output-dir", str(folder / "auto")]
     runs.append([word for word in runs[0] if word != zoo.foreign] + choosing)
-    runs[0].append("--num-train-epochs=6")  # enough for a teacher's gain that 30 sentences show
+    runs[0] += ["--method=ckd", "--num-train-epochs=6"]  # enough for a teacher's gain that 30 sentences show
     plan = {"teacher": zoo.good, "random": zoo.random, "r": share / (1 - share) * 1.001, "commands": runs}
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

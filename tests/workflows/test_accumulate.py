@@ -26,7 +26,7 @@ def model_bytes(folder):
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, zoo):
-    return run(tmp_path_factory.mktemp("run"), zoo.student, [zoo.good, zoo.random])
+    return run(tmp_path_factory.mktemp("run"), zoo.student, [zoo.good, zoo.random], method="ckd")
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_one_more_teacher_trains_only_its_stage(copied, zoo, trainings, tmp_path
 
 
 def test_a_new_run_goes_on_with_the_lineage(finished, zoo, tmp_path):
-    result = run(tmp_path, finished.output_dir, zoo.foreign, adapt=False, max_steps=1)
+    result = run(tmp_path, finished.output_dir, zoo.foreign, method="ckd", adapt=False, max_steps=1)
     assert result.history.stages[1].settings["teacher_weight"] == pytest.approx(0.334, abs=1e-3)
     assert len(result.history.lineage[0]["stages"]) == 4
 
@@ -99,7 +99,7 @@ def test_refused_stages_leave_the_weights_bit_for_bit(tmp_path, zoo):
 
 def test_no_decision_reads_the_test_set(finished, tmp_path, zoo):
     other = [{"en": "the dog " * 9, "de": "etwas ganz anderes " * 9}]
-    run(tmp_path, zoo.student, [zoo.good, zoo.random], {"test_dataset": other})
+    run(tmp_path, zoo.student, [zoo.good, zoo.random], {"test_dataset": other}, method="ckd")
     assert model_bytes(tmp_path) == model_bytes(finished.output_dir)
 
 
@@ -146,7 +146,7 @@ def test_a_failing_teacher_is_recorded_and_can_be_tried_again(tmp_path, zoo, mon
         return real(name, *args, **kwargs)
 
     monkeypatch.setattr(pretrained, "load_model", flaky)
-    result = run(tmp_path, zoo.student, teachers, adapt=False)
+    result = run(tmp_path, zoo.student, teachers, adapt=False, method="ckd")
     assert outcomes(result) == ["kept", "failed", "failed", "kept"]
     assert "NaN or inf" in result.history.failed[0].reason and "out of memory" in result.history.failed[1].reason
     again = run(tmp_path, zoo.student, teachers[1:], adapt=False).history.stages[4]
@@ -234,7 +234,7 @@ def test_dev_is_held_out_and_overlap_is_reported(tmp_path, zoo, caplog):
 def test_each_teacher_teaches_the_pairs_it_knows(tmp_path, zoo):
     model, tokenizer = tiny("m2m100")
     train, dev = ({f"en-{t}": pairs(*rows, target=t) for t in ("de", "fr")} for rows in ((0, 200), (300, 330)))
-    args = arguments(tmp_path, num_train_epochs=4, learning_rate=1e-2, tolerance=100)
+    args = arguments(tmp_path, num_train_epochs=4, learning_rate=1e-2, tolerance=100, method="ckd")
     result = accumulate(model, [zoo.good], args=args, train_dataset=train, eval_dataset=dev, tokenizer=tokenizer)
     stage = result.history.stages[2]
     assert stage.screening["pairs"] == ["en-de"] and all(pair["bleu"] > 20 for pair in stage.dev["pairs"].values())

@@ -1,5 +1,7 @@
 """A run with source text, a teacher and a dev set, and no training pairs."""
 
+from collections import Counter
+
 import pytest
 
 from hf_ka import HfKaError, Teacher, accumulate
@@ -57,3 +59,13 @@ def test_what_it_lacks_is_named_before_any_work(tmp_path, zoo, change, settings,
     with pytest.raises(HfKaError, match=message):
         accumulate(zoo.student, args=arguments(tmp_path / "run", **settings), **{"teachers": zoo.good} | TEXT | change)
     assert not (tmp_path / "run").exists()
+
+
+def test_the_other_pairs_are_replayed_from_the_sources_and_two_dev_sets_add_no_text(tmp_path, zoo, monkeypatch):
+    seen = trained_text(monkeypatch)
+    dev = {"en-de/a": pairs(300, 305), "en-de/b": pairs(305, 310)}
+    args = arguments(tmp_path, max_steps=1)
+    accumulate(zoo.two_pairs, [zoo.good], args=args, eval_dataset=dev, monolingual=sentences("en")[:100])
+
+    counts = Counter(part.pair for part, _, _ in seen)
+    assert 90 <= counts["en-de"] <= 100 and 90 <= counts["en-fr"] <= 100

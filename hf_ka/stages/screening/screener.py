@@ -102,9 +102,8 @@ class Screener:
 
         score = fmean(results[pair].score for pair in pairs)
         student_score = fmean(results[pair].student_score for pair in pairs)
-        log_ratios = None
-        if transfer != Transfer.SEQUENCE:
-            log_ratios = log_ratios_on(dev_sample(self._inputs, pairs), teacher, self._student)
+        sample = None if transfer == Transfer.SEQUENCE else dev_sample(self._inputs, pairs)
+        log_ratios = None if sample is None else log_ratios_on(sample, teacher, self._student)
         mixture = None if log_ratios is None else fit_mixture([log_ratios])
 
         verdict, reason = results[pairs[0]].diagnosis or self._verdict(score - student_score, wins, mixture)
