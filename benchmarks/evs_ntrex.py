@@ -9,12 +9,14 @@ import gzip
 import json
 import random
 import sys
+import tempfile
 from pathlib import Path
+from statistics import fmean
 
 import sacrebleu
 import torch
 from datasets import Dataset
-from transformers import Adafactor
+from transformers import Adafactor, AutoTokenizer
 
 from hf_ka.models.codec import Codec
 from hf_ka.models.decoding import translate
@@ -26,6 +28,7 @@ from hf_ka.tokenization.respelling import forward, min_cost
 
 MODEL = "google-t5/t5-small"
 OLD, NEW = ("en", "de", "fr", "ro"), ("ru", "ta", "km", "ja", "pl")
+MORE = ("is", "ps", "ha")  # the rest of NTREX's twelve
 STEPS, BATCH = 30, 4
 
 
@@ -33,14 +36,15 @@ def read(path):
     return [line.strip() for line in gzip.decompress(path.read_bytes()).decode().removesuffix("\n").split("\n")]
 
 
-def surgery(model, tokenizer, train, *, with_old=True, **options):
+def surgery(model, tokenizer, train, *, with_old=True, languages=NEW, **options):
     def corpus(lang):
         return Dataset.from_dict(
             {"translation": [{"en": s, lang: t} for s, t in zip(train["en"], train[lang], strict=True)]}
         )
 
     old = {f"en-{lang}": corpus(lang) for lang in OLD[1:]} if with_old else None
-    return substitute_vocabulary(model, tokenizer, old=old, new={f"en-{lang}": corpus(lang) for lang in NEW}, **options)
+    new = {f"en-{lang}": corpus(lang) for lang in languages}
+    return substitute_vocabulary(model, tokenizer, old=old, new=new, **options)
 
 
 def pooled(lines, languages):
@@ -71,25 +75,62 @@ def codec(model, tokenizer, target):
     return Codec(model.config, tokenizer, resolve_direction(model.config, tokenizer, "en", target))
 
 
-def bleu(model, tokenizer, sources, references):
-    return sacrebleu.corpus_bleu(translate(model, codec(model, tokenizer, "de"), sources).texts, [references]).score
+class IdCodec(Codec):
+    """Leaves outputs as ids, which show whether they hold an evicted piece."""
+
+    def decode_targets(self, rows):
+        return [list(row) for row in rows]
+
+
+def german_ids(model, tokenizer, sources):
+    direction = codec(model, tokenizer, "de").direction
+    return translate(model, IdCodec(model.config, tokenizer, direction), sources).texts
+
+
+def outputs_before(model, tokenizer, sources, split, cache):
+    cached = json.loads(cache.read_text()) if cache and cache.exists() else {}
+    if split not in cached:
+        cached[split] = german_ids(model, tokenizer, sources)
+        if cache:
+            cache.write_text(json.dumps(cached))
+    return cached[split]
+
+
+def outputs_after(model, before, after, sources, old_outputs):
+    """Greedy search writes no new piece where it wrote a kept one, so only the other sentences are decoded again."""
+    kept = after.get_vocab()
+    rows = [
+        row
+        for row, (source, output) in enumerate(zip(sources, old_outputs, strict=True))
+        if before.tokenize(source) != after.tokenize(source)
+        or not all(piece in kept for piece in before.convert_ids_to_tokens(output))
+    ]
+    print(f"{len(rows)} of {len(sources)} sentences are decoded again")
+    again = dict(zip(rows, german_ids(model, after, [sources[row] for row in rows]), strict=True))
+    return [again.get(row, output) for row, output in enumerate(old_outputs)]
+
+
+def bleu(model, tokenizer, outputs, references):
+    return sacrebleu.corpus_bleu(codec(model, tokenizer, "de").decode_targets(outputs), [references]).score
 
 
 def headline(model, tokenizer, train, held_out, options):
-    new_model, new_tokenizer, report = surgery(model, tokenizer, train)
+    new_model, new_tokenizer, report = surgery(model, tokenizer, train, max_swaps=options.max_swaps)
     print(report, end="\n\n")
     same, length, unk = segmentation(tokenizer, new_tokenizer, held_out)
     for name, languages in (("old", OLD), ("new", NEW)):
         stock, fewest, greedy = distance_from_minimum(new_tokenizer, pooled(held_out, languages))
         print(f"{name} languages, tokens a sentence: saved {stock:.2f}, minimum {fewest:.2f}, forward {greedy:.2f}")
     split = "the tuning lines" if options.tune else "news/test"
-    test = [held_out[lang] if options.tune else read(options.data / f"news/test.{lang}.gz") for lang in ("en", "de")]
-    cached = json.loads(options.cache.read_text()) if options.cache and options.cache.exists() else {}
-    if split not in cached:
-        cached[split] = bleu(model, tokenizer, *test)
-        if options.cache:
-            options.cache.write_text(json.dumps(cached))
-    before, after = cached[split], bleu(new_model, new_tokenizer, *test)
+    sources, references = (
+        held_out[lang] if options.tune else read(options.data / f"news/test.{lang}.gz") for lang in ("en", "de")
+    )
+    old_outputs = outputs_before(model, tokenizer, sources, split, options.cache)
+    new_outputs = outputs_after(new_model, tokenizer, new_tokenizer, sources, old_outputs)
+    before, after = (
+        bleu(model, tokenizer, old_outputs, references),
+        bleu(new_model, new_tokenizer, new_outputs, references),
+    )
     sizes = [(len(t), len(m.shared.weight)) for m, t in ((model, tokenizer), (new_model, new_tokenizer))]
     checks = {
         f"pieces and rows {sizes[0]} -> {sizes[1]} (unchanged)": sizes[0] == sizes[1],
@@ -112,6 +153,25 @@ def trade(model, tokenizer, train, held_out, options):
     return True
 
 
+def round_trip(model, tokenizer, train, held_out, options):
+    """The report's figures for all twelve languages, beside what a stock reload makes of the held-out lines."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = surgery(model, tokenizer, train, languages=NEW + MORE, output_dir=f"{folder}/model")[2]
+        reloaded = AutoTokenizer.from_pretrained(f"{folder}/model")
+    print(*report.notes, sep="\n")
+
+    print("| Language | Come back before | After | Held out | Same ids | Held out |\n|---|---|---|---|---|---|")
+    for row in report.languages:
+        lines = held_out[row.language]
+        ids = reloaded(lines)["input_ids"]
+        decoded = reloaded.batch_decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        exact = fmean(line == text for line, text in zip(lines, decoded, strict=True))
+        same = fmean(tokenizer.tokenize(line) == reloaded.tokenize(line) for line in lines)
+        figures = (row.round_trip_before, row.round_trip_after, exact, row.unchanged, same)
+        print(f"| {row.language} |", " | ".join(f"{figure:.0%}" for figure in figures), "|")
+    return len(report.languages) == len(OLD + NEW + MORE)
+
+
 def loss(model, tokenizer, lang, sources, targets):
     prefix = codec(model, tokenizer, lang).direction.prefix
     batch = tokenizer([prefix + line for line in sources], text_target=targets, padding=True, return_tensors="pt")
@@ -130,7 +190,7 @@ def initialisation(model, tokenizer, train, held_out, options):
     print(f"| no surgery | {held_out_loss(model, tokenizer, held_out, ['de']):.2f} | | |")
     short = [row for row, line in enumerate(train["en"]) if len(line.split()) <= 15]
     for init in INITS:
-        student, pieces, _ = surgery(model, tokenizer, train, init=init)
+        student, pieces, _ = surgery(model, tokenizer, train, init=init, hold_back=False)
         figures = [held_out_loss(student, pieces, held_out, languages) for languages in (["de"], NEW)]
         # T5's own optimiser. It scales its steps to the embeddings, whose entries are near 20.
         optimiser, draws = Adafactor(student.parameters(), lr=1e-2, relative_step=False), random.Random(0)
@@ -145,14 +205,15 @@ def initialisation(model, tokenizer, train, held_out, options):
 
 
 def main():
-    parts = {"headline": headline, "trade": trade, "init": initialisation}
+    parts = {"headline": headline, "trade": trade, "init": initialisation, "round-trip": round_trip}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts, default="headline")
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds ntrex/ and news/")
     parser.add_argument("--tune", action="store_true", help="leave the held-out lines and news/test unread")
-    parser.add_argument("--cache", type=Path, help="a file that keeps the BLEU of the unchanged model between runs")
+    parser.add_argument("--max-swaps", type=int, help="of the headline, in the place of the default rule")
+    parser.add_argument("--cache", type=Path, help="a file that keeps the outputs of the unchanged model between runs")
     options = parser.parse_args()
-    lines = {lang: read(options.data / "ntrex" / f"news.{lang}.gz") for lang in OLD + NEW}
+    lines = {lang: read(options.data / "ntrex" / f"news.{lang}.gz") for lang in OLD + NEW + MORE}
     cut, end = (1200, 1500) if options.tune else (1500, None)
     train, held_out = ({lang: lines[lang][span] for lang in lines} for span in (slice(cut), slice(cut, end)))
     return 0 if parts[options.part](*model_and_tokenizer(MODEL), train, held_out, options) else 1

@@ -30,6 +30,11 @@ STRATEGIES = ("guarded", "oracle", "entropy", "unadapted", "adapted", "frequency
 DIRECTIONS = {"from English": ("en-de", "en-fr", "en-cs"), "into English": ("de-en", "fr-en", "cs-en")}
 
 
+def init_of(strategy: str) -> str:
+    """The strategies that ours is compared with start their rows without the parallel text."""
+    return "aligned" if strategy == "guarded" else "spelling"
+
+
 @dataclass(frozen=True)
 class Respelled(Codec):
     """Segments with the united vocabulary, then respells what was evicted, as the paper rebuilds its corpora."""
@@ -94,14 +99,16 @@ class Experiment:
         return KATrainingArguments(str(self.work / name), num_train_epochs=EXTEND_EPOCHS, disable_tqdm=True, **settings)
 
     def surgery(self, strategy: str) -> tuple[Any, Any, Any]:
-        return substitute_vocabulary(self.base(), old=self.old, new=self.new, strategy=strategy, seed=42)
+        options = {"strategy": strategy, "init": init_of(strategy), "seed": 42}
+        return substitute_vocabulary(self.base(), old=self.old, new=self.new, **options)
 
     def before(self) -> dict[str, Any]:
         return self.score(*model_and_tokenizer(self.base()), self.old)
 
     def incremental(self, strategy: str, **more: Any) -> dict[str, Any]:
         base, args, started = self.base(), self.arguments("-".join([strategy, *more])), time.process_time()
-        result = extend(base, old=self.old, new=self.new, args=args, eval_dataset=self.dev, strategy=strategy, **more)
+        options = {"strategy": strategy, "init": init_of(strategy), **more}
+        result = extend(base, old=self.old, new=self.new, args=args, eval_dataset=self.dev, **options)
         facts = {"seconds": time.process_time() - started, "added": result.history.vocabulary["added"]}
         return {**self.score(result.model, result.tokenizer, self.pairs), **facts}
 
@@ -134,6 +141,7 @@ def main() -> None:
     options = parser.parse_args()
     runs = {"before": Experiment.before}
     runs |= {name: partial(Experiment.incremental, strategy=name) for name in STRATEGIES}
+    runs["guarded, init=spelling"] = partial(Experiment.incremental, strategy="guarded", init="spelling")
     # As many swaps as the oracle makes.
     runs["guarded, max_swaps=320"] = partial(Experiment.incremental, strategy="guarded", max_swaps=320)
     runs |= {

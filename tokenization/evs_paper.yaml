@@ -26,3 +26,4 @@ label_smoothing_factor: 0.1
 
 # Not in the paper.
 eval_steps: 5000
+init: spelling # new rows that, like the paper's, do not draw on the parallel text

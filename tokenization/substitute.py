@@ -19,7 +19,7 @@ args, options = parser.parse_args_into_dataclasses()
 old = dict(options.old)
 new = dict(options.new)
 model, tokenizer, report = substitute_vocabulary(
-    options.model, old=old, new=new, strategy=options.strategy, seed=args.seed
+    options.model, old=old, new=new, strategy=options.strategy, hold_back=False, seed=args.seed
 )
 print(report)
 

@@ -2,10 +2,14 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from hf_ka.cli.reading import MANY, add_reading_arguments, read_corpus
+from hf_ka.cli.training import pair_and_path
 from hf_ka.errors import HfKaError
+
+if TYPE_CHECKING:
+    from datasets import Dataset
 
 _EXAMPLE = "hf-ka evs --model MODEL --new en-ru=data/train --output-dir OUT"
 
@@ -35,7 +39,9 @@ def add_surgery_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--max-swaps", type=int, metavar="N", help="add at most N pieces")
     group.add_argument("--new-vocab-size", type=int, metavar="N", help="choose among N pieces of the new languages")
-    group.add_argument("--init", choices=("spelling", "gaussian"), help="how new rows start; spelling by default")
+    group.add_argument(
+        "--init", choices=("aligned", "spelling", "gaussian"), help="how new rows start; aligned by default"
+    )
     group.add_argument(
         "--language-code", **MANY, metavar="LANG=CODE", help="the M2M100, NLLB or mBART code that a new language takes"
     )
@@ -44,6 +50,14 @@ def add_surgery_arguments(parser: argparse.ArgumentParser) -> None:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags of `hf-ka evs`."""
     add_surgery_arguments(parser)
+    parser.add_argument(
+        "--characters",
+        **MANY,
+        metavar="D",
+        help="text of a pair that the model has, as en-de=data/train: add the characters that its tokenizer lacks",
+    )
+    parser.add_argument("--source-lang", help="of a --characters corpus that is not written as PAIR=D")
+    parser.add_argument("--target-lang")
     parser.add_argument("--output-dir", help="a new folder for the model, its tokenizer and the report")
     parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same model")
     add_reading_arguments(parser)
@@ -80,13 +94,19 @@ def surgery_options(options: argparse.Namespace) -> SurgeryOptions:
 
 def run(options: argparse.Namespace) -> int:
     """Do the surgery, save its result and print its report."""
-    required = {"--model": options.model, "--new": options.new, "--output-dir": options.output_dir}
+    required = {
+        "--model": options.model,
+        "--new or --characters": options.new or options.characters,
+        "--output-dir": options.output_dir,
+    }
     missing = [flag for flag, value in required.items() if not value]
     if missing:
         raise HfKaError(f"Missing {', '.join(missing)}. Try: {_EXAMPLE}")
 
     old_specs = assignments(options.old, "--old", "en-de=data/train")
     new_specs = assignments(options.new, "--new", "en-de=data/train")
+    paired = ["=".join(pair_and_path(spec, options)) for spec in options.characters or []]
+    character_specs = assignments(paired, "--characters", "en-de=data/train")
     settings = surgery_options(options)
 
     from hf_ka.languages import split_pair
@@ -95,14 +115,22 @@ def run(options: argparse.Namespace) -> int:
     from hf_ka.tokenization.substitution import substitute_vocabulary
 
     # Reading the corpora can take long, so other mistakes are looked for first.
-    check_request(old_specs, new_specs, output_dir=options.output_dir, **settings)
+    check_request(old_specs, new_specs, output_dir=options.output_dir, characters=character_specs, **settings)
     locate(options.model)
 
-    old = {pair: read_corpus(spec, *split_pair(pair), options) for pair, spec in old_specs.items()}
-    new = {pair: read_corpus(spec, *split_pair(pair), options) for pair, spec in new_specs.items()}
+    def read(specs: dict[str, str]) -> "dict[str, Dataset]":
+        return {pair: read_corpus(spec, *split_pair(pair), options) for pair, spec in specs.items()}
+
     _, _, report = substitute_vocabulary(
-        options.model, old=old, new=new, output_dir=options.output_dir, seed=options.seed, **settings
+        options.model,
+        old=read(old_specs),
+        new=read(new_specs),
+        characters=read(character_specs),
+        output_dir=options.output_dir,
+        seed=options.seed,
+        **settings,
     )
 
-    print(f"{report}\n\nSaved in {options.output_dir}. The model has yet to be trained on the new pairs.")
+    untrained = "the new pairs" if new_specs else "text with the new characters"
+    print(f"{report}\n\nSaved in {options.output_dir}. The model has yet to be trained on {untrained}.")
     return 0

@@ -63,13 +63,13 @@ def _warning(part: Part, side: str, share: float, characters: list[str]) -> str:
 
 
 def _remedy(part: Part, after_surgery: bool) -> str:
-    # The surgery adds pieces only for a language that the model does not have yet.
-    otherwise = "If the model has the language already, replace those characters in the data, or take another model."
-    if after_surgery:
-        return f"If the language is new, raise --max-swaps. {otherwise}"
-
     pair = part.pair if part.direction.source_lang else "PAIR"
+    add_characters = f"`hf-ka evs --model MODEL --characters {pair}=DATA --output-dir OUT` adds the characters"
+    if after_surgery:  # a new language lacks characters only under the unadapted strategy
+        return f"Before extending the model, {add_characters}."
+
     return (
-        f"If the language is new, `hf-ka evs --model MODEL --new {pair}=DATA --output-dir OUT` adds pieces for it, "
-        f"and `hf-ka extend` also trains them. {otherwise}"
+        f"If the model has the language, {add_characters}. If the language is new, "
+        f"`hf-ka evs --model MODEL --new {pair}=DATA --output-dir OUT` adds pieces for it, "
+        "and `hf-ka extend` also trains them."
     )

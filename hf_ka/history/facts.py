@@ -37,7 +37,12 @@ def signatures(history: RunRecord) -> list[str]:
 def language_rows(vocabulary: Mapping[str, object], arrow: str = "→") -> list[list[str]]:
     """A header, then a row for each language that shows it before and after the surgery."""
     rows = [["Language", "Side", "Sentences", "<unk>", "Tokens a sentence", "Entropy, bits", "Same ids"]]
-    for language in surgery_record(vocabulary)["languages"]:
+    languages = surgery_record(vocabulary)["languages"]
+    has_round_trip = any(language.get("round_trip_after") is not None for language in languages)
+    if has_round_trip:
+        rows[0].append("Come back exactly")
+
+    for language in languages:
         name = language["language"]
         if language["is_new"]:
             name += " (new)"
@@ -52,7 +57,25 @@ def language_rows(vocabulary: Mapping[str, object], arrow: str = "→") -> list[
                 f"{language['unchanged']:.1%}",
             ]
         )
+        if has_round_trip:
+            rows[-1].append(f"{language['round_trip_before']:.1%} {arrow} {language['round_trip_after']:.1%}")
     return rows
+
+
+def origin_rows(vocabulary: Mapping[str, object]) -> list[list[str]]:
+    """A header, then a row for each new piece in the report's sample."""
+    origins = surgery_record(vocabulary).get("origins", {})
+    return [["New piece", "Started from"], *([piece, " ".join(old)] for piece, old in origins.items())]
+
+
+def unchanged_sentence(vocabulary: Mapping[str, object]) -> str:
+    """What a surgery's report expects of text that it has not seen; empty if it says nothing."""
+    report = surgery_record(vocabulary)
+    if report["expected_unchanged"] is None:
+        return ""
+    old = dict.fromkeys(language["language"] for language in report["languages"] if not language["is_new"])
+    languages = ", ".join(old) or "the old languages"
+    return f"Of other sentences like yours in {languages}, about {report['expected_unchanged']:.0%} keep their ids."
 
 
 def surgery_sentence(vocabulary: Mapping[str, object]) -> str:

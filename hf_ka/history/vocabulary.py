@@ -1,7 +1,7 @@
 """The report of a vocabulary substitution, as a history stores it."""
 
 from collections.abc import Mapping
-from typing import TypedDict, cast
+from typing import NotRequired, TypedDict, cast
 
 
 class LanguageRecord(TypedDict):
@@ -18,6 +18,8 @@ class LanguageRecord(TypedDict):
     entropy_before: float
     entropy_after: float
     unchanged: float
+    round_trip_before: NotRequired[float | None]
+    round_trip_after: NotRequired[float | None]
 
 
 class SurgeryRecord(TypedDict):
@@ -25,13 +27,16 @@ class SurgeryRecord(TypedDict):
 
     base_model: str
     strategy: str
+    init: str
     new_pairs: list[str]
     size_before: int
     size_after: int
     evicted: int
     added: int
     overlap: float
+    expected_unchanged: float | None
     languages: list[LanguageRecord]
+    origins: NotRequired[dict[str, list[str]]]
 
 
 def surgery_record(vocabulary: Mapping[str, object]) -> SurgeryRecord:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypedDict
 
 from hf_ka.errors import HfKaError
 from hf_ka.languages import english_name, language_of, pair_name, same_language
-from hf_ka.models.codes import UnknownPair, pick_code, same_script
+from hf_ka.models.codes import MarkerError, UnknownPair, names_a_code, pick_code
 from hf_ka.models.families import check_addressable
+from hf_ka.models.varieties import likely_same_variety, same_script, same_variety, same_writing, variety_of
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedTokenizerBase
@@ -59,6 +61,13 @@ def marian_tags(tokenizer: PreTrainedTokenizerBase) -> list[str]:
     return [piece for piece in tokenizer.encoder if piece.startswith(">>") and piece.endswith("<<")]
 
 
+def marian_tag_codes(tokenizer: PreTrainedTokenizerBase) -> list[str]:
+    """What is inside those tags, such as `fra`; nothing for other families."""
+    if not is_marian(tokenizer):
+        return []
+    return [tag.removeprefix(">>").removesuffix("<<") for tag in marian_tags(tokenizer)]
+
+
 def declared_languages(tokenizer: PreTrainedTokenizerBase) -> tuple[str, str]:
     """The source and the target that a tokenizer names as its model's own; empty where it names none."""
     return getattr(tokenizer, "source_lang", None) or "", getattr(tokenizer, "target_lang", None) or ""
@@ -91,7 +100,8 @@ def resolve_direction(
     With `check`, a Marian model that declares other languages raises `UnknownPair`.
     """
     check_addressable(config, tokenizer)
-    recorded = _recorded_markers(config, source_lang, target_lang)
+    codes = language_codes(tokenizer)
+    recorded = _recorded_markers(config, source_lang, target_lang, codes, codes or marian_tag_codes(tokenizer))
 
     if prefix is None:
         prefix = recorded.get("prefix")
@@ -100,7 +110,6 @@ def resolve_direction(
     if is_marian(tokenizer):
         _check_tag_exists(tokenizer, prefix)
 
-    codes = language_codes(tokenizer)
     if not codes:
         return Direction(source_lang, target_lang, prefix)
 
@@ -132,8 +141,8 @@ def check_own_direction(config: PreTrainedConfig, tokenizer: PreTrainedTokenizer
     if _rules_out(tokenizer.source_lang, source) or (not has_tag and _rules_out(tokenizer.target_lang, target)):
         raise HfKaError(
             f"The student translates {tokenizer.source_lang} to {tokenizer.target_lang}, not {source} to {target}. "
-            "Check the direction. `hf-ka extend` adds a pair to a model; to train this one on it as it is, give "
-            "--allow-new-direction."
+            "Check the direction. In `hf-ka extend`, a pair to add goes after --new; to train the model on it as it "
+            "is, give --allow-new-direction."
         )
 
 
@@ -162,20 +171,62 @@ def _recorded_pairs(config: PreTrainedConfig) -> dict[tuple[str, str], _Markers]
     return pairs
 
 
-def _recorded_markers(config: PreTrainedConfig, source: str, target: str) -> _Markers:
-    """What the config records for this pair, or else for another spelling of it."""
+def _recorded_markers(
+    config: PreTrainedConfig,
+    source: str,
+    target: str,
+    source_codes: Collection[str] = (),
+    target_codes: Collection[str] = (),
+) -> _Markers:
+    """What the config records for this pair, or else for the nearest other spelling of it.
+
+    A label that names one of the model's own codes is not overruled by the record of another spelling.
+    """
     pairs = _recorded_pairs(config)
     if (source, target) in pairs:
         return pairs[source, target]
 
-    for (recorded_source, recorded_target), markers in pairs.items():
-        if not (same_language(recorded_source, source) and same_language(recorded_target, target)):
-            continue
-        # A code or a tag may stand for one script only.
-        has_code = "target_code" in markers or markers.get("prefix", "").startswith((">>", "<2"))
-        if not has_code or (same_script(recorded_source, source) and same_script(recorded_target, target)):
-            return markers
-    return {}
+    fitting = [pair for pair, markers in pairs.items() if _record_fits(pair, markers, source, target)]
+    if not fitting:
+        return {}
+    nearest = max(fitting, key=lambda pair: (_likeness(pair[1], target), _likeness(pair[0], source)))
+
+    markers = pairs[nearest].copy()
+    if _overrules(source, nearest[0], source_codes):
+        markers.pop("source_code", None)
+    if _overrules(target, nearest[1], target_codes):
+        markers.pop("target_code", None)
+        if _MARIAN_TAG.match(markers.get("prefix", "")) or not markers.get("prefix"):
+            markers.pop("prefix", None)
+    return markers
+
+
+def _overrules(label: str, recorded: str, codes: Collection[str]) -> bool:
+    """Whether a label asks for a code of its own, and does not just respell the recorded one, as `zh_TW` `zh-TW`."""
+    if label in codes:
+        return label != recorded
+    return not same_variety(label, recorded) and names_a_code(label, codes)
+
+
+def _record_fits(recorded: tuple[str, str], markers: _Markers, source: str, target: str) -> bool:
+    recorded_source, recorded_target = recorded
+    if not (same_language(recorded_source, source) and same_language(recorded_target, target)):
+        return False
+
+    # A code or a tag may stand for one script or one region only.
+    has_code = "target_code" in markers or markers.get("prefix", "").startswith((">>", "<2"))
+    return not has_code or (same_script(recorded_source, source) and _covers(recorded_target, target))
+
+
+def _covers(code: str, label: str) -> bool:
+    """Whether what is made for `code` serves `label` too. That of `de` serves `de-CH`, but not the other way round."""
+    if variety_of(code).stated_region:
+        return likely_same_variety(code, label)
+    return same_writing(code, label)
+
+
+def _likeness(recorded: str, label: str) -> tuple[bool, bool, bool]:
+    return same_variety(recorded, label), _covers(recorded, label), same_script(recorded, label)
 
 
 def _family_prefix(
@@ -202,7 +253,7 @@ def _madlad_prefix(tokenizer: PreTrainedTokenizerBase, target: str) -> str:
 def _t5_prefix(source: str, target: str) -> str:
     for label in (source, target):
         if language_of(label) is None:
-            raise HfKaError(f"{label!r} names no known language, so T5's prefix cannot be made. Give a prefix.")
+            raise MarkerError(f"{label!r} names no known language, so T5's prefix cannot be made.", "Give a prefix.")
     return f"translate {english_name(source)} to {english_name(target)}: "
 
 
@@ -213,15 +264,22 @@ def _marian_prefix(tokenizer: PreTrainedTokenizerBase, source: str, target: str,
         raise UnknownPair(mismatch)
 
     # A model that was given tags for new languages still writes its own language without one.
-    tag_codes = [tag.removeprefix(">>").removesuffix("<<") for tag in marian_tags(tokenizer)]
-    is_own_target = same_language(tokenizer.target_lang or "", target)
-    if tag_codes and (not is_own_target or any(same_language(code, target) for code in tag_codes)):
+    tag_codes = marian_tag_codes(tokenizer)
+    if tag_codes and not _is_untagged_target(tokenizer.target_lang or "", target, tag_codes):
         code = pick_code(target, tag_codes, "a prefix such as >>xx<<")
         return f">>{code}<< "
 
     if check and _rules_out(tokenizer.target_lang, target):
         raise UnknownPair(mismatch)
     return ""
+
+
+def _is_untagged_target(own_target: str, target: str, tag_codes: Collection[str]) -> bool:
+    """A tag for another script or region, such as >>de-CH<<, does not take the place of the model's own `de`."""
+    kindred_tags = [code for code in tag_codes if same_language(code, target)]
+    if not kindred_tags:
+        return same_language(own_target, target)
+    return same_writing(own_target, target) and not any(_covers(code, target) for code in kindred_tags)
 
 
 def _rules_out(declared: str | None, wanted: str) -> bool:
@@ -239,4 +297,4 @@ def _rules_out(declared: str | None, wanted: str) -> bool:
 def _check_tag_exists(tokenizer: PreTrainedTokenizerBase, prefix: str) -> None:
     tag = _MARIAN_TAG.match(prefix)
     if tag and tag[0] not in tokenizer.encoder:
-        raise HfKaError(f"The model has no tag {tag[0]}, which would become <unk>. `hf-ka evs` can add it.")
+        raise MarkerError(f"The model has no tag {tag[0]}, which would become <unk>.", "`hf-ka evs` can add it.")

@@ -6,6 +6,7 @@ from transformers import PretrainedConfig, PreTrainedTokenizerBase
 
 from hf_ka.languages import same_language
 from hf_ka.models.directions import Direction, declared_directions, is_marian, marian_tags
+from hf_ka.models.varieties import same_variety
 
 
 def other_directions(
@@ -28,9 +29,11 @@ def other_directions(
 
 
 def same_pair(one: Direction, other: Direction) -> bool:
-    """A script or a region is a pair of its own where the model has a tag or a code for it."""
+    """A script or a region is a pair of its own where the model has a tag, a code or a prefix for it."""
     markers = {_target_marker(one), _target_marker(other)}
     if None not in markers and len(markers) > 1:
+        return False
+    if one.prefix != other.prefix and not same_variety(one.target_lang, other.target_lang):
         return False
     return same_language(one.source_lang, other.source_lang) and same_language(one.target_lang, other.target_lang)
 

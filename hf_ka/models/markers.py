@@ -40,7 +40,12 @@ def codecs_for(
         pair = codec.direction.pair
         look = (codec.direction.source_lang, codec.direction.prefix, codec.direction.target_code)
         if pair_by_look.get(look, pair) != pair:
-            twin = pair_by_look[look]
-            raise HfKaError(f"The student cannot tell {pair} from {twin}. `hf-ka extend` gives it a language tag.")
+            raise HfKaError(f"The student cannot tell {pair} from {pair_by_look[look]}. {_remedy(pair, markers)}")
         pair_by_look[look] = pair
     return codecs
+
+
+def _remedy(pair: str, markers: Markers | None) -> str:
+    if markers and (markers.prefix is not None or markers.target_code):
+        return "A prefix or a target_code that you set applies to every pair. Leave it out."
+    return f"A pair gets a marker of its own where it is added as new: --new {pair}=DATA, in `hf-ka extend`."

@@ -182,7 +182,7 @@ def _teacher_table(runs: Sequence[History]) -> str:
 
 
 def _surgery_section(vocabulary: JsonObject) -> str:
-    new_pairs = ", ".join(surgery_record(vocabulary)["new_pairs"])
+    new_pairs = ", ".join(surgery_record(vocabulary)["new_pairs"]) or "characters"
     summary = escape(f"Added {new_pairs}. {surgery_sentence(vocabulary)}")
     return f"{summary}\n\n{text_table(language_rows(vocabulary))}"
 

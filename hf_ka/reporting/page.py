@@ -12,9 +12,11 @@ from hf_ka.history.examples import StageExamples
 from hf_ka.history.facts import (
     comparison_lines,
     language_rows,
+    origin_rows,
     signatures,
     stage_rows,
     surgery_sentence,
+    unchanged_sentence,
 )
 from hf_ka.history.history import History
 from hf_ka.history.run import RunKind
@@ -77,6 +79,8 @@ def render_fragment(history: History, examples: Examples) -> str:
     if history.vocabulary:
         values["surgery"] = surgery_sentence(history.vocabulary)
         values["language_rows"] = language_rows(history.vocabulary)
+        values["origin_rows"] = origin_rows(history.vocabulary)
+        values["unchanged"] = unchanged_sentence(history.vocabulary)
         values["vocabulary_plots"] = vocabulary_plots(history.vocabulary)
 
     return _templates().get_template("report.html").render(values)

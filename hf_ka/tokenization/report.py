@@ -7,21 +7,21 @@ from typing import TypeVar
 
 from hf_ka.errors import HfKaError
 from hf_ka.files import JsonObject
-from hf_ka.history.facts import language_rows
+from hf_ka.history.facts import language_rows, origin_rows, unchanged_sentence
 from hf_ka.history.history import History
 from hf_ka.history.run import RunKind
 from hf_ka.history.stage import known_fields
 from hf_ka.terminal import format_table
 
 FORMAT_VERSION = 1
-_NUMBER_COLUMNS = range(2, 7)  # of the table of languages
+_NUMBER_COLUMNS = range(2, 8)  # of the table of languages
 
 _Record = TypeVar("_Record")
 
 
 @dataclass(frozen=True)
 class LanguageReport:
-    """One language before and after, measured with the two stock tokenizers on the text that was given."""
+    """One language before and after, measured with the two stock tokenizers."""
 
     language: str
     side: str  # "source", "target", or "both" where one model segments both
@@ -34,13 +34,17 @@ class LanguageReport:
     entropy_before: float  # of the distribution over pieces, in bits
     entropy_after: float
     unchanged: float  # share of sentences that keep their tokens
+    # The share of sentences that come back exactly from their ids. An older report has none.
+    round_trip_before: float | None = None
+    round_trip_after: float | None = None
+    is_unseen: bool = False  # the sentences were set aside, and no piece was chosen on them
 
 
 @dataclass(frozen=True)
 class EVSReport:
     """What `substitute_vocabulary` did. It prints as a table, and shows as a page in a notebook.
 
-    It holds figures only, never a sentence of the corpora. Separate source and target vocabularies are added up.
+    It holds figures and pieces, never a sentence of the corpora. Separate source and target vocabularies are added up.
 
     Args:
         base_model: The name or folder of the model before the surgery, if it had one.
@@ -55,11 +59,12 @@ class EVSReport:
         evicted: The number of old pieces that went.
         added: The number of new pieces.
         overlap: The share of the old vocabulary that is kept.
-        expected_unchanged: The estimated share of sentences that keep their ids, in old-language text that the
-            surgery did not see. Only the guarded strategy gives it.
+        expected_unchanged: The share of sentences that keep their ids, in text of the old languages among `languages`
+            that the surgery did not see. Only the guarded strategy gives it, and only with text of an old pair.
         markers: For each new pair, the prefix, tag or codes that select it.
-        languages: Each language's <unk> share, sentence length and entropy, before and after.
+        languages: Each language's <unk> share, sentence length, entropy and round trip, before and after.
         notes: Anything else that the user should know about the result.
+        origins: For a sample of the new pieces, the old ones that each one's row started from, the main one first.
 
     Example:
         >>> model, tokenizer, report = substitute_vocabulary("my-model", new={"en-ru": "data/train"})
@@ -84,6 +89,7 @@ class EVSReport:
     markers: dict[str, str]
     languages: list[LanguageReport]
     notes: list[str] = field(default_factory=list)
+    origins: dict[str, list[str]] = field(default_factory=dict)
 
     def to_dict(self) -> JsonObject:
         """The report as plain values.
@@ -154,8 +160,10 @@ class EVSReport:
             "",
         ]
 
+        if self.origins:
+            lines += [format_table(origin_rows(self.to_dict())), ""]
         if self.expected_unchanged is not None:
-            lines.append(f"Of other old-language sentences, about {self.expected_unchanged:.0%} keep their ids.")
+            lines.append(unchanged_sentence(self.to_dict()))
         lines += [f"{pair} is selected by: {marker}" for pair, marker in self.markers.items() if marker]
         lines += [f"Note: {note}" for note in self.notes]
         return "\n".join(lines).rstrip()

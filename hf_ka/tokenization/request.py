@@ -28,6 +28,7 @@ class Strategy(StrEnum):
 class Init(StrEnum):
     """How the row of a new piece starts."""
 
+    ALIGNED = "aligned"  # from the old pieces that it translates, by the parallel text
     SPELLING = "spelling"  # as the mean of the old pieces that spell it
     GAUSSIAN = "gaussian"  # at random, with the mean and spread of the old rows
 
@@ -47,31 +48,35 @@ class SelectionSettings:
 
 def check_request(
     old: Mapping[str, object] | None,
-    new: Mapping[str, object],
+    new: Mapping[str, object] | None,
     strategy: str = "guarded",
     max_swaps: int | None = None,
     new_vocab_size: int | None = None,
-    init: str = "spelling",
+    init: str = "aligned",
     output_dir: str | Path | None = None,
     language_codes: Mapping[str, str] | None = None,
+    characters: Mapping[str, object] | None = None,
 ) -> None:
     """Raise for every mistake in the arguments of `substitute_vocabulary` that shows without loading anything."""
     _check_choice("strategy", strategy, STRATEGIES)
     _check_choice("init", init, INITS)
     _check_count("max_swaps", max_swaps)
     _check_count("new_vocab_size", new_vocab_size)
-    _check_pairs(old or {}, new)
+    _check_pairs(old or {}, new or {}, characters or {})
 
     if strategy == Strategy.ORACLE and not old:
         raise HfKaError("The oracle strategy trains its vocabulary on all languages. Give the old pairs' text too.")
     if Strategy(strategy).replaces_vocabulary and max_swaps is not None:
         raise HfKaError(f"The {strategy} strategy replaces the whole vocabulary. Leave max_swaps out.")
 
+    if characters and (Strategy(strategy).replaces_vocabulary or strategy == Strategy.UNADAPTED):
+        raise HfKaError(f"The {strategy} strategy cannot add single characters. Leave the strategy out.")
+
     if output_dir is not None:
         _check_output_dir(output_dir)
 
     for language in language_codes or {}:
-        if not any(language in split_pair(pair) for pair in new):
+        if not any(language in split_pair(pair) for pair in new or {}):
             raise HfKaError(f"language_codes names {language!r}, which is in no new pair. Spell it as the pair does.")
 
 
@@ -85,10 +90,14 @@ def _check_count(name: str, number: int | None) -> None:
         raise HfKaError(f"{name} is {number!r}. Give a number of pieces.")
 
 
-def _check_pairs(old: Mapping[str, object], new: Mapping[str, object]) -> None:
-    if not new or not isinstance(new, Mapping) or not isinstance(old, Mapping):
+def _check_pairs(old: Mapping[str, object], new: Mapping[str, object], characters: Mapping[str, object]) -> None:
+    if not isinstance(characters, Mapping):
+        raise HfKaError('`characters` maps pairs to corpora, as {"en-de": "data/train"}.')
+    if not (new or characters) or not isinstance(new, Mapping) or not isinstance(old, Mapping):
         raise HfKaError('Give at least one new pair. `new` and `old` map pairs to corpora, as {"en-ru": "data/train"}.')
 
+    for pair in characters:
+        split_pair(pair)
     pairs = [split_pair(pair) for pair in [*old, *new]]
     for source, target in pairs:
         if pairs.count((source, target)) > 1:

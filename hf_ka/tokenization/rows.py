@@ -11,11 +11,13 @@ import torch
 from transformers import PreTrainedModel
 
 from hf_ka.errors import HfKaError
+from hf_ka.tokenization.aligning.mixing import Finish, counterparts_in, mix_in
+from hf_ka.tokenization.aligning.pivoting import Counterparts
 from hf_ka.tokenization.request import Init
 from hf_ka.tokenization.respelling import min_cost
 from hf_ka.tokenization.vocabulary.id_settings import move_id_settings
 from hf_ka.tokenization.vocabulary.plan import TableEdit
-from hf_ka.tokenization.vocabulary.tables import SOURCE_TABLE, TARGET_TABLE, Table
+from hf_ka.tokenization.vocabulary.tables import SOURCE_TABLE, TARGET_TABLE, Side, Table
 
 STAND_INS = 4  # old rows that are averaged for a character which no old piece spells
 
@@ -28,14 +30,20 @@ class RowInit:
     seed: int
     new_markers: Collection[str]  # the language tags and codes among the new pieces
     old_markers: Collection[str]  # those that the vocabulary had
+    counterparts: Mapping[Side, Counterparts]  # by role, the old pieces that new ones translate; empty unless aligned
+    hold_back: bool  # whether aligned rows are kept from being written before they are trained
 
 
 class _PieceTensor(NamedTuple):
     """One of the model's tensors that has an entry for each piece."""
 
     tensor: torch.Tensor
-    table: int  # SOURCE_TABLE or TARGET_TABLE
+    role: Side  # whether it serves the sources or the targets
     axis: int = 0  # the one that the ids index
+
+    @property
+    def table(self) -> int:
+        return SOURCE_TABLE if self.role == Side.SOURCE else TARGET_TABLE
 
 
 def check_rows(model: PreTrainedModel, tables: Sequence[Table]) -> None:
@@ -51,15 +59,16 @@ def check_rows(model: PreTrainedModel, tables: Sequence[Table]) -> None:
             "Load an encoder-decoder, such as Marian or T5, with AutoModelForSeq2SeqLM."
         ) from error
 
-    for tensor, table_index, axis in tensors:
-        if not tensor.is_floating_point() or tensor.is_meta:
+    for entry in tensors:
+        if not entry.tensor.is_floating_point() or entry.tensor.is_meta:
             raise HfKaError("The model's embeddings are quantised or offloaded. Load it whole, in floating point.")
 
-        table = tables[table_index]
+        table = tables[entry.table]
         ordinary_ids = [index for piece, index in table.ids.items() if piece not in table.pinned]
-        if tensor.shape[axis] <= max(ordinary_ids, default=0):
+        row_count = entry.tensor.shape[entry.axis]
+        if row_count <= max(ordinary_ids, default=0):
             raise HfKaError(
-                f"The tokenizer has {len(table.ids):,} pieces and the model {tensor.shape[axis]:,} rows. "
+                f"The tokenizer has {len(table.ids):,} pieces and the model {row_count:,} rows. "
                 "Pass the tokenizer that the model was trained with."
             )
 
@@ -81,13 +90,18 @@ def remap_model(model: PreTrainedModel, edits: Sequence[TableEdit], init: RowIni
     spellings = [_spell_in_old_ids(edit, init) for edit in edits]
 
     # Editing the tensors in place keeps whatever is tied, and ties nothing: resize_token_embeddings goes by the config.
-    distinct_tensors = {id(entry.tensor): entry for entry in _piece_tensors(model)}
-    for tensor, table_index, axis in distinct_tensors.values():
-        if not spellings[table_index]:
+    for entry in {id(entry.tensor): entry for entry in _piece_tensors(model)}.values():
+        tensor, _, axis = entry
+        edit = edits[entry.table]
+        if not spellings[entry.table]:
             continue
+
         by_piece = tensor.data.movedim(axis, 0)
         old_rows = by_piece.reshape(len(by_piece), -1)
-        new_rows = _remap_rows(old_rows, edits[table_index], spellings[table_index], init)
+        new_rows = _remap_rows(old_rows, edit, spellings[entry.table], init)
+
+        counterparts = counterparts_in(init.counterparts, _roles_of(tensor, model))
+        mix_in(new_rows, edit.new_ids, counterparts, _finish_of(tensor, model, init.hold_back))
         tensor.data = new_rows.reshape(-1, *by_piece.shape[1:]).movedim(0, axis).contiguous()
         tensor.grad = None
 
@@ -97,22 +111,47 @@ def remap_model(model: PreTrainedModel, edits: Sequence[TableEdit], init: RowIni
     return model
 
 
+def has_output_bias(model: PreTrainedModel) -> bool:
+    """Marian, BART and mBART have one. T5, M2M100 and NLLB do not."""
+    return bool(_output_biases(model))
+
+
+def _output_biases(model: PreTrainedModel) -> list[torch.Tensor]:
+    biases = [getattr(model.get_output_embeddings(), "bias", None), getattr(model, "final_logits_bias", None)]
+    return [bias for bias in biases if bias is not None]
+
+
+def _roles_of(tensor: torch.Tensor, model: PreTrainedModel) -> set[Side]:
+    """A tied tensor serves both. A bias goes with the output layer, so that the two are means of the same pieces."""
+    if any(tensor is bias for bias in _output_biases(model)):
+        tensor = model.get_output_embeddings().weight
+    return {entry.role for entry in _piece_tensors(model) if entry.tensor is tensor}
+
+
+def _finish_of(tensor: torch.Tensor, model: PreTrainedModel, hold_back: bool) -> Finish:
+    if any(tensor is bias for bias in _output_biases(model)):
+        return Finish.LOWERED if hold_back else Finish.NONE
+    if hold_back and tensor is model.get_output_embeddings().weight:
+        return Finish.NONE if has_output_bias(model) else Finish.SHRUNK
+    return Finish.SCALED
+
+
 def _piece_tensors(model: PreTrainedModel) -> list[_PieceTensor]:
     """The embeddings, the output layer and its biases. Tied tensors come more than once."""
     head = model.get_output_embeddings()
     tensors = [
-        _PieceTensor(model.get_encoder().embed_tokens.weight, SOURCE_TABLE),
-        _PieceTensor(model.get_decoder().embed_tokens.weight, TARGET_TABLE),
-        _PieceTensor(head.weight, TARGET_TABLE),
+        _PieceTensor(model.get_encoder().embed_tokens.weight, Side.SOURCE),
+        _PieceTensor(model.get_decoder().embed_tokens.weight, Side.TARGET),
+        _PieceTensor(head.weight, Side.TARGET),
     ]
 
     shared = getattr(model.base_model, "shared", None)
     if shared is not None:
-        tensors.append(_PieceTensor(shared.weight, SOURCE_TABLE))
+        tensors.append(_PieceTensor(shared.weight, Side.SOURCE))
     if head.bias is not None:
-        tensors.append(_PieceTensor(head.bias, TARGET_TABLE))
+        tensors.append(_PieceTensor(head.bias, Side.TARGET))
     if hasattr(model, "final_logits_bias"):
-        tensors.append(_PieceTensor(model.final_logits_bias, TARGET_TABLE, axis=1))
+        tensors.append(_PieceTensor(model.final_logits_bias, Side.TARGET, axis=1))
     return tensors
 
 

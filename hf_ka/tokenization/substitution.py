@@ -1,6 +1,6 @@
 """Add languages to a model's vocabulary: the surgery from start to end."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -9,17 +9,27 @@ from hf_ka.data import CorpusSource
 from hf_ka.files import atomic, write_json
 from hf_ka.history.history import FILENAME, History
 from hf_ka.history.origin import EVS_FILE, carry, origin_of, surgery_history
-from hf_ka.languages import split_pair
-from hf_ka.models.directions import declared_directions, record_direction, resolve_direction
+from hf_ka.models.directions import declared_directions, record_direction
 from hf_ka.models.loading import ModelSource, TokenizerSource, model_and_tokenizer, save_model
-from hf_ka.tokenization.markers import describe_marker, new_directions, old_markers, protect_prefixes
-from hf_ka.tokenization.measuring import measure
+from hf_ka.tokenization.added_languages import record_added_languages
+from hf_ka.tokenization.aligning.pivoting import Alignment, align_new_pieces
+from hf_ka.tokenization.corpora import Purpose, read_corpora
+from hf_ka.tokenization.markers import (
+    describe_marker,
+    directions_to_record,
+    new_directions,
+    old_direction,
+    old_markers,
+    protect_prefixes,
+)
+from hf_ka.tokenization.measuring import expected_unchanged, measure
+from hf_ka.tokenization.notes import notes_on
 from hf_ka.tokenization.report import EVSReport
 from hf_ka.tokenization.request import Init, SelectionSettings, Strategy, check_request
 from hf_ka.tokenization.rows import RowInit, attach_embeddings, check_rows, remap_model
 from hf_ka.tokenization.strategies.planning import plan_tables
-from hf_ka.tokenization.texts import LanguageText, known_languages, read_texts, sides_lacking_text
-from hf_ka.tokenization.vocabulary.plan import Plan, assign_ids
+from hf_ka.tokenization.survey import survey_languages
+from hf_ka.tokenization.vocabulary.plan import assign_ids
 from hf_ka.tokenization.vocabulary.tables import SOURCE_TABLE, read_tables
 from hf_ka.tokenization.vocabulary.writing import write_tokenizer
 
@@ -29,11 +39,13 @@ def substitute_vocabulary(
     tokenizer: TokenizerSource | None = None,
     *,
     old: Mapping[str, CorpusSource] | None = None,
-    new: Mapping[str, CorpusSource],
+    new: Mapping[str, CorpusSource] | None = None,
+    characters: Mapping[str, CorpusSource] | None = None,
     strategy: str = "guarded",
     max_swaps: int | None = None,
     new_vocab_size: int | None = None,
-    init: str = "spelling",
+    init: str = "aligned",
+    hold_back: bool = True,
     language_codes: Mapping[str, str] | None = None,
     output_dir: str | Path | None = None,
     seed: int = 0,
@@ -48,11 +60,16 @@ def substitute_vocabulary(
         old: Text of pairs that the model translates, as `{"en-de": anything that load_parallel reads}`. A small sample
             will do. Without it, the tokenizer's own scores decide what is evicted.
         new: Text of the pairs to add, in the same form.
+        characters: Text of pairs that the model has, in the same form. The characters that it needs and the tokenizer
+            lacks are added, and no longer pieces. With this, `new` may be left out.
         strategy: "guarded", "entropy" (the paper's rule), or one of its comparisons: "frequency", "adapted",
             "unadapted", "expansion", "oracle".
         max_swaps: The most pieces to add. Without it, "guarded" stops before old sentences change too often.
         new_vocab_size: The size of the vocabulary trained on the new languages, from which pieces are chosen.
-        init: A new row starts as the mean of the old pieces that spell it ("spelling"), or at random ("gaussian").
+        init: A new row starts from the old pieces that it translates in the parallel text ("aligned"), as the mean of
+            those that spell it ("spelling"), or at random ("gaussian").
+        hold_back: Keep the model from writing aligned pieces before they are trained. Without this, the old pairs
+            are worse until training has taught the model when to write which.
         language_codes: For M2M100, NLLB and mBART, the code that a new language takes, as `{"kl": "zu"}`.
         output_dir: An absent or empty folder for the model, the tokenizer, the history and the reports.
         seed: The same seed and inputs give the same bytes.
@@ -70,9 +87,10 @@ def substitute_vocabulary(
         ... )
         >>> print(report)
     """
-    check_request(old, new, strategy, max_swaps, new_vocab_size, init, output_dir, language_codes)
+    check_request(old, new, strategy, max_swaps, new_vocab_size, init, output_dir, language_codes, characters)
     settings = SelectionSettings(Strategy(strategy), max_swaps, new_vocab_size)
     old = old or {}
+    new = new or {}
 
     # Read the vocabulary.
     old_model, old_tokenizer = model_and_tokenizer(model, tokenizer)
@@ -80,29 +98,38 @@ def substitute_vocabulary(
     check_rows(old_model, tables)
     attach_embeddings(old_model, tables)
 
-    # Decide how the new pairs will be selected.
+    # Read the corpora, and see which of their languages the model has.
     config = old_model.config
-    given_directions = [resolve_direction(config, old_tokenizer, *split_pair(pair)) for pair in old]
-    old_directions = [*given_directions, *declared_directions(config, old_tokenizer)]
-    added_directions, new_markers = new_directions(config, old_tokenizer, old_directions, new, language_codes or {})
+    given_directions = [old_direction(config, old_tokenizer, pair) for pair in old]
+    own_directions = declared_directions(config, old_tokenizer)
+    old_directions = given_directions + own_directions
+    sources = {Purpose.OLD: old, Purpose.CHARACTERS: characters or {}, Purpose.NEW: new}
+    corpora = read_corpora(sources, set_aside=settings.strategy == Strategy.GUARDED)
+    survey = survey_languages(corpora, tables, old_tokenizer, old_directions, settings.strategy, seed)
+
+    # Decide how the new pairs will be selected.
+    added_directions, new_markers = new_directions(
+        config, old_tokenizer, old_directions, new, language_codes or {}, survey.unspelled_targets
+    )
     protect_prefixes(tables[SOURCE_TABLE], config, old_tokenizer, old_directions + added_directions)
+    survey.require_prefixes(added_directions, tables[SOURCE_TABLE])
 
-    # Read the corpora. A model that has tags or codes is taken to know more languages than they show.
-    segmenters = {side: segmenter for table in tables for side, segmenter in table.segmenters.items()}
-    known = known_languages(old_directions, segmenters)
-    texts = read_texts(old, new, segmenters, known, seed)
-    markers = old_markers(old_tokenizer)
-    unsampled_sides = set(segmenters) if markers or not old else sides_lacking_text(texts, known)
-
-    # Choose the pieces, and build a tokenizer and a model that have them.
-    plans = plan_tables(tables, texts, new_markers, unsampled_sides, settings)
+    # Choose the pieces, and build a tokenizer that has them.
+    plans = plan_tables(tables, survey.texts, new_markers, survey.unsampled, settings)
     edits = [assign_ids(table, plan, old_tokenizer) for table, plan in zip(tables, plans, strict=True)]
     new_tokenizer = write_tokenizer(old_tokenizer, edits, new_markers)
-    new_model = remap_model(old_model, edits, RowInit(Init(init), seed, new_markers, markers))
-    for direction in given_directions + added_directions:
+    record_added_languages(new_tokenizer, survey.added_earlier, survey.texts, edits)
+
+    # Build a model that has their rows.
+    alignment = align_new_pieces(survey.texts, survey.known, edits, seed) if init == Init.ALIGNED else Alignment()
+    row_init = RowInit(Init(init), seed, new_markers, old_markers(old_tokenizer), alignment.by_role, hold_back)
+    new_model = remap_model(old_model, edits, row_init)
+    for direction in directions_to_record(given_directions, own_directions, added_directions):
         record_direction(new_model.config, direction)
     _rename(new_model, new_tokenizer, str(output_dir or ""))
 
+    measurements = [measure(text, old_tokenizer, new_tokenizer) for text in survey.texts]
+    languages = [measurement.figures for measurement in measurements]
     size_before = sum(len(table.ids) for table in tables)
     evicted = sum(len(plan.evicted) for plan in plans)
     report = EVSReport(
@@ -118,10 +145,11 @@ def substitute_vocabulary(
         evicted=evicted,
         added=sum(len(plan.added) for plan in plans),
         overlap=1 - evicted / size_before,
-        expected_unchanged=_expected_unchanged(plans),
+        expected_unchanged=expected_unchanged(plans, languages) if survey.has_old_text else None,
         markers={pair: describe_marker(direction) for pair, direction in zip(new, added_directions, strict=True)},
-        languages=[measure(text, old_tokenizer, new_tokenizer) for text in texts],
-        notes=_notes(texts, settings.strategy, has_old_text=bool(old)),
+        languages=languages,
+        notes=notes_on(survey, alignment, measurements, settings.strategy, hold_back=hold_back),
+        origins=alignment.sample,
     )
 
     history = surgery_history(origin_of(old_model), report.to_dict())
@@ -142,23 +170,6 @@ def _rename(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, name: st
     model.name_or_path = name
     model.config.name_or_path = name
     tokenizer.name_or_path = name
-
-
-def _expected_unchanged(plans: Sequence[Plan]) -> float | None:
-    """The mean of the tables' estimates, if the strategy makes any."""
-    estimates = [plan.expected_unchanged for plan in plans if plan.expected_unchanged is not None]
-    if not estimates:
-        return None
-    return sum(estimates) / len(estimates)
-
-
-def _notes(texts: Sequence[LanguageText], strategy: Strategy, *, has_old_text: bool) -> list[str]:
-    notes = []
-    if not has_old_text and strategy != Strategy.EXPANSION:
-        notes.append("No old pair was given, so the tokenizer's own scores decided which pieces to evict.")
-    if not any(text.is_new for text in texts):
-        notes.append("The model has every language of the new pairs already, so none needed pieces.")
-    return notes
 
 
 def _save(

@@ -14,8 +14,10 @@ from hf_ka.data import CorpusSource
 from hf_ka.data.rules import reading_rules
 from hf_ka.errors import HfKaError
 from hf_ka.evaluation.eval_set import EvalSet
+from hf_ka.history.history import History
 from hf_ka.history.origin import origin_of
 from hf_ka.history.run import RunKind
+from hf_ka.history.vocabulary import surgery_record
 from hf_ka.languages import pair_of
 from hf_ka.models.loading import ModelSource, TokenizerSource, weights_digest
 from hf_ka.models.locating import is_hub_id
@@ -27,6 +29,7 @@ from hf_ka.stages.extension import REFERENCE, SURGERY, TRAINING, Holding, record
 from hf_ka.stages.recording import Recorder
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.tokenization import EVSReport, substitute_vocabulary
+from hf_ka.tokenization.rows import has_output_bias
 from hf_ka.trainers.arguments import KATrainingArguments, own_copy
 from hf_ka.trainers.settings import corpus_settings
 from hf_ka.workflows.delivery import Delivery
@@ -97,7 +100,8 @@ def extend(
             if not run.history.stages and not args.allow_new_direction:
                 check_old_directions(base.config, base_tokenizer, splits, reading.markers)
             if run.next_index() <= SURGERY:
-                operated, tokenizer = _operate(base, base_tokenizer, splits, new_pairs, args.seed, surgery)
+                options = _with_stored_init(surgery, run.history)
+                operated, tokenizer = _operate(base, base_tokenizer, splits, new_pairs, args.seed, options)
             else:
                 operated, tokenizer = load_student(run.student(run.history.best), None, args.trust_remote_code)
             inputs = splits.tokenised(operated.config, tokenizer, reading, new_pairs)
@@ -116,6 +120,8 @@ def extend(
             history.lineage = of_surgery.lineage
             history.vocabulary = of_surgery.vocabulary
         run.begin(history)
+        if run.next_index() == SURGERY:  # it was stopped before it could store the surgery, which has been done again
+            run.history.vocabulary = origin_of(operated).history.vocabulary
 
         context = run_context(run, inputs, args)
         if dry_run:
@@ -151,6 +157,8 @@ def _check_request(args: KATrainingArguments, has_old_text: bool, hold_old: floa
     for name in ("output_dir", "seed"):
         if name in surgery:
             raise HfKaError(f"`extend` takes {name} from its args. Set it in KATrainingArguments.")
+    if "characters" in surgery:
+        raise HfKaError("Add the characters first, with `substitute_vocabulary`, and extend the model that it gives.")
     if args.lora_rank:
         raise HfKaError("LoRA would leave the new pieces' rows untrained. Extend without lora_rank.")
 
@@ -172,6 +180,13 @@ def _check_are_old(names: list[str], new_pairs: Collection[str]) -> None:
             raise HfKaError(f"{name} is a new pair. Keep sets and replayed text are for the pairs that the model has.")
 
 
+def _with_stored_init(surgery: Mapping[str, object], stored: History) -> Mapping[str, object]:
+    """A run goes on with the `init` that it began with, though the default may have been another then."""
+    if not stored.vocabulary:
+        return surgery
+    return {"init": surgery_record(stored.vocabulary)["init"], **surgery}
+
+
 def _operate(
     base: PreTrainedModel,
     tokenizer: PreTrainedTokenizerBase,
@@ -189,6 +204,9 @@ def _operate(
         by_pair[pair] = concatenate_datasets([by_pair[pair], text]) if pair in by_pair else text
     old = {pair: text for pair, text in by_pair.items() if pair not in new_pairs}
     new = {pair: by_pair[pair] for pair in new_pairs}
+
+    # Without a bias a row is held back by shrinking it, which training would first have to undo.
+    options = {"hold_back": has_output_bias(base), **options}
 
     # The options are a user's, and the surgery checks them.
     operate: Callable[..., tuple[PreTrainedModel, PreTrainedTokenizerBase, EVSReport]] = substitute_vocabulary

@@ -28,6 +28,7 @@ def test_the_share_the_characters_and_the_remedy_are_given(caplog, family, side,
     share = 2 * len(rows) / sum(map(len, stock_ids))
     assert warning.startswith(f"{share:.0%} of the {side} tokens of en-de are <unk> to the model (it lacks Ж Я)")
     assert "hf-ka evs --model MODEL --new en-de=" in warning
+    assert "hf-ka evs --model MODEL --characters en-de=" in warning
 
 
 def test_rows_that_a_script_tokenised_are_counted_too(caplog):

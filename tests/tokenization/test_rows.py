@@ -73,7 +73,7 @@ def test_a_new_row_is_the_mean_of_the_pieces_that_spell_it():
     made_up = [{"en": line, "xx": f"zmzm{ending} mzmz"} for line in sentences("en")[:9] for ending in "aeiou"]
     corpus = {"en-xx": Dataset.from_dict({"translation": made_up})}
     before = rows(model, tokenizer)
-    after = rows(*operate(model, tokenizer, new=corpus, strategy="expansion")[:2])
+    after = rows(*operate(model, tokenizer, new=corpus, strategy="expansion", init="spelling")[:2])
     for name, (tensor, ids) in before.items():
         new_tensor, new_ids = after[name]
         assert torch.allclose(new_tensor[new_ids["▁zmzm"]], tensor[[ids[c] for c in "▁zmzm"]].mean(0), atol=1e-6)

@@ -126,7 +126,8 @@ def test_the_report_matches_the_tokenizers(tmp_path):
     _, after, report = operate(model, before, output_dir=tmp_path / "out")
     saved = (tmp_path / "out/evs_report.json").read_text(encoding="utf-8")
     assert EVSReport.from_dict(json.loads(saved)) == report
-    assert "Hund" not in saved
+    assert "Hund" not in json.dumps(json.loads(saved) | {"origins": None})
+    assert set(report.origins) <= after.vocab.keys() and set(sum(report.origins.values(), [])) <= before.vocab.keys()
     kept = len(before.get_vocab().keys() & after.get_vocab().keys())
     assert (report.kept, report.evicted, report.added) == (kept, len(before) - kept, len(after) - kept)
     assert report.overlap == pytest.approx(kept / len(before))
@@ -162,7 +163,9 @@ def one_pair(target):
         ({"new": {"en-de": pairs()}}, "given twice"),
         ({"new": {"russian": pairs()}}, "not a language pair"),
         ({"strategy": "best"}, "Choose one of guarded"),
-        ({"init": "zeros"}, "Choose one of spelling"),
+        ({"init": "zeros"}, "Choose one of aligned"),
+        ({"characters": "data/train"}, "maps pairs to corpora"),
+        ({"characters": {"en-de": pairs()}, "strategy": "adapted"}, "single characters"),
         ({"strategy": "oracle", "old": None}, "old pairs' text"),
         ({"strategy": "adapted", "max_swaps": 50}, "Leave max_swaps out"),
         ({"language_codes": {"ru": "zu"}}, "no language codes"),

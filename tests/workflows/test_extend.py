@@ -1,3 +1,6 @@
+import json
+import sys
+
 import pytest
 
 from hf_ka import HfKaError, accumulate, extend
@@ -5,7 +8,7 @@ from hf_ka.cli.main import main
 from hf_ka.history.history import History
 from hf_ka.models.loading import model_and_tokenizer
 from tests.runs import arguments, same_weights, weights, write_corpora
-from tests.tiny import pairs
+from tests.tiny import pairs, sentences
 
 OLD, NEW = {"en-de": pairs(0, 200)}, {"en-ru": pairs(0, 60, target="ru")}
 DEV = {"en-de": pairs(300, 330), "en-ru": pairs(300, 330, target="ru")}
@@ -59,7 +62,43 @@ def test_the_command_holds_old_pairs_and_wants_every_corpus_by_pair(tmp_path, ba
     assert History.load(run / "history.json").best.settings["teacher_weight"] == 0.25
 
 
-@pytest.mark.parametrize(("name", "value"), [("max_swaps", 3), ("seed", 1), ("output_dir", "elsewhere")])
+def test_a_run_that_stopped_before_its_surgery_was_stored_keeps_its_init(tmp_path, base, monkeypatch):
+    def stop_after(name, method, **options):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(sys.modules[extend.__module__], method, interrupt)
+            extended(tmp_path / name, base, **options)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    stop_after("stopped", "record_surgery", init="spelling")
+    record = json.loads((tmp_path / "stopped/history.json").read_text("utf-8"))
+    del record["setup"]["surgery"]["init"]  # as when that was the default
+    (tmp_path / "stopped/history.json").write_text(json.dumps(record))
+
+    for name, options in (("stopped", {}), ("spelling", {"init": "spelling"}), ("default", {})):
+        stop_after(name, "train_new_pairs", **options)
+    stopped, spelling, default = (
+        History.load(tmp_path / name / "history.json") for name in ("stopped", "spelling", "default")
+    )
+    assert stopped.best.weights == spelling.best.weights != default.best.weights
+    assert (stopped.vocabulary["init"], default.vocabulary["init"]) == ("spelling", "aligned")
+    assert default.vocabulary["origins"]
+
+
+def test_a_region_is_added_beside_its_language(tmp_path, base):
+    swiss = [
+        (source, target.replace("ß", "ss")) for source, target in zip(sentences("en"), sentences("de"), strict=True)
+    ]
+    args = arguments(tmp_path, max_steps=1, generation_max_length=8)
+    dev = {"en-de": DEV["en-de"], "en:de-CH": swiss[300:330]}
+    history = extend(base, old=OLD, new={"en:de-CH": swiss[:60]}, args=args, eval_dataset=dev).history
+    assert [direction["prefix"] for direction in history.directions.values()] == ["", ">>de-CH<< "]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("max_swaps", 3), ("seed", 1), ("output_dir", "elsewhere"), ("characters", OLD)]
+)
 def test_a_bad_request_leaves_no_folder(tmp_path, base, name, value):
     with pytest.raises(HfKaError, match=name):
         extended(tmp_path / "run", base, **{name: value})

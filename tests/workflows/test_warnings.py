@@ -25,7 +25,7 @@ def test_accumulate_and_extend_warn(tmp_path, caplog, sources, targets, warning)
     caplog.clear()
     model.config.task_specific_params = {"translation_en_to_de": {"prefix": "translate English to German: "}}
     new = {"en-fr": pairs(0, 60, target="fr")}
-    extend(model, tokenizer, old=data, new=new, args=arguments(tmp_path / "e"), dry_run=True, max_swaps=2)
+    extend(model, tokenizer, old=data, new=new, args=arguments(tmp_path / "e"), dry_run=True, strategy="unadapted")
     assert warning in caplog.text
 
 

@@ -39,11 +39,18 @@ class PiecePool:
         return self.old | self.candidates
 
 
-def piece_pool(table: Table, side: Side, new_texts: Sequence[LanguageText], size: int | None) -> PiecePool:
-    """The old pieces that a segmenter may keep, and about `size` candidates for its new languages."""
+def piece_pool(table: Table, side: Side, texts: Sequence[LanguageText], size: int | None) -> PiecePool:
+    """The old pieces that a segmenter may keep, and about `size` candidates for its new languages.
+
+    The characters that the other texts need are candidates too.
+    """
     segmenter = table.segmenters[side]
+    alphabet = _alphabet(segmenter, texts)
+    lacking = alphabet.only(alphabet.scores.keys() - table.characters_of(side))
+
+    new_texts = [text for text in texts if text.is_new]
     if not new_texts:
-        return PiecePool(segmenter.pieces, Pieces())
+        return PiecePool(segmenter.pieces, lacking)
 
     characters = len(_alphabet(segmenter, new_texts).scores)
     if size is not None and size < characters:
@@ -53,7 +60,7 @@ def piece_pool(table: Table, side: Side, new_texts: Sequence[LanguageText], size
     candidates = train_pieces(segmenter, new_texts, size or default_size)
 
     # Published Marian models have pieces that vocab.json lacks. New text must not fall into them.
-    return PiecePool(segmenter.pieces.only(table.ids), candidates)
+    return PiecePool(segmenter.pieces.only(table.ids), candidates | lacking)
 
 
 def train_pieces(segmenter: Segmenter, texts: Sequence[LanguageText], size: int, *, afresh: bool = False) -> Pieces:
@@ -81,7 +88,7 @@ def _characters_in(strings: Iterable[str]) -> set[str]:
 
 
 def _alphabet(segmenter: Segmenter, texts: Sequence[LanguageText]) -> Pieces:
-    """The new languages' characters, as improbable as the old vocabulary's rarest piece."""
+    """The characters that the texts need, as improbable as the old vocabulary's rarest piece."""
     characters = {character for text in texts for character in text.characters}
     lowest_score = min(segmenter.pieces.scores.values())
     return Pieces(dict.fromkeys(sorted(characters), lowest_score))

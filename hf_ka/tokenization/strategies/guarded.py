@@ -58,13 +58,18 @@ class _SideCandidates:
 
         old_texts = [text for text in task.texts_of(side) if not text.is_new]
         old_words = [word_rates(self._segmenter, text) for text in old_texts]
-        is_sampled = bool(old_texts) and side not in task.unsampled_sides
+        is_sampled = bool(old_texts) and side not in task.unsampled.sides
         scores_weight = SCORES_WEIGHT_IF_SAMPLED if is_sampled else SCORES_WEIGHT_IF_UNSAMPLED
         self.old_rates = old_rates(task.table, self._segmenter, old_texts, old_words, scores_weight)
 
         new_pieces = [piece for piece in pool.candidates.scores if len(piece) > 1 and piece not in pool.old.scores]
         prefix_words = [word for prefix in task.table.prefixes for word in self._segmenter.words(prefix)]
         self._detector = RecutDetector(self._segmenter, new_pieces, old_words, prefix_words)
+
+        # Without a language's words to try them on, any candidate that its alphabet spells could recut it.
+        for language in task.unsampled.added_earlier:
+            if language.side == side:
+                self.drop(piece for piece in new_pieces if language.alphabet.issuperset(piece))
 
     def drop(self, pieces: Iterable[str]) -> None:
         """Withdraw these candidates, and whatever BPE would merge from them."""

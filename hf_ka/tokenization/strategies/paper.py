@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from hf_ka.tokenization.corpora import Purpose
 from hf_ka.tokenization.request import Strategy
 from hf_ka.tokenization.strategies.candidates import PiecePool, train_pieces
 from hf_ka.tokenization.strategies.rates import probabilities
@@ -45,7 +46,7 @@ def plan_retrained(task: TableTask, strategy: Strategy, vocab_size: int | None) 
     table = task.table
     trained = {}
     for side, segmenter in table.segmenters.items():
-        texts = [text for text in task.texts_of(side) if strategy == Strategy.ORACLE or text.in_new_pair]
+        texts = [text for text in task.texts_of(side) if strategy == Strategy.ORACLE or text.is_given_as(Purpose.NEW)]
         trained[side] = train_pieces(segmenter, texts, vocab_size or len(segmenter.pieces.scores), afresh=True)
 
     worth: dict[str, float] = {}

@@ -1,6 +1,6 @@
 """Share the user's limit among the tables, and plan each table with the chosen strategy."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from hf_ka.errors import HfKaError
 from hf_ka.terminal import get_logger
@@ -8,7 +8,7 @@ from hf_ka.tokenization.request import SelectionSettings, Strategy
 from hf_ka.tokenization.strategies.candidates import PiecePool, piece_pool
 from hf_ka.tokenization.strategies.guarded import plan_guarded
 from hf_ka.tokenization.strategies.paper import plan_by_counts, plan_expansion, plan_retrained
-from hf_ka.tokenization.strategies.task import TableTask
+from hf_ka.tokenization.strategies.task import TableTask, Unsampled
 from hf_ka.tokenization.texts import LanguageText
 from hf_ka.tokenization.vocabulary.plan import Plan
 from hf_ka.tokenization.vocabulary.tables import SOURCE_TABLE, Side, Table
@@ -20,7 +20,7 @@ def plan_tables(
     tables: Sequence[Table],
     texts: Sequence[LanguageText],
     new_markers: Sequence[str],
-    unsampled_sides: Collection[Side],
+    unsampled: Unsampled,
     settings: SelectionSettings,
 ) -> list[Plan]:
     """A plan for each table. `new_markers` are the language tags or codes that need a row in the source table."""
@@ -32,10 +32,10 @@ def plan_tables(
         required_by_table.append(_required_pieces(table, own_texts, own_markers, settings.strategy))
     limits = _share_limit(settings.max_swaps, texts_by_table, required_by_table)
 
-    logger.info("Choosing pieces for %s", ", ".join(_new_languages(texts)) or "the new pairs")
+    logger.info("Choosing pieces for %s", ", ".join(_new_languages(texts)) or "the languages that the model has")
     plans = []
     for table, own_texts, required, limit in zip(tables, texts_by_table, required_by_table, limits, strict=True):
-        task = TableTask(table, own_texts, required, limit, unsampled_sides)
+        task = TableTask(table, own_texts, required, limit, unsampled)
         plans.append(_plan_table(task, settings.strategy, settings.new_vocab_size))
     return plans
 
@@ -99,7 +99,5 @@ def _plan_table(task: TableTask, strategy: Strategy, new_vocab_size: int | None)
 
 
 def _pool_of(task: TableTask, side: Side, strategy: Strategy, new_vocab_size: int | None) -> PiecePool:
-    new_texts = []
-    if strategy != Strategy.UNADAPTED:
-        new_texts = [text for text in task.texts_of(side) if text.is_new]
-    return piece_pool(task.table, side, new_texts, new_vocab_size)
+    texts = [] if strategy == Strategy.UNADAPTED else task.texts_of(side)
+    return piece_pool(task.table, side, texts, new_vocab_size)

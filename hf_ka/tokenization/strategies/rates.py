@@ -13,11 +13,12 @@ from hf_ka.tokenization.vocabulary.segmenters import Segmenter
 from hf_ka.tokenization.vocabulary.tables import Table
 
 TYPICAL_LENGTH = 30  # tokens a sentence, for languages without a sample
-PRIOR_OCCURRENCES = 2.0  # the tokenizer's scores weigh as much as this many occurrences in the sample
+PRIOR_OCCURRENCES = 4.0  # the tokenizer's scores weigh as much as this many occurrences in the sample
 RARE_BELOW = 3  # expected occurrences; only rarer pieces are used to correct the prior
 MAX_RARE_COUNT = 6  # a rare piece's occurrences beyond this are left out of the corrections
 SHAPE_SMOOTHING = 10  # occurrences that pull the correction for a shape of piece towards none
-RIDGE = 500.0  # pulls the regression on embeddings towards no correction
+RIDGE = 1500.0  # pulls the regression on embeddings towards no correction
+SIGN_WEIGHT = 5.0  # so that it pulls less on the three other features than on one dimension of an embedding
 STEM_LENGTH = 5  # letters that related words share
 _WORD_START_MARKS = "▁Ġ"  # SentencePiece's, and that of byte-level BPE
 
@@ -72,7 +73,7 @@ def old_rates(
     by_piece = probabilities(segmenter)
     pieces = list(by_piece)
     prior = np.array(list(by_piece.values()))
-    embeddings = _standardised_embeddings(table, pieces)
+    features = _features(table, pieces, prior)
     shares_by_text = _language_shares(pieces, words_by_text)
 
     total = scores_weight * TYPICAL_LENGTH * prior
@@ -81,7 +82,7 @@ def old_rates(
         seen = np.array([counts.pieces.get(piece, 0) for piece in pieces])
 
         expected = prior * shares / (prior @ shares) * seen.sum()
-        expected = _corrected_by_sample(expected, seen, _shape_numbers(pieces, words), embeddings)
+        expected = _corrected_by_sample(expected, seen, _shape_numbers(pieces, words), features)
 
         # The mean of the Gamma posterior, as a rate a sentence.
         total += text.weight * (seen + PRIOR_OCCURRENCES) * expected / (expected + PRIOR_OCCURRENCES) / counts.sentences
@@ -91,7 +92,7 @@ def old_rates(
 
 
 def _corrected_by_sample(
-    expected: np.ndarray, seen: np.ndarray, shapes: np.ndarray, embeddings: np.ndarray
+    expected: np.ndarray, seen: np.ndarray, shapes: np.ndarray, features: np.ndarray
 ) -> np.ndarray:
     """Correct the expected counts by how far off they are for pieces of the same shape, and then for similar pieces.
 
@@ -105,7 +106,7 @@ def _corrected_by_sample(
     shape_factors = (seen_by_shape + SHAPE_SMOOTHING) / (expected_by_shape + SHAPE_SMOOTHING)
     expected = expected * shape_factors[shapes]
 
-    return expected * _embedding_factors(embeddings, rare_seen, np.where(is_rare, expected, 0.0))
+    return expected * _feature_factors(features, rare_seen, np.where(is_rare, expected, 0.0))
 
 
 def _trigrams(text: str) -> list[str]:
@@ -164,33 +165,41 @@ def _shape_numbers(pieces: Sequence[str], words: Collection[str]) -> np.ndarray:
     return np.array(numbers)
 
 
-def _standardised_embeddings(table: Table, pieces: Sequence[str]) -> np.ndarray:
-    """Each piece's embedding, with mean 0 and variance 1 in every dimension. A piece without a row borrows the last."""
+def _features(table: Table, pieces: Sequence[str], prior: np.ndarray) -> np.ndarray:
+    """Each piece's embedding, and three signs of how common it is. A piece without a row borrows the last."""
     assert table.embeddings is not None
     last_id = len(table.embeddings) - 1
     ids = [min(table.ids.get(piece, last_id), last_id) for piece in pieces]
-
     embeddings = table.embeddings[ids].cpu().float().numpy()
-    embeddings -= embeddings.mean(0)
-    embeddings /= embeddings.std(0) + 1e-12
-    return embeddings
+
+    # A row's norm tells how much the model was trained on it, which the tokenizer's score does not.
+    signs = np.stack([np.linalg.norm(embeddings, axis=1), prior, [len(piece) for piece in pieces]], axis=1)
+    signs = np.log(signs + 1e-12).astype(np.float32)
+    return np.hstack([_standardised(embeddings), SIGN_WEIGHT * _standardised(signs)])
 
 
-def _embedding_factors(embeddings: np.ndarray, seen: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """A factor for each piece's expected count, by Poisson regression on its embedding.
+def _standardised(columns: np.ndarray) -> np.ndarray:
+    """With mean 0 and variance 1 in every column. The array is changed in place, since it can be large."""
+    columns -= columns.mean(0)
+    columns /= columns.std(0) + 1e-6
+    return columns
+
+
+def _feature_factors(features: np.ndarray, seen: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """A factor for each piece's expected count, by Poisson regression on its features.
 
     The model has placed pieces by language, topic and register, so those near the ones in the sample are likelier too.
     The products use einsum because the result of BLAS depends on the number of threads.
     """
-    weights = torch.zeros(embeddings.shape[1], dtype=torch.float64)
+    weights = torch.zeros(features.shape[1], dtype=torch.float64)
 
     def log_factors() -> np.ndarray:
-        return np.einsum("pd,d->p", embeddings, weights.numpy().astype(np.float32)).clip(-10, 10)
+        return np.einsum("pd,d->p", features, weights.numpy().astype(np.float32)).clip(-10, 10)
 
     def loss_and_gradient() -> float:
         logs = log_factors()
         predicted = expected * np.exp(logs)
-        gradient = np.einsum("pd,p->d", embeddings, (predicted - seen).astype(np.float32))
+        gradient = np.einsum("pd,p->d", features, (predicted - seen).astype(np.float32))
         weights.grad = torch.from_numpy(gradient) + RIDGE * weights
         return float((predicted - seen * logs).sum() + RIDGE / 2 * weights.square().sum())
 

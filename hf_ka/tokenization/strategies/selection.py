@@ -54,13 +54,14 @@ def all_merges(vocabularies: Iterable[Pieces]) -> list[Merge]:
 def match(table: Table, required: Sequence[str], worth: Mapping[str, float], merges: Iterable[Merge]) -> list[Swap]:
     """Pair the best new pieces with the worst old ones, for as long as the new piece is worth more.
 
-    The `required` pieces come first, and then the best swaps. Pinned pieces and single characters are never evicted.
+    The `required` pieces come first, and then the best swaps. Pinned pieces, those of languages added earlier and
+    single characters are never evicted.
     The list can be cut anywhere and still gives a sound vocabulary, in which every BPE piece has its parents.
     """
     old_characters = [piece for piece in table.ids if len(piece) == 1]
     value = dict.fromkeys(table.ids, 0.0)
     value.update(worth)
-    value.update(dict.fromkeys([*table.pinned, *required, *old_characters], math.inf))
+    value.update(dict.fromkeys([*table.pinned, *table.in_use, *required, *old_characters], math.inf))
     _raise_parents(value, merges)
 
     best_first = sorted(value, key=lambda piece: (-value[piece], len(piece), piece))

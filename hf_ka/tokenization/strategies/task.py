@@ -3,8 +3,17 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from hf_ka.tokenization.added_languages import AddedLanguage
 from hf_ka.tokenization.texts import LanguageText
 from hf_ka.tokenization.vocabulary.tables import Side, Table
+
+
+@dataclass(frozen=True)
+class Unsampled:
+    """The old languages for which no text was given."""
+
+    sides: Collection[Side]  # these have such a language
+    added_earlier: Sequence[AddedLanguage]  # those of them that an earlier surgery put on record
 
 
 @dataclass(frozen=True)
@@ -15,7 +24,7 @@ class TableTask:
     texts: Sequence[LanguageText]
     required: Sequence[str]  # the tags and characters that must get a row
     max_swaps: int | None  # this table's part of the user's limit, the required pieces included
-    unsampled_sides: Collection[Side]  # these have old languages for which no text was given
+    unsampled: Unsampled
 
     def texts_of(self, side: Side) -> list[LanguageText]:
         return [text for text in self.texts if text.side == side]

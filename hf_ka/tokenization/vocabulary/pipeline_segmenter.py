@@ -1,8 +1,10 @@
 """The segmenter of tokenizers that are a `tokenizers` pipeline, kept in a tokenizer.json."""
 
+import base64
+import copy
 import json
 from collections.abc import Sequence
-from typing import Literal, TypedDict
+from typing import Literal, TypedDict, cast
 
 from tokenizers import Tokenizer
 
@@ -48,6 +50,9 @@ class PipelineSegmenter(Segmenter):
             scores = dict(model["vocab"])
         self.pieces = Pieces({piece: score for piece, score in scores.items() if piece not in reserved}, merges)
 
+        rules = _compiled_rules(pipeline)
+        self.charsmap = base64.b64decode(rules["precompiled_charsmap"]) if rules else b""
+
         # Only the steps that cut text are wanted.
         bare = pipeline | {
             "model": model,
@@ -77,6 +82,18 @@ class PipelineSegmenter(Segmenter):
         names = sorted(self.reserved) + [piece for piece in pieces.scores if piece not in self.reserved]
         return PipelineSegmenter(self._pipeline, self.model_state(pieces, names), self.reserved)
 
+    def with_charsmap(self, charsmap: bytes) -> "PipelineSegmenter":
+        pipeline = self._pipeline | {"normalizer": copy.deepcopy(self.normalizer_state)}
+        rules = _compiled_rules(pipeline)
+        assert rules is not None
+        rules["precompiled_charsmap"] = base64.b64encode(charsmap).decode()
+        return PipelineSegmenter(pipeline, self._model, self.reserved)
+
+    @property
+    def normalizer_state(self) -> object:
+        """The `normalizer` entry of the tokenizer.json."""
+        return self._pipeline["normalizer"]
+
     def model_state(self, pieces: Pieces, names: Sequence[str]) -> ModelState:
         """The `model` entry of a tokenizer.json that has these pieces, and whose ids follow `names`."""
         model = self._model.copy()
@@ -91,6 +108,13 @@ class PipelineSegmenter(Segmenter):
         if model["unk_id"] is not None:
             model["unk_id"] = names.index(self.names[model["unk_id"]])
         return model
+
+
+def _compiled_rules(pipeline: JsonObject) -> dict[str, str] | None:
+    """The step of the normaliser that holds SentencePiece's rules. No other step outlasts loading in every class."""
+    normalizer = cast(JsonObject, pipeline["normalizer"] or {})
+    steps = cast(list[dict[str, str]], normalizer.get("normalizers", [normalizer]))
+    return next((step for step in steps if step.get("precompiled_charsmap")), None)
 
 
 def _names_by_id(ids: dict[str, int]) -> list[str]:

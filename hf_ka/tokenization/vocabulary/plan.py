@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from transformers import PreTrainedTokenizerBase
 
 from hf_ka.models.directions import is_marian
-from hf_ka.tokenization.vocabulary.segmenters import Pieces
+from hf_ka.tokenization.vocabulary.segmenters import Pieces, Segmenter
 from hf_ka.tokenization.vocabulary.tables import Side, Table, is_m2m100, sorted_by_id
 
 
@@ -47,6 +48,11 @@ class TableEdit:
     def moved_ids(self) -> dict[int, int]:
         """From the old id of each kept piece to its new id, which is mostly the same."""
         return {index: self.new_ids[piece] for piece, index in self.table.ids.items() if piece in self.new_ids}
+
+    @cached_property
+    def new_segmenters(self) -> dict[Side, Segmenter]:
+        """They cut text as the new tokenizer does."""
+        return {side: old.with_pieces(self.plan.pieces[side]) for side, old in self.table.segmenters.items()}
 
 
 def assign_ids(table: Table, plan: Plan, tokenizer: PreTrainedTokenizerBase) -> TableEdit:

@@ -39,6 +39,7 @@ class Segmenter(ABC):
     names: list[str]  # the piece of each id that `encode` returns; these ids need not be the model's
     reserved: set[str]  # control symbols and byte fallbacks
     pieces: Pieces  # all but the reserved ones
+    charsmap: bytes  # SentencePiece's compiled rules of normalisation; empty if there are none
 
     @abstractmethod
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
@@ -55,3 +56,7 @@ class Segmenter(ABC):
     @abstractmethod
     def with_pieces(self, pieces: Pieces) -> "Segmenter":
         """A segmenter with the same normalisation and other pieces."""
+
+    @abstractmethod
+    def with_charsmap(self, charsmap: bytes) -> "Segmenter":
+        """A segmenter with the same pieces, and these rules in the place of those that it has."""

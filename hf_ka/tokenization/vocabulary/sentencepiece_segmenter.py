@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
+from google.protobuf.message import Message
 from sentencepiece import SentencePieceProcessor
 from transformers.convert_slow_tokenizer import import_protobuf
 
@@ -26,6 +27,7 @@ class SentencePieceSegmenter(Segmenter):
         scores = {entry.piece: entry.score for entry in self.proto.pieces if entry.type == entry.NORMAL}
         merges = _implied_merges(scores) if self.is_bpe else []
         self.pieces = Pieces(scores, merges)
+        self.charsmap = self.proto.normalizer_spec.precompiled_charsmap
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         return self._processor.encode(list(texts), num_threads=1)
@@ -41,10 +43,7 @@ class SentencePieceSegmenter(Segmenter):
         return self._verbatim_processor.encode(word, out_type=str)
 
     def with_pieces(self, pieces: Pieces) -> "SentencePieceSegmenter":
-        proto = ModelProto.FromString(self.serialized)
-        if hasattr(proto, "self_test_data"):  # segmentations that older versions check at every load
-            proto.ClearField("self_test_data")
-
+        proto = self._proto_to_edit()
         del proto.pieces[:]
         proto.pieces.extend(entry for entry in self.proto.pieces if entry.piece in self.reserved)
         for piece, score in pieces.scores.items():
@@ -53,6 +52,18 @@ class SentencePieceSegmenter(Segmenter):
 
         proto.trainer_spec.vocab_size = len(proto.pieces)
         return SentencePieceSegmenter(proto.SerializeToString())
+
+    def with_charsmap(self, charsmap: bytes) -> "SentencePieceSegmenter":
+        proto = self._proto_to_edit()
+        proto.normalizer_spec.precompiled_charsmap = charsmap
+        proto.normalizer_spec.name = "user_defined"
+        return SentencePieceSegmenter(proto.SerializeToString())
+
+    def _proto_to_edit(self) -> Message:
+        proto = ModelProto.FromString(self.serialized)
+        if hasattr(proto, "self_test_data"):  # segmentations that older versions check at every load
+            proto.ClearField("self_test_data")
+        return proto
 
     @cached_property
     def _verbatim_processor(self) -> SentencePieceProcessor:

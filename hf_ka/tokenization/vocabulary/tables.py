@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 import torch
@@ -32,6 +32,9 @@ class Side(StrEnum):
     TARGET = "target"
     BOTH = "both"
 
+    def covers(self, side: "Side") -> bool:
+        return self in (side, Side.BOTH)
+
 
 @dataclass
 class Table:
@@ -45,6 +48,13 @@ class Table:
     pinned: set[str]  # pieces that are never evicted
     prefixes: tuple[str, ...] = ()  # these go before source sentences, and must be cut as before
     embeddings: torch.Tensor | None = None  # the model's input rows, by id
+    in_use: set[str] = field(default_factory=set)  # by languages that an earlier surgery added; they stay too
+
+    def characters_of(self, side: Side) -> set[str]:
+        """The characters that one segmenter can emit, and that have a row."""
+        segmenter = self.segmenters[side]
+        pieces = [*segmenter.pieces.scores, *segmenter.reserved]
+        return {piece for piece in pieces if len(piece) == 1 and piece in self.ids}
 
 
 def is_m2m100(tokenizer: PreTrainedTokenizerBase) -> bool:

@@ -62,14 +62,12 @@ def _check_ids(tokenizer: PreTrainedTokenizerBase, ids: Mapping[str, int]) -> No
 
 
 def _write_sentencepiece_models(folder: Path, edit: TableEdit, file_names: Mapping[Side, Sequence[str]]) -> None:
-    """Replace the SentencePiece files whose pieces change."""
+    """Replace the SentencePiece files. A segmenter whose pieces stay may still have other rules of normalisation."""
     for side, segmenter in edit.table.segmenters.items():
         assert isinstance(segmenter, SentencePieceSegmenter)
         pieces = edit.plan.pieces[side]
-        if pieces.scores == segmenter.pieces.scores:
-            continue
-
-        serialized = segmenter.with_pieces(pieces).serialized
+        has_same_pieces = pieces.scores == segmenter.pieces.scores
+        serialized = segmenter.serialized if has_same_pieces else segmenter.with_pieces(pieces).serialized
         for name in file_names[side]:
             (folder / name).write_bytes(serialized)
 
@@ -92,7 +90,7 @@ def _write_id_files(folder: Path, tokenizer: PreTrainedTokenizerBase, edits: Seq
 
 
 def _write_pipeline(folder: Path, edit: TableEdit) -> None:
-    """Replace the subword model in tokenizer.json."""
+    """Replace the subword model and the normaliser in tokenizer.json."""
     segmenter = edit.table.segmenters[Side.BOTH]
     assert isinstance(segmenter, PipelineSegmenter)
 
@@ -105,6 +103,7 @@ def _write_pipeline(folder: Path, edit: TableEdit) -> None:
     pipeline_file = folder / "tokenizer.json"
     pipeline = json.loads(pipeline_file.read_text(encoding="utf-8"))
     pipeline["model"] = segmenter.model_state(edit.plan.pieces[Side.BOTH], names)
+    pipeline["normalizer"] = segmenter.normalizer_state
     _write_json(pipeline_file, pipeline)
 
     # A copy of the old SentencePiece model would be saved along, and some converters prefer it.
