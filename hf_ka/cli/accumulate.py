@@ -3,9 +3,16 @@
 import argparse
 
 from hf_ka.cli.config_file import apply_config
-from hf_ka.cli.reading import MANY, read_monolingual
+from hf_ka.cli.reading import MANY
 from hf_ka.cli.settings import add_settings, training_arguments
-from hf_ka.cli.training import add_protection_arguments, add_student_and_teachers, conclude, corpora
+from hf_ka.cli.training import (
+    add_protection_arguments,
+    add_student_and_teachers,
+    add_unlabelled_arguments,
+    conclude,
+    corpora,
+    unlabelled_texts,
+)
 from hf_ka.errors import HfKaError
 
 
@@ -13,9 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_student_and_teachers(parser)
     parser.add_argument("--test", **MANY, metavar="D", help="likewise; scored, but never read for a decision")
     add_protection_arguments(parser)
-    parser.add_argument("--monolingual", metavar="FILE", help="unlabelled source text for the teachers to translate")
-    parser.add_argument("--target-monolingual", metavar="FILE", help="target-language text to back-translate")
-    parser.add_argument("--reverse-model", metavar="M", help="back-translates it; by default one is found or trained")
+    add_unlabelled_arguments(parser)
     parser.add_argument("--output-dir", help="the run folder; the same command again resumes")
     add_settings(parser)
 
@@ -33,19 +38,9 @@ def run(options: argparse.Namespace) -> int:
     replay = corpora(options, "replay", role="train")
     args = training_arguments(options)
 
-    from hf_ka.data.rules import reading_rules
-    from hf_ka.history.history import format_of_run
-    from hf_ka.languages import languages_of
     from hf_ka.workflows.accumulate import accumulate
 
-    source_lang, target_lang = languages_of(next(iter(train or dev)))
-    sources = targets = None
-    with reading_rules(format_of_run(options.output_dir)):
-        if options.monolingual:
-            sources = read_monolingual(options.monolingual, source_lang, options)
-        if options.target_monolingual:
-            targets = read_monolingual(options.target_monolingual, target_lang, options)
-
+    sources, targets = unlabelled_texts(options, next(iter(train or dev)))
     result = accumulate(
         options.student,
         options.teacher,

@@ -6,9 +6,18 @@ from hf_ka.cli.config_file import apply_config
 from hf_ka.cli.evs import add_surgery_arguments, surgery_options
 from hf_ka.cli.reading import MANY
 from hf_ka.cli.settings import add_settings, training_arguments
-from hf_ka.cli.training import add_protection_arguments, conclude, corpora
+from hf_ka.cli.training import (
+    add_protection_arguments,
+    add_teachers,
+    add_unlabelled_arguments,
+    conclude,
+    corpora,
+    unlabelled_texts,
+)
 
 _SETTINGS = (
+    "method",
+    "splices",
     "max_tokens",
     "max_train_length",
     "sampling_temperature",
@@ -31,6 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--hold-old", type=float, metavar="W", help="weight of a term that holds old pairs to the model before surgery"
     )
     add_protection_arguments(parser)
+    add_teachers(parser)
+    add_unlabelled_arguments(parser)
     parser.add_argument("--output-dir", help="the run folder; the same command again resumes")
     add_settings(parser, _SETTINGS)
 
@@ -48,6 +59,7 @@ def run(options: argparse.Namespace) -> int:
     from hf_ka.tokenization import EVSReport
     from hf_ka.workflows.extend import extend
 
+    sources, targets = unlabelled_texts(options, next(iter(new)))
     result = extend(
         options.model,
         old=old,
@@ -58,6 +70,10 @@ def run(options: argparse.Namespace) -> int:
         hold_old=options.hold_old or 0.0,
         keep=keep or None,
         replay=replay or None,
+        teachers=options.teacher,
+        monolingual=sources,
+        target_monolingual=targets,
+        reverse_model=options.reverse_model,
         dry_run=bool(options.dry_run),
         **surgery_options(options),
     )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from hf_ka.cli.reading import MANY, CorpusSpec, job_for
+from hf_ka.cli.reading import MANY, CorpusSpec, job_for, read_monolingual
 from hf_ka.errors import HfKaError
 
 if TYPE_CHECKING:
@@ -41,6 +41,12 @@ class _TeacherOption(argparse.Action):
 
 def add_student_and_teachers(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--student", help="a Hub id or a folder")
+    add_teachers(parser)
+    parser.add_argument("--train", **MANY, metavar="D", help="a corpus, or PAIR=D; repeat for more sets or pairs")
+    parser.add_argument("--dev", **MANY, metavar="D", help="likewise; held out from --train if absent")
+
+
+def add_teachers(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--teacher", **MANY, help="a Hub id, a folder or a file of translations; repeat for more")
     parser.add_argument(
         "--teacher-option",
@@ -49,8 +55,28 @@ def add_student_and_teachers(parser: argparse.ArgumentParser) -> None:
         help="for the teacher before it: revision, prefix, pairs, prompt, source_code, target_code, name, shuffle, "
         "tokenizer, dtype or device_map; for a server, endpoint, api_key_env, concurrency or extra_body",
     )
-    parser.add_argument("--train", **MANY, metavar="D", help="a corpus, or PAIR=D; repeat for more sets or pairs")
-    parser.add_argument("--dev", **MANY, metavar="D", help="likewise; held out from --train if absent")
+
+
+def add_unlabelled_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--monolingual", metavar="FILE", help="unlabelled source text for the teachers to translate")
+    parser.add_argument("--target-monolingual", metavar="FILE", help="target-language text to back-translate")
+    parser.add_argument("--reverse-model", metavar="M", help="back-translates it; by default one is found or trained")
+
+
+def unlabelled_texts(options: argparse.Namespace, pair: str) -> "tuple[Dataset | None, Dataset | None]":
+    """Those in the pair's source language, and in its target language."""
+    from hf_ka.data.rules import reading_rules
+    from hf_ka.history.history import format_of_run
+    from hf_ka.languages import languages_of
+
+    source_lang, target_lang = languages_of(pair)
+    sources = targets = None
+    with reading_rules(format_of_run(options.output_dir)):
+        if options.monolingual:
+            sources = read_monolingual(options.monolingual, source_lang, options)
+        if options.target_monolingual:
+            targets = read_monolingual(options.target_monolingual, target_lang, options)
+    return sources, targets
 
 
 def add_protection_arguments(parser: argparse.ArgumentParser) -> None:

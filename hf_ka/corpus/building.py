@@ -1,6 +1,6 @@
 """Tokenise text, or take a script's tokenised rows, into a `Corpus`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Self
@@ -59,6 +59,13 @@ def build_corpus(
 
 def as_dataset(pairs: Iterable[tuple[str, str]], direction: Direction) -> Dataset:
     return dataset_of_pairs(pairs, direction.source_lang, direction.target_lang)
+
+
+def only_pairs(corpus: Corpus, pairs: Collection[str], max_length: int) -> Corpus:
+    """The rows of these language pairs."""
+    parts = [part for part in corpus.parts if part.pair in pairs]
+    builder = CorpusBuilder(corpus.parts[0].codec.config, max_length)
+    return builder.add_corpus(replace(corpus, parts=parts, too_long=0)).finish()
 
 
 class CorpusBuilder:

@@ -36,10 +36,12 @@ def guard_for(context: RunContext, pairs: Collection[str], settings: GuardSettin
     if history.has_first_rules:
         return Guard(history.best.dev.by_set(), taught, settings)
 
-    as_it_came = history.stages[0]
+    # An extension may have had to accept a loss past the tolerance. Later stages are held to what it left.
+    forced = [stage for stage in history.kept if stage.settings.get("passed") is False]
+    baseline = forced[-1] if forced else history.stages[0]
     protected = {}
     for split, name in context.inputs.protected:
-        scores = as_it_came.scores_on(split)
+        scores = baseline.scores_on(split)
         assert scores is not None
         protected[name if split == "dev" else f"keep {name}"] = scores.pairs[name].score
     return Guard(history.best.dev.by_set(), taught, settings, protected)

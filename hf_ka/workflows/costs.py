@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -147,7 +148,7 @@ class Costs:
         first, *timed = itertools.islice(itertools.cycle(batches), 1 + _TIMED_STEPS)
         self._model.train()
         step(first)  # it makes the optimiser's state
-        seconds = self._seconds(lambda: [step(rows) for rows in timed])
+        seconds = sum(self._seconds(partial(step, rows)) for rows in timed)
         self._model.eval()
         return seconds / _TIMED_STEPS * len(batches) / len(self._corpus)
 

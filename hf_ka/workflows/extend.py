@@ -1,12 +1,14 @@
 """Add languages to a model: the surgery, then training on old and new pairs together."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
 from datasets import Dataset, concatenate_datasets
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka import ranks
+from hf_ka.corpus.building import only_pairs
+from hf_ka.corpus.corpus import Corpus
 from hf_ka.corpus.given import texts_by_name
 from hf_ka.corpus.language_check import warn_of_wrong_languages
 from hf_ka.corpus.unknown_tokens import warn_of_unknown_tokens
@@ -17,28 +19,37 @@ from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.history.history import History
 from hf_ka.history.origin import origin_of
 from hf_ka.history.run import RunKind
+from hf_ka.history.stage import StageKind
 from hf_ka.history.vocabulary import surgery_record
 from hf_ka.languages import pair_of
 from hf_ka.models.loading import ModelSource, TokenizerSource, weights_digest
 from hf_ka.models.locating import is_hub_id
 from hf_ka.models.markers import Markers, codec_for
 from hf_ka.runs.folder import RunFolder
+from hf_ka.stages.adaptation import adapt
 from hf_ka.stages.context import RunContext
 from hf_ka.stages.dev_size import warn_if_too_small
 from hf_ka.stages.extension import REFERENCE, SURGERY, TRAINING, Holding, record_surgery, score_base, train_new_pairs
 from hf_ka.stages.recording import Recorder
-from hf_ka.teachers.teacher import Teacher
+from hf_ka.stages.reverse_model import check_reverse_model
+from hf_ka.teachers.teacher import Teacher, TeacherSource, teacher_list
+from hf_ka.terminal import get_logger
 from hf_ka.tokenization import EVSReport, substitute_vocabulary
 from hf_ka.tokenization.rows import has_output_bias
 from hf_ka.trainers.arguments import KATrainingArguments, own_copy
 from hf_ka.trainers.settings import corpus_settings
+from hf_ka.workflows.costs import PendingStage
 from hf_ka.workflows.delivery import Delivery
-from hf_ka.workflows.dry_run import PendingStage, plan_run
+from hf_ka.workflows.dry_run import plan_run
 from hf_ka.workflows.protection import check_old_directions, plan_protection, replaying
+from hf_ka.workflows.request_costs import request_notes
 from hf_ka.workflows.result import Result
-from hf_ka.workflows.settings import guard_settings, hub_settings, protection_settings
+from hf_ka.workflows.settings import guard_settings, hub_settings, protection_settings, with_method
 from hf_ka.workflows.splits import GivenText, Splits, read_splits
 from hf_ka.workflows.starting import load_student, new_history, run_context
+from hf_ka.workflows.teaching import learn_from_teachers, plan_lessons
+
+logger = get_logger(__name__)
 
 
 def extend(
@@ -53,6 +64,10 @@ def extend(
     hold_old: float = 0.0,
     keep: Mapping[str, CorpusSource] | None = None,
     replay: Mapping[str, CorpusSource] | None = None,
+    teachers: TeacherSource | Iterable[TeacherSource] | None = None,
+    monolingual: CorpusSource | None = None,
+    target_monolingual: CorpusSource | None = None,
+    reverse_model: TeacherSource | None = None,
     dry_run: bool = False,
     **surgery: object,
 ) -> Result:
@@ -73,6 +88,10 @@ def extend(
         hold_old: Weight of a store term that holds the old pairs to the model before surgery.
         keep: By pair: text of the old pairs on which the model must not get worse. It is never trained on.
         replay: By pair: more text of the old pairs to mix into the training. Source text alone will do.
+        teachers: Of the new pairs. After the training each has a stage, as in `accumulate`.
+        monolingual: Unlabelled text in the new pairs' source language, for the teachers to translate.
+        target_monolingual: Text in the new pair's target language. It is back-translated, and learned in a stage.
+        reverse_model: What back-translates it, as in `accumulate`.
         dry_run: Do the surgery in memory, and return the plan and its cost in `result.plan`. Nothing is written.
         surgery: Further arguments of `substitute_vocabulary`, such as `strategy` or `max_swaps`.
 
@@ -86,8 +105,11 @@ def extend(
     args = own_copy(args)
     reading = corpus_settings(args)
     _check_request(args, bool(old), hold_old, surgery)
+    all_teachers = teacher_list(teachers, args.trust_remote_code)
+    reverse = None if reverse_model is None else Teacher.of(reverse_model, args.trust_remote_code)
 
     with RunFolder(args.output_dir, RunKind.EXTENSION, dry_run) as run, reading_rules(run.history.format_version):
+        args = with_method(args, run.history)
         first_rules = run.history.has_first_rules
         with ranks.together():
             old_texts, new_texts = _read_pairs(old, new, reading.pair)
@@ -110,9 +132,16 @@ def extend(
             protecting = protection_settings(args, first_rules)
             protection = plan_protection(base.config, base_tokenizer, splits, inputs, protecting)
 
+            of_new_pairs = replace(inputs, corpus=only_pairs(inputs.corpus, new_pairs, args.max_train_length))
+            all_teachers = [_for_new_pairs(teacher, of_new_pairs.corpus) for teacher in all_teachers]
+            lessons = plan_lessons(
+                all_teachers, monolingual, target_monolingual, reverse, of_new_pairs, args, run.history
+            )
+
         history = new_history(RunKind.EXTENSION, operated, splits, inputs, args)
         history.setup["model"] = model if is_hub_id(model) else weights_digest(base)
         history.setup["surgery"] = {**surgery, "hold_old": hold_old}
+        history.setup["text to back-translate"] = lessons.digest_of_targets(new_pairs[0])
         history.unwatched = protection.unwatched
         if not run.history.stages:
             of_surgery = origin_of(operated).history  # the surgery has looked the base model up already
@@ -124,12 +153,24 @@ def extend(
             run.history.vocabulary = origin_of(operated).history.vocabulary
 
         context = run_context(run, inputs, args)
+        has_adapted = any(stage.kind == StageKind.ADAPT for stage in run.history.stages)
+        back_translation = None if has_adapted else lessons.back_translation
+        if back_translation and reverse:
+            check_reverse_model(reverse, replace(context, inputs=of_new_pairs))
+        to_do = [PendingStage("training")] if run.next_index() <= TRAINING else []
+        to_do += [PendingStage("adaptation", back_translation=back_translation)] if back_translation else []
+        to_do += lessons.stages()
+
+        requests = request_notes(lessons.pending, inputs, lessons.unlabelled, args)
         if dry_run:
-            to_do = [PendingStage("training")] if run.next_index() <= TRAINING else []
-            plan = plan_run(context, operated, args, protection, to_do)
+            plan = plan_run(context, operated, args, protection, to_do, len(lessons.unlabelled or ()))
+            plan.notes.extend(requests)
             if to_do and args.guard and not first_rules:
                 warn_if_too_small(context, new_pairs, operated)
             return Result(operated, tokenizer, run.history, run.path, plan=plan)
+
+        for note in requests:
+            logger.info("%s", note)
 
         delivery = Delivery(context, hub_settings(args))
         recorder = Recorder(context, args.tolerance, delivery.after_stage)
@@ -139,16 +180,29 @@ def extend(
         del operated
         recorder.ensure_verdict()
 
-        if run.next_index() == TRAINING:
+        if to_do:
             if args.guard and not first_rules:
                 warn_if_too_small(context, new_pairs)
             context = replaying(context, protection, lambda: base.to(args.device))
-
             base.cpu()
+
+        if run.next_index() == TRAINING:
             old_pairs = list(dict.fromkeys(map(pair_of, old_texts)))
             held = Teacher(base, base_tokenizer, pairs=old_pairs, name="before surgery") if hold_old else None
             train_new_pairs(context, recorder, args, guard_settings(args), new_pairs, Holding(held, hold_old))
+        if back_translation:
+            widened = replace(of_new_pairs, widened_corpus=context.inputs.training_corpus)
+            adapt(replace(context, inputs=widened), recorder, args, guard_settings(args), back_translation)
+        learn_from_teachers(context, recorder, args, lessons)
         return delivery.result()
+
+
+def _for_new_pairs(teacher: Teacher, corpus: Corpus) -> Teacher:
+    """The unlabelled text is in the new pairs' source language, so a teacher has no say in the old ones."""
+    pairs = list(dict.fromkeys(part.pair for part in corpus.parts if teacher.may_teach(part.direction)))
+    if not pairs:
+        raise HfKaError(f"{teacher.name} was given for none of the new pairs. Teach the old ones with `accumulate`.")
+    return teacher.limited_to(pairs)
 
 
 def _check_request(args: KATrainingArguments, has_old_text: bool, hold_old: float, surgery: Collection[str]) -> None:

@@ -9,11 +9,12 @@ from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 
 from hf_ka.corpus.language_check import warn_of_text_language
 from hf_ka.history.verdict import some_of
-from hf_ka.languages import languages_of, same_language
+from hf_ka.languages import languages_of
 from hf_ka.models.codec import Codec
 from hf_ka.models.directions import Direction, check_own_direction, language_codes
 from hf_ka.models.known_pairs import other_directions, same_pair
 from hf_ka.models.markers import Markers, codec_for, codecs_for
+from hf_ka.models.varieties import same_writing
 from hf_ka.stages.context import RunContext
 from hf_ka.stages.inputs import Inputs
 from hf_ka.synthetic.cache import TranslationCache
@@ -130,9 +131,9 @@ def _training_text_in(language: str, splits: Splits) -> Dataset | None:
     """One side of the first training set that has the language."""
     for name, text in splits.train.items():
         if "text" in text.column_names:  # sources alone
-            return text if same_language(languages_of(name)[0], language) else None
+            return text if same_writing(languages_of(name)[0], language) else None
         for side in languages_of(name):
-            if same_language(side, language):
+            if same_writing(side, language):
                 return text.flatten().select_columns(f"translation.{side}").rename_column(f"translation.{side}", "text")
     return None
 

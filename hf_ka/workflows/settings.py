@@ -20,7 +20,7 @@ logger = get_logger(__name__)
 
 
 def with_method(args: KATrainingArguments, stored: History) -> KATrainingArguments:
-    """The arguments of an `accumulate`, with its method named. A stored run keeps its own."""
+    """A run's arguments, with its method named. A stored run keeps its own."""
     settings = cast(JsonObject, stored.setup["settings"]) if stored.stages else {}
     if not is_set(args.method):
         args = changed(args, method=settings.get("method") or _default_method(args))
