@@ -93,6 +93,15 @@ class Zoo:
         return train_tiny(self.folder / "two-pairs", "t5", steps=250, data=data, task_specific_params=tasks)
 
     @cached_property
+    def specialists(self):
+        """Each knows words that the other has never seen, and the first knows more."""
+        folders = []
+        for unseen in ({"dog"}, {"tree", "sees"}):
+            rows = [row for row in pairs(0, 300)["translation"] if not any(word in row["en"] for word in unseen)]
+            folders.append(train_tiny(self.folder / f"without-{min(unseen)}", steps=150, data=rows))
+        return folders
+
+    @cached_property
     def random(self):
         return save_tiny(self.folder / "random", seed=5)
 

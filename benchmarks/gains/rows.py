@@ -68,7 +68,7 @@ ROWS = {
     "foreign": Row(
         "t5-small, captions-teacher, 1,000 pairs and 2,000 English sentences",
         _T5,
-        Controls(600, 5e-4, english=2000),
+        Controls(550, 5e-4, english=2000),
         ("captions-teacher",),
         english=2000,
     ),

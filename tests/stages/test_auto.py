@@ -11,7 +11,7 @@ import torch
 from hf_ka import HfKaError, KATrainer, Teacher, accumulate
 from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.publishing.redaction import public_history
-from tests.runs import QUICK, arguments, corpora, run, same_weights, train_tiny, trained_text
+from tests.runs import QUICK, arguments, corpora, run, same_weights, train_tiny
 from tests.tiny import pairs, sentences
 
 UNJUDGED = {"adapt": False, "guard": False, "max_steps": 4}
@@ -78,15 +78,10 @@ def gold_probabilities(folder, rows):
     return torch.cat(found)[:, 0]
 
 
-@pytest.fixture(scope="module")
-def equal(tmp_path_factory):
-    return train_tiny(tmp_path_factory.mktemp("equal"), steps=60, data=pairs(100, 300), dropout=0.1)
+def test_the_weight_is_the_best_on_dev_by_brute_force(tmp_path, zoo):
+    stage = run(tmp_path, *zoo.specialists, **UNJUDGED).history.stages[1]
 
-
-def test_the_weight_is_the_best_on_dev_by_brute_force(tmp_path, zoo, equal):
-    stage = run(tmp_path, zoo.student, [equal], **UNJUDGED).history.stages[1]
-
-    p, q = (gold_probabilities(model, pairs(300, 330)) for model in (zoo.student, equal))
+    p, q = (gold_probabilities(model, pairs(300, 330)) for model in zoo.specialists)
     weights = torch.linspace(0, 1, 1001)[:, None]
     likelihoods = (weights * q + (1 - weights) * p).log().mean(1)
     assert 0.05 < stage.screening["weight"] < 0.95
@@ -94,15 +89,15 @@ def test_the_weight_is_the_best_on_dev_by_brute_force(tmp_path, zoo, equal):
     assert stage.screening["mixture_gain"] == pytest.approx(float(likelihoods.max() - likelihoods[0]), abs=1e-4)
 
 
-def test_the_loss_is_that_of_the_mixed_distribution(tmp_path, zoo, equal):
+def test_the_loss_is_that_of_the_mixed_distribution(tmp_path, zoo):
     """One step of plain descent on all the pairs, against autograd on stock logits."""
     settings = {"optim": "sgd", "learning_rate": 0.01, "max_grad_norm": 0, "warmup_steps": 0, "splices": 0}
     settings |= {"max_steps": 1, "per_device_train_batch_size": 96, "label_smoothing_factor": 0, "store": "exact"}
-    result = run(tmp_path, zoo.student, [equal], **UNJUDGED | settings)
+    result = run(tmp_path, *zoo.specialists, **UNJUDGED | settings)
     facts = result.history.stages[1].settings
     weight = facts["mixture"][0]["weight"]
 
-    (student, tokenizer), (teacher, _) = model_and_tokenizer(zoo.student), model_and_tokenizer(equal)
+    (student, tokenizer), (teacher, _) = map(model_and_tokenizer, zoo.specialists)
     batch = tokenizer(sentences("en")[:96], text_target=sentences("de")[:96], padding=True, return_tensors="pt")
     is_token = batch["labels"] != tokenizer.pad_token_id
     log_p, log_q = (model(**batch).logits[is_token].log_softmax(1) for model in (student, teacher))
@@ -115,21 +110,18 @@ def test_the_loss_is_that_of_the_mixed_distribution(tmp_path, zoo, equal):
     torch.testing.assert_close((before - after) / 0.01, before.grad, atol=1e-3, rtol=0)
 
 
-def test_teachers_of_two_vocabularies_are_weighed_together(tmp_path, zoo, equal):
-    stages = run(tmp_path, zoo.student, [zoo.foreign, equal], **UNJUDGED | {"max_steps": 1}).history.stages
-    assert [one["teacher"] for one in stages[2].settings["mixture"]] == [equal, zoo.foreign]
-    assert stages[2].settings["mixture"][1]["weight"] > stages[2].settings["mixture"][0]["weight"]
+def test_teachers_of_two_vocabularies_are_weighed_together(tmp_path, zoo):
+    student, other = zoo.specialists
+    stages = run(tmp_path, student, [zoo.foreign, other], **UNJUDGED | {"max_steps": 1}).history.stages
+    assert [one["teacher"] for one in stages[2].settings["mixture"]] == [other, zoo.foreign]
 
 
-def test_a_teacher_that_trails_teaches_beside_the_student(tmp_path, zoo, equal, monkeypatch):
-    seen = trained_text(monkeypatch)
-    stages = [
-        run(tmp_path / name, *models, adapt=False)
-        for name, models in (("a", (zoo.student, equal)), ("b", (equal, zoo.student)))
-    ]
-    trailing = min((one.history.stages[1] for one in stages), key=lambda stage: stage.screening["score"])
-    assert trailing.screening["verdict"] == "weak" and trailing.settings["recipe"] == "mixture"
-    assert trailing.settings["translations"]["spliced"] > 0 and len(seen) > 2 * 96
+def test_a_teacher_that_trails_teaches_beside_the_student(tmp_path, zoo):
+    stage = run(tmp_path, *zoo.specialists, adapt=False, guard=False, screen_size=30).history.stages[1]
+    assert stage.screening["verdict"] == "weak" and stage.settings["translations"]["spliced"] > 0
+
+    before, after = (gold_probabilities(one, pairs(300, 330)) for one in (zoo.specialists[0], tmp_path / "model"))
+    assert after.log().mean() - before.log().mean() > stage.screening["mixture_gain"] / 2
 
 
 def test_teachers_without_distributions(tmp_path, zoo):

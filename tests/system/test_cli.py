@@ -123,7 +123,12 @@ def test_the_demo_runs_on_djangos_messages(tmp_path, capsys, monkeypatch):
     splits = demo_text.split(messages("fr"))
     sources = [{source.casefold() for source, _ in pairs} for pairs in splits.values()]
     assert min(map(len, sources)) > 80 and len(set.union(*sources)) == sum(map(len, sources))
-    monkeypatch.setattr(demo_text, "django_messages", lambda lang: [p for p in messages(lang) if len(p[0]) < 9][::3])
+
+    def short_messages(lang):
+        """In lower case: the tiny vocabulary has no room for three alphabets of capitals."""
+        return [(source.lower(), target.lower()) for source, target in messages(lang) if len(source) < 9][::3]
+
+    monkeypatch.setattr(demo_text, "django_messages", short_messages)
     model = save_tiny(tmp_path / "t5", "t5", size=400)
     assert main(["demo", "--student", model, "--teacher", model, "--output-dir", str(tmp_path / "demo")]) == 0
     out = capsys.readouterr().out

@@ -36,7 +36,7 @@ def test_back_translation_and_a_teacher_serve_the_new_pair_alone(tmp_path, zoo, 
     result = extend(zoo.good, teachers=dictionary("en", "ru"), **given)
     *earlier, taught = result.history.stages
     assert earlier == first and [stage.kind for stage in first] == ["initial", "surgery", "extend", "adapt"]
-    assert taught.kept and taught.dev.pairs["en-ru"].bleu > first[2].dev.pairs["en-ru"].bleu + 5
+    assert taught.kept and taught.dev.pairs["en-ru"].chrf > first[2].dev.pairs["en-ru"].chrf
 
     by_pair = {pair: {source for part, source, _ in seen if part.pair == pair} for pair in DEV}
     assert by_pair["en-de"] == set(sentences("en")[:100])

@@ -79,9 +79,20 @@ def test_replayed_sources_keep_the_other_pair_and_survive_the_first_student(tmp_
 
 def test_no_teacher_has_a_say_in_replayed_text(tmp_path, zoo):
     data = {"replay": pairs(100, 300)}
-    stage = run(tmp_path, zoo.student, [zoo.good], data, adapt=False, replay_share=0.5).history.stages[1]
+    stage = run(tmp_path, zoo.student, [zoo.good], data, method="ckd", adapt=False, replay_share=0.5).history.stages[1]
     covered = [entry.get("coverage", 0) for entry in stage.log if "loss" in entry]
     assert sum(covered) / len(covered) == pytest.approx(0.5, abs=0.1)
+
+
+def test_in_a_mixture_the_student_alone_speaks_for_replayed_text(tmp_path, zoo):
+    """At a rate of 0 it stays the student of the mixture, so the KL vanishes wherever the teacher is silent."""
+    settings = {"adapt": False, "guard": False, "learning_rate": 0, "splices": 0, "num_train_epochs": 1}
+    settings |= {"max_tokens": 10**5, "replay_share": 0.5}
+    alone, replayed = (
+        run(tmp_path / name, zoo.student, [zoo.good], data, **settings).history.stages[1].log[0]["loss_ckd"]
+        for name, data in (("alone", {}), ("replayed", {"replay": pairs(100, 300)}))
+    )
+    assert replayed == pytest.approx(alone / 2, rel=0.05) and alone > 0.1
 
 
 def test_no_dev_or_keep_source_is_trained_on_through_any_pair(tmp_path, zoo, monkeypatch):

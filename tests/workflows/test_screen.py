@@ -25,10 +25,12 @@ def test_verdicts_and_order(tmp_path, zoo):
         "wrong direction": Teacher(*backwards, name="backwards"),
         "shuffled": Teacher(zoo.good, shuffle=True),
         "failed": Teacher(*broken, name="broken"),
-        "weak": train_tiny(tmp_path / "equal", steps=60, data=pairs(100, 300), dropout=0.1),
+        "weak": zoo.student,
         "useful": zoo.foreign,
     }
-    found = screen(zoo.student, teachers.values(), args=arguments(tmp_path / "run", screen_size=30), **corpora(False))
+    found = screen(
+        zoo.student, teachers.values(), args=arguments(tmp_path / "run", screen_size=30, method="ckd"), **corpora(False)
+    )
     assert {one.verdict: one.teacher for one in found} == {v: Teacher.of(t).name for v, t in teachers.items()}
     assert [one.verdict for one in found[:2]] == ["useful", "weak"]
     assert found[0].score > found[0].student_score and 0.8 < found[0].coverage < 1 and found[0].beneficial > 0.5
