@@ -64,7 +64,7 @@ ROWS = {
         "The same, and 40,000 English sentences", _CAPTIONS, _LONG_STAGE, ("captions-teacher",), english=40000
     ),
     "software": Row("The software student, a stronger one", _SOFTWARE, Controls(870, 4e-3), ("software-strong",)),
-    "talks": Row("flan-t5-small, t5-small, 400 talks pairs", _FLAN, Controls(500, 5e-4), ("google-t5/t5-small",)),
+    "talks": Row("flan-t5-small, t5-small, 400 talks pairs", _FLAN, Controls(350, 5e-4), ("google-t5/t5-small",)),
     "foreign": Row(
         "t5-small, captions-teacher, 1,000 pairs and 2,000 English sentences",
         _T5,
