@@ -1,10 +1,9 @@
 """Add languages to a model: the surgery, then training on old and new pairs together."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from datasets import Dataset, concatenate_datasets
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from datasets import Dataset
 
 from hf_ka import ranks
 from hf_ka.corpus.building import only_pairs
@@ -15,37 +14,31 @@ from hf_ka.corpus.unknown_tokens import warn_of_unknown_tokens
 from hf_ka.data import CorpusSource
 from hf_ka.data.rules import reading_rules
 from hf_ka.errors import HfKaError
-from hf_ka.evaluation.eval_set import EvalSet
-from hf_ka.history.history import History
 from hf_ka.history.origin import origin_of
 from hf_ka.history.run import RunKind
 from hf_ka.history.stage import StageKind
-from hf_ka.history.vocabulary import surgery_record
 from hf_ka.languages import pair_of
 from hf_ka.models.loading import ModelSource, TokenizerSource, weights_digest
 from hf_ka.models.locating import is_hub_id
-from hf_ka.models.markers import Markers, codec_for
 from hf_ka.runs.folder import RunFolder
 from hf_ka.stages.adaptation import adapt
-from hf_ka.stages.context import RunContext
 from hf_ka.stages.dev_size import warn_if_too_small
-from hf_ka.stages.extension import REFERENCE, SURGERY, TRAINING, Holding, record_surgery, score_base, train_new_pairs
+from hf_ka.stages.extension import SURGERY, TRAINING, Holding, record_surgery, train_new_pairs
 from hf_ka.stages.recording import Recorder
 from hf_ka.stages.reverse_model import check_reverse_model
 from hf_ka.teachers.teacher import Teacher, TeacherSource, teacher_list
 from hf_ka.terminal import get_logger
-from hf_ka.tokenization import EVSReport, substitute_vocabulary
-from hf_ka.tokenization.rows import has_output_bias
 from hf_ka.trainers.arguments import KATrainingArguments, own_copy
 from hf_ka.trainers.settings import corpus_settings
 from hf_ka.workflows.costs import PendingStage
 from hf_ka.workflows.delivery import Delivery
 from hf_ka.workflows.dry_run import plan_run
+from hf_ka.workflows.operating import before_surgery, operate, score_base_once, with_stored_init
 from hf_ka.workflows.protection import check_old_directions, plan_protection, replaying
 from hf_ka.workflows.request_costs import request_notes
 from hf_ka.workflows.result import Result
 from hf_ka.workflows.settings import guard_settings, hub_settings, protection_settings, with_method
-from hf_ka.workflows.splits import GivenText, Splits, read_splits
+from hf_ka.workflows.splits import GivenText, read_splits
 from hf_ka.workflows.starting import load_student, new_history, run_context
 from hf_ka.workflows.teaching import learn_from_teachers, plan_lessons
 
@@ -122,8 +115,8 @@ def extend(
             if not run.history.stages and not args.allow_new_direction:
                 check_old_directions(base.config, base_tokenizer, splits, reading.markers)
             if run.next_index() <= SURGERY:
-                options = _with_stored_init(surgery, run.history)
-                operated, tokenizer = _operate(base, base_tokenizer, splits, new_pairs, args.seed, options)
+                options = with_stored_init(surgery, run.history)
+                operated, tokenizer = operate(base, base_tokenizer, splits, new_pairs, args.seed, options)
             else:
                 operated, tokenizer = load_student(run.student(run.history.best), None, args.trust_remote_code)
             inputs = splits.tokenised(operated.config, tokenizer, reading, new_pairs)
@@ -174,7 +167,7 @@ def extend(
 
         delivery = Delivery(context, hub_settings(args))
         recorder = Recorder(context, args.tolerance, delivery.after_stage)
-        _score_base_once(_before_surgery(context, base, base_tokenizer, new_pairs, reading.markers), base)
+        score_base_once(before_surgery(context, base, base_tokenizer, new_pairs, reading.markers), base)
         if run.next_index() == SURGERY:
             record_surgery(context, recorder, operated)
         del operated
@@ -232,64 +225,3 @@ def _check_are_old(names: list[str], new_pairs: Collection[str]) -> None:
     for name in names:
         if pair_of(name) in new_pairs:
             raise HfKaError(f"{name} is a new pair. Keep sets and replayed text are for the pairs that the model has.")
-
-
-def _with_stored_init(surgery: Mapping[str, object], stored: History) -> Mapping[str, object]:
-    """A run goes on with the `init` that it began with, though the default may have been another then."""
-    if not stored.vocabulary:
-        return surgery
-    return {"init": surgery_record(stored.vocabulary)["init"], **surgery}
-
-
-def _operate(
-    base: PreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase,
-    splits: Splits,
-    new_pairs: Collection[str],
-    seed: int,
-    options: Mapping[str, object],
-) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    """The surgery sees only what is trained on. Replayed pairs count, or it would evict the pieces that they need."""
-    replayed_pairs = [(name, text) for name, text in splits.replay.items() if "translation" in text.column_names]
-
-    by_pair: dict[str, Dataset] = {}
-    for name, text in [*splits.train.items(), *replayed_pairs]:
-        pair = pair_of(name)
-        by_pair[pair] = concatenate_datasets([by_pair[pair], text]) if pair in by_pair else text
-    old = {pair: text for pair, text in by_pair.items() if pair not in new_pairs}
-    new = {pair: by_pair[pair] for pair in new_pairs}
-
-    # Without a bias a row is held back by shrinking it, which training would first have to undo.
-    options = {"hold_back": has_output_bias(base), **options}
-
-    # The options are a user's, and the surgery checks them.
-    operate: Callable[..., tuple[PreTrainedModel, PreTrainedTokenizerBase, EVSReport]] = substitute_vocabulary
-    operated, new_tokenizer, _ = operate(base, tokenizer, old=old, new=new, seed=seed, **options)
-    return operated, new_tokenizer
-
-
-def _before_surgery(
-    context: RunContext,
-    base: PreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase,
-    new_pairs: Collection[str],
-    markers: Markers,
-) -> RunContext:
-    """The run with the sets of the old pairs alone, as the model before surgery reads them."""
-
-    def old_sets(sets: Mapping[str, EvalSet]) -> dict[str, EvalSet]:
-        old = {name: one for name, one in sets.items() if pair_of(name) not in new_pairs}
-        return {name: replace(one, codec=codec_for(base.config, tokenizer, name, markers)) for name, one in old.items()}
-
-    inputs = context.inputs
-    inputs = replace(inputs, dev=old_sets(inputs.dev), keep=old_sets(inputs.keep), test=old_sets(inputs.test))
-    return replace(context, inputs=inputs)
-
-
-def _score_base_once(context: RunContext, base: PreTrainedModel) -> None:
-    run = context.run
-    if run.next_index() == REFERENCE:
-        stage, examples = score_base(context, base)
-        run.commit(stage, None, examples)
-    elif context.statistics_after(run.history.stages[REFERENCE]) is None:
-        score_base(context, base)  # for the statistics alone, which the verdict needs
