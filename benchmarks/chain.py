@@ -29,7 +29,9 @@ if __name__ == "__main__":
     held_out = {"eval_dataset": dev, "test_dataset": dict.fromkeys(dev, captions / "test")}
 
     args = KATrainingArguments(str(options.work / "chain-extended"), num_train_epochs=4, **SETTINGS)
-    extended = extend(str(options.models / "captions-student"), old=old, new=new, args=args, hold_old=1.0, **held_out)
+    extended = extend(
+        str(options.models / "captions-student"), old=old, new=new, args=args, hold_old=1.0, init="spelling", **held_out
+    )
     print(extended, end="\n\n")
 
     args = KATrainingArguments(
