@@ -87,7 +87,7 @@ def main() -> None:
     print(small.markdown([HEADER, *rows]))
     if rows:
         gains = [[row[0].partition(" (`")[0], row[-1].split()[0]] for row in rows]
-        bars([["Row", "Test BLEU over the best control"], *gains], options.work / "gains.png")
+        bars([["Row", "Gain on test"], *gains], options.work / "gains.png")
 
 
 if __name__ == "__main__":
