@@ -114,9 +114,8 @@ def _as_teacher(model: Path | PreTrainedModel, codec: Codec, name: str, context:
 
 
 def _dev_backwards(inputs: Inputs, codec: Codec) -> EvalSet:
-    sets = inputs.dev_of(inputs.corpus.pairs[0]).values()
-    references = [reference for dev in sets for reference in dev.references]
-    return EvalSet(codec, references, [source for dev in sets for source in dev.sources])
+    dev = inputs.joined_dev(inputs.corpus.pairs[0])
+    return EvalSet(codec, dev.references, dev.sources)
 
 
 def _score_backwards(model: Teacher, context: RunContext) -> float | None:
