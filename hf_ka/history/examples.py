@@ -1,8 +1,8 @@
-"""`examples.json`: a few dev sentences for the report. They are the user's text, so they are never uploaded."""
+"""`examples.json`: dev and keep sentences for the report. They are the user's text, so they are never uploaded."""
 
 import json
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from hf_ka.files import write_json
 from hf_ka.history.records import Action
@@ -12,7 +12,7 @@ FILENAME = "examples.json"
 
 
 class ExampleTranslation(TypedDict):
-    """A dev sentence, and what a stage's model made of it."""
+    """A sentence, and what a stage's model made of it."""
 
     pair: str
     source: str
@@ -44,8 +44,10 @@ class TokenViewRecord(TypedDict):
 class StageExamples(TypedDict):
     """All that is stored for one stage."""
 
-    translations: list[ExampleTranslation]
+    translations: list[ExampleTranslation]  # a few of each dev set
     token_views: list[TokenViewRecord]
+    # By split: enough sentences to find some that changed. Only a stage that became the student has them.
+    samples: NotRequired[dict[str, list[ExampleTranslation]]]
 
 
 def read_examples(run: Path) -> dict[int, StageExamples]:

@@ -1,7 +1,6 @@
 """`report.html`: one file that has no script and needs no network, and the same as a fragment for notebooks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -21,27 +20,19 @@ from hf_ka.history.facts import (
 from hf_ka.history.history import History
 from hf_ka.history.run import RunKind
 from hf_ka.history.stage import Stage
-from hf_ka.history.verdict import headline, verdict_notes, verdict_on, verdict_rows
+from hf_ka.history.verdict import headline, verdict_on
 from hf_ka.metrics import metric_title
-from hf_ka.reporting.stage_plots import is_student, score_plots, training_plots
+from hf_ka.reporting.contributions import contributions
+from hf_ka.reporting.domains import general_notes, new_and_old
+from hf_ka.reporting.right_to_left import direction, split_at_markup, split_at_phrases
+from hf_ka.reporting.score_change import Scale
+from hf_ka.reporting.sentences import changed_sentences
+from hf_ka.reporting.stage_plots import score_plots, training_plots
 from hf_ka.reporting.token_view import TokenView
 from hf_ka.reporting.vocabulary_plots import vocabulary_plots
 from hf_ka.version import __version__
 
 Examples = Mapping[int, StageExamples]  # by stage
-
-
-@dataclass
-class _BeforeAndAfter:
-    """A dev sentence as translated by the first model that could, and by the best one."""
-
-    pair: str
-    source: str
-    reference: str
-    first: int  # the stage that wrote `before`
-    before: str
-    last: int  # the stage that wrote `after`
-    after: str
 
 
 def write_report(path: Path, history: History, examples: Examples) -> None:
@@ -67,15 +58,10 @@ def render_fragment(history: History, examples: Examples) -> str:
         "signatures": signatures(history),
         "vocabulary": history.vocabulary,
         "token_views": _token_views(history.stages, examples),
-        "translations": _before_and_after(history.stages, examples),
+        "sentences": changed_sentences(history, examples),
         "version": __version__,
     }
-    verdict = verdict_on(history)
-    values["verdict"] = verdict
-    if verdict:
-        values["headline"] = headline(verdict)
-        values["verdict_rows"] = verdict_rows(verdict, history.metric)
-        values["verdict_notes"] = verdict_notes(verdict, history)
+    values |= _verdict_and_teachers(history)
     if history.vocabulary:
         values["surgery"] = surgery_sentence(history.vocabulary)
         values["language_rows"] = language_rows(history.vocabulary)
@@ -86,9 +72,26 @@ def render_fragment(history: History, examples: Examples) -> str:
     return _templates().get_template("report.html").render(values)
 
 
+def _verdict_and_teachers(history: History) -> dict[str, object]:
+    """The template's values for the parts that compare scores. All their bars share one scale."""
+    verdict = verdict_on(history)
+    parts = contributions(history, verdict)
+    values: dict[str, object] = {"verdict": verdict, "contributions": parts}
+    changes = [change for part in parts for change in part.changes]
+
+    if verdict:
+        new, old = new_and_old(history, verdict)
+        values |= {"headline": headline(verdict), "new": new, "old": old}
+        values["verdict_notes"] = general_notes(history, verdict)
+        changes += [*new.changes, *old.changes]
+
+    values["scale"] = Scale.to_fit(changes)
+    return values
+
+
 @cache
 def _templates() -> Environment:
-    return Environment(
+    environment = Environment(
         loader=PackageLoader("hf_ka.reporting"),
         autoescape=select_autoescape(["html"]),
         undefined=StrictUndefined,
@@ -96,6 +99,12 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.filters |= {
+        "direction": direction,
+        "split_at_markup": split_at_markup,
+        "split_at_phrases": split_at_phrases,
+    }
+    return environment
 
 
 def _title(history: History) -> str:
@@ -115,21 +124,3 @@ def _token_views(stages: list[Stage], examples: Examples) -> list[tuple[Stage, l
             views = [TokenView.from_dict(record)._repr_html_() for record in records]
             found.append((stage, views))
     return found
-
-
-def _before_and_after(stages: list[Stage], examples: Examples) -> list[_BeforeAndAfter]:
-    """Follow each example sentence through the stages whose model became the student."""
-    sentences: dict[tuple[str, str, str], _BeforeAndAfter] = {}
-    for stage in stages:
-        if not is_student(stage) or stage.index not in examples:
-            continue
-
-        for example in examples[stage.index].get("translations", []):
-            key = (example["pair"], example["source"], example["reference"])
-            output = example["output"]
-            if key in sentences:
-                sentences[key].last = stage.index
-                sentences[key].after = output
-            else:
-                sentences[key] = _BeforeAndAfter(*key, first=stage.index, before=output, last=stage.index, after=output)
-    return list(sentences.values())

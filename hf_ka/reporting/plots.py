@@ -22,7 +22,9 @@ RED = "#c0392b"
 GREY = "#8a919a"
 LINE_COLOURS = (BLUE, GREEN, ORANGE, "#a35c9e", "#3fa3d6", "#7a6a2f")
 
-_LEGEND_COLUMNS = 4
+_SIZE = (3.8, 2.7)  # inches; small, so that the text is still legible at a phone's width
+_LEGEND_WIDTH = 57  # in characters
+_HANDLE_WIDTH = 6
 _STYLE = matplotlib.RcParams(
     {
         "svg.fonttype": "none",  # the browser draws the text, in any script
@@ -64,7 +66,7 @@ def make_plot(title: str, draw: Callable[[Axes], None]) -> Plot:
         # The browser draws the text, so it does not matter which scripts matplotlib's own font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
 
-        figure = Figure(figsize=(4.4, 2.9), facecolor="white")
+        figure = Figure(figsize=_SIZE, facecolor="white")
         axes = figure.add_subplot()
         axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         axes.grid(axis="y", color="#e6e8eb")
@@ -79,11 +81,11 @@ def make_plot(title: str, draw: Callable[[Axes], None]) -> Plot:
 def _add_legend(figure: Figure, axes: Axes) -> None:
     """Put the legend above the axes, and make room for it."""
     handles, labels = axes.get_legend_handles_labels()
-    legend_rows = math.ceil(len(labels) / _LEGEND_COLUMNS)
+    column_width = _HANDLE_WIDTH + max(map(len, labels), default=0)
+    columns = max(_LEGEND_WIDTH // column_width, 1)
+    legend_rows = math.ceil(len(labels) / columns)
 
     # The margins are fixed, because a layout engine would draw everything twice.
-    top = max(0.96 - 0.068 * legend_rows, 0.4)
-    figure.subplots_adjust(left=0.14, right=0.98, bottom=0.16, top=top)
-    figure.legend(
-        handles, labels, loc="upper center", ncols=_LEGEND_COLUMNS, frameon=False, borderaxespad=0, columnspacing=0.9
-    )
+    top = max(0.96 - 0.073 * legend_rows, 0.4)
+    figure.subplots_adjust(left=0.16, right=0.98, bottom=0.17, top=top)
+    figure.legend(handles, labels, loc="upper center", ncols=columns, frameon=False, borderaxespad=0, columnspacing=0.9)

@@ -6,6 +6,7 @@ from html import escape
 
 from hf_ka.history.examples import TokenRowRecord, TokenViewRecord
 from hf_ka.history.records import Action
+from hf_ka.reporting.right_to_left import split_at_markup, split_at_phrases
 from hf_ka.terminal import format_table, printable
 
 _HEADER = ("Gold", "Action", "Teacher", "Student", "KL", "Teacher's candidates", "Student's candidates")
@@ -108,7 +109,9 @@ class TokenView:
         return "\n".join([*captions, table])
 
     def _repr_html_(self) -> str:
-        captions = "<br>".join(f"<b>{title}:</b> <bdi>{escape(text)}</bdi>" for title, text in self._captions().items())
+        captions = "<br>".join(
+            f"<b>{title}:</b> <bdi>{_isolated(split_at_markup(text))}</bdi>" for title, text in self._captions().items()
+        )
 
         rows = [f"<tr>{_html_cells('th', _HEADER)}</tr>"]
         for row in self.rows:
@@ -128,4 +131,10 @@ def _format_candidates(candidates: list[tuple[str, float]]) -> str:
 
 
 def _html_cells(tag: str, texts: Sequence[str]) -> str:
-    return "".join(f'<{tag} style="text-align:left;white-space:pre">{escape(text)}</{tag}>' for text in texts)
+    cells = [_isolated(split_at_phrases(text)) for text in texts]
+    return "".join(f'<{tag} style="text-align:left;white-space:pre">{cell}</{tag}>' for cell in cells)
+
+
+def _isolated(parts: Sequence[str]) -> str:
+    """Escape the parts, and let every second one run in its own direction."""
+    return "".join(f"<bdi>{escape(part)}</bdi>" if number % 2 else escape(part) for number, part in enumerate(parts))

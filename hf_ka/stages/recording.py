@@ -24,6 +24,7 @@ from hf_ka.terminal import get_logger
 
 logger = get_logger(__name__)
 _EXAMPLES_A_SET = 8
+_SAMPLES_A_SET = 100
 
 
 class Recorder:
@@ -58,6 +59,8 @@ class Recorder:
                 stage.weights = weights_digest(model)
                 save_student = partial(self._save, model)
                 self._context.students.remember_dev(stage, candidate.dev)
+                evaluations = {"dev": candidate.dev, "keep": candidate.keep}
+                examples["samples"] = sampled_translations(self._context.inputs.sets, evaluations)
         self._context.run.commit(stage, save_student, examples)
 
         if stage.kind != StageKind.INITIAL:
@@ -128,12 +131,26 @@ class Recorder:
         save_as_scored(model, codecs, self._context.scorer.num_beams, self._context.scorer.max_length, folder)
 
 
-def example_translations(sets: Mapping[str, EvalSet], evaluation: Evaluation) -> list[ExampleTranslation]:
+def sampled_translations(
+    sets: Mapping[str, Mapping[str, EvalSet]], evaluations: Mapping[str, Evaluation | None]
+) -> dict[str, list[ExampleTranslation]]:
+    """By split. Test sentences are left out: reading them would let them steer the next run."""
+    samples = {}
+    for split in ("dev", "keep"):
+        evaluation = evaluations.get(split)
+        if evaluation is not None:
+            samples[split] = example_translations(sets[split], evaluation, _SAMPLES_A_SET)
+    return samples
+
+
+def example_translations(
+    sets: Mapping[str, EvalSet], evaluation: Evaluation, most: int = _EXAMPLES_A_SET
+) -> list[ExampleTranslation]:
     """The same evenly spaced sentences at every stage, so that none is picked for looking good."""
     examples = []
     for name, eval_set in sets.items():
         outputs = evaluation.hypotheses[name]
-        for row in range(0, len(outputs), math.ceil(len(outputs) / _EXAMPLES_A_SET)):
+        for row in range(0, len(outputs), math.ceil(len(outputs) / most)):
             example = ExampleTranslation(
                 pair=name, source=eval_set.sources[row], reference=eval_set.references[row], output=outputs[row]
             )

@@ -40,7 +40,7 @@ def test_an_accumulation_shows_every_part_and_needs_no_network(tmp_path):
     assert {"dev", "test", "refused (dev)", "skipped"} <= set(scores)
     assert {"cross-entropy", "teacher", "store", "refused"} <= set(losses) and "beneficial" in shares
     assert "AQG, dev+1.50" in page.text and "Teachers kept1 of 3" in page.text and "▁Datei" in page.text
-    assert "Stage 0Rette die Akte." in page.text and "Stage 2Die Datei speichern." in page.text
+    assert "BeforeRette die Akte." in page.text and "AfterDie Datei speichern." in page.text
     assert "Feile sparen." not in page.text  # a refused stage is not what came after
     assert all(address.startswith("data:") for address in page.addresses) and not page.tags & {"script", "link"}
     assert "url(" not in page.text and "@import" not in page.text

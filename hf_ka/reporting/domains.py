@@ -1,0 +1,84 @@
+"""The new text and the old: which sets are which, and how the model changed on each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+from hf_ka.history.records import Outcome, SetChange
+from hf_ka.history.run import RunKind, RunRecord
+from hf_ka.history.verdict import Verdict, some_of, verdict_notes
+from hf_ka.history.vocabulary import surgery_record
+from hf_ka.languages import pair_of
+from hf_ka.reporting.score_change import ScoreChange
+
+_WORST_FIRST = (Outcome.WORSE, Outcome.BETTER, Outcome.UNCHANGED)
+_ROLES = {
+    "dev": "Used to choose the model, so it is optimistic.",
+    "keep": "Must not get worse, and is never trained on.",
+    "test": "Used for no decision, so it is the figure to trust.",
+}
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The sets of the new text, or those of the old."""
+
+    summary: str  # empty where there is no set
+    changes: list[ScoreChange]
+
+
+def is_old(history: RunRecord, split: str, name: str) -> bool:
+    """Whether a set stands for what the model knew, and not for what the run was to teach it."""
+    if split == "keep":
+        return True
+    if history.kind == RunKind.EXTENSION and history.vocabulary:
+        return pair_of(name) not in surgery_record(history.vocabulary)["new_pairs"]
+
+    # A run without training text teaches the pairs of its dev sets.
+    digests = history.setup.get("training data") or history.setup.get("dev data") or {}
+    taught_pairs = {pair_of(taught) for taught in cast(Mapping[str, str], digests)}
+    return bool(taught_pairs) and pair_of(name) not in taught_pairs
+
+
+def new_and_old(history: RunRecord, verdict: Verdict) -> tuple[Domain, Domain]:
+    old = [change for change in verdict.sets if is_old(history, change["split"], change["name"])]
+    new = [change for change in verdict.sets if change not in old]
+    return _domain(new), _domain(old)
+
+
+def general_notes(history: RunRecord, verdict: Verdict) -> list[str]:
+    """The verdict's notes without the teachers' credits, which have their own part of the page."""
+    stages = [replace(stage, credits=[]) for stage in history.stages]
+    return verdict_notes(verdict, replace(history, stages=stages))
+
+
+def _domain(changes: Sequence[SetChange]) -> Domain:
+    clauses = []
+    for outcome in _WORST_FIRST:
+        titles = [_title(change) for change in changes if change["outcome"] == outcome]
+        if titles:
+            clauses.append(f"{outcome} on {some_of(titles, most=4)}")
+
+    return Domain("; ".join(clauses), [_score_change(change) for change in changes])
+
+
+def _title(change: SetChange) -> str:
+    return f"{change['split']} {change['name']}"
+
+
+def _score_change(change: SetChange) -> ScoreChange:
+    remark = _ROLES[change["split"]]
+    if change["before_stage"] > 0:
+        remark += " The pair was added, so the first score is from after the surgery."
+    if change["past_tolerance"]:
+        remark += " It fell by more than the tolerance."
+
+    return ScoreChange(
+        title=_title(change),
+        remark=remark,
+        before=change["before"],
+        after=change["after"],
+        low=change["low"],
+        high=change["high"],
+        outcome=change["outcome"],
+    )
