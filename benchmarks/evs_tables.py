@@ -136,9 +136,6 @@ class Experiment:
 
 
 def main() -> None:
-    parser = small.parser(__doc__)
-    parser.add_argument("--scratch", nargs="*", default=["guarded"], choices=STRATEGIES, help="also train from nothing")
-    options = parser.parse_args()
     runs = {"before": Experiment.before}
     runs |= {name: partial(Experiment.incremental, strategy=name) for name in STRATEGIES}
     runs["guarded, init=spelling"] = partial(Experiment.incremental, strategy="guarded", init="spelling")
@@ -147,7 +144,14 @@ def main() -> None:
     runs |= {
         f"entropy, respelled by {name}": partial(Experiment.respelled, method=name) for name in ("min_cost", "forward")
     }
+
+    parser = small.parser(__doc__)
+    parser.add_argument("--runs", nargs="+", default=list(runs), choices=runs, help="rows of the table; by default all")
+    parser.add_argument("--scratch", nargs="*", default=["guarded"], choices=STRATEGIES, help="also train from nothing")
+    options = parser.parse_args()
+    runs = {name: run for name, run in runs.items() if name in ("before", *options.runs)}
     runs |= {f"{name}, from scratch": partial(Experiment.scratch, strategy=name) for name in options.scratch}
+
     experiments = {
         title: Experiment(options.data, options.work / pairs[0], pairs) for title, pairs in DIRECTIONS.items()
     }

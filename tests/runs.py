@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from hf_ka import KATrainer, KATrainingArguments, accumulate
+from hf_ka import KATrainer, KATrainingArguments, accumulate, substitute_vocabulary
 from hf_ka.distillation.supervision import Supervision
 from tests.tiny import pairs, save_tiny, sentences, tiny
 
@@ -81,6 +81,16 @@ class Zoo:
     @cached_property
     def foreign(self):
         return train_tiny(self.folder / "foreign", "t5", steps=250, size=90)
+
+    @cached_property
+    def russian(self):
+        """A teacher of English-Russian, with a vocabulary of its own."""
+        model, tokenizer, _ = substitute_vocabulary(self.good, new={"en-ru": pairs(0, 300, target="ru")})
+        args = arguments(self.folder / "russian", target_lang="ru", max_steps=80, learning_rate=1e-2, save_strategy="no")
+        trainer = KATrainer(model, args, train_dataset=pairs(0, 300, target="ru"), processing_class=tokenizer)
+        trainer.train()
+        trainer.save_model()
+        return args.output_dir
 
     @cached_property
     def two_pairs(self):

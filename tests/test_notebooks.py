@@ -18,8 +18,10 @@ from tests.loopback import TOKEN, Hub
 from tests.tiny import pairs, save_tiny, sentences
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
-SETTINGS = {"max_steps": 2, "guard": False, "screen_size": 8, "generation_max_length": 12, "use_cpu": True}
-SIZES = {"TRAIN_PAIRS": 40, "EVAL_PAIRS": 8}
+# The models start from random weights, and must learn enough for a verdict of "better".
+SETTINGS = {"max_steps": 50, "eval_steps": 50, "learning_rate": 1e-2, "guard": False, "use_cpu": True}
+SETTINGS |= {"screen_size": 8, "generation_max_length": 20}
+SIZES = {"TRAIN_PAIRS": 60, "EVAL_PAIRS": 30}
 PARAMETERS = {
     "1-accumulate": {"STUDENT": "acme/student", "TEACHERS": ["acme/t5"], "TARGET_LANG": "de", "DATASET": "de", **SIZES},
     "2-add-a-language": {
@@ -30,15 +32,16 @@ PARAMETERS = {
     },
     "3-your-own-files": {
         "MODEL": "acme/student",
-        "OLD": {"en-de": "text"},
-        "NEW": {"en-ru": "text"},
-        "TEACHERS": {"acme/t5": ["en-de"]},
+        "TRAIN": "text",
+        "DEV": "dev",
+        "KEEP": "old",
+        "REPLAY": "more.en",
     },
 }
 TAGS = {
     "1-accumulate": ["stage-1", "stage-2"],
     "2-add-a-language": ["stage-1", "stage-2"],
-    "3-your-own-files": ["run-2-stage-1"],
+    "3-your-own-files": ["stage-1"],
 }
 
 
@@ -61,10 +64,11 @@ def executed(tmp_path_factory):
     """Each notebook's outputs, and the Hub. They share a kernel, because starting one takes longer than they do."""
     folder = tmp_path_factory.mktemp("notebooks")
     for lang in ("de", "ru"):
-        rows = {"train": (0, 64), "validation": (300, 310), "test": (310, 320)}
+        rows = {"train": (0, 64), "validation": (300, 330), "test": (330, 360)}
         DatasetDict({split: pairs(*span, target=lang) for split, span in rows.items()}).save_to_disk(folder / lang)
-    for lang in ("en", "de", "ru"):
-        (folder / f"text.{lang}").write_text("\n".join(sentences(lang)[:48]), encoding="utf-8")
+    for name, span in {"text": slice(64), "more": slice(64, 96), "dev": slice(300, 330), "old": slice(330, 340)}.items():
+        for lang in ("en", "de"):
+            (folder / f"{name}.{lang}").write_text("\n".join(sentences(lang)[span]), encoding="utf-8")
     notebooks = {path.stem: with_parameters(path) for path in NOTEBOOKS}
     joined = nbformat.v4.new_notebook()
     for notebook in notebooks.values():
@@ -93,7 +97,7 @@ def test_each_notebook_runs_shows_its_report_and_pushes(executed):
         assert any("<h2>Stages</h2>" in page and "<img" in page for page in pages)
         assert hub.repos[f"me/{name}"].private and list(hub.repos[f"me/{name}"].tags) == tags
     history = json.loads(hub.repos["me/3-your-own-files"].files()["history.json"])
-    assert history["lineage"][0]["setup"]["dev data"] == history["setup"]["dev data"]  # as the notebook promises
+    assert history["verdict"] == "better" and history["stages"][1]["keep"]
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

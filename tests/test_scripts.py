@@ -1,5 +1,6 @@
 """The scripts and recipes in trainers/ and tokenization/, run as their headers say."""
 
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import yaml
 from hf_ka.cli.main import main
 from hf_ka.history.history import History
 from hf_ka.models.loading import load_model, load_tokenizer
+from tests.loopback import TOKEN
 from tests.runs import same_weights
 from tests.tiny import save_tiny, sentences
 
@@ -51,6 +53,25 @@ def test_the_substitution_script_saves_a_model_with_the_new_language(run):
     before, after = load_tokenizer("student"), load_tokenizer("out")
     unknown = [one.unk_token_id in one(text_target=sentences("ru")[0])["input_ids"] for one in (before, after)]
     assert unknown == [True, False] and len(before) == len(after) and trainer.state.global_step == 2
+
+
+@pytest.mark.parametrize(("steps", "pushed"), [(1, []), (60, ["me/adapted"])])
+def test_the_adapting_script_publishes_only_a_better_model(run, hub, monkeypatch, steps, pushed):
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    for name, rows in (("dev", slice(300, 330)), ("test", slice(330, 340)), ("old", slice(340, 350))):
+        for lang in ("en", "de"):
+            Path(f"{name}.{lang}").write_text("\n".join(sentences(lang)[rows]), encoding="utf-8")
+
+    flags = f"--student student --train train --dev dev --test test --keep old --replay train {LANGUAGES} {QUICK}"
+    flags += f" --repo me/adapted --max_steps {steps} --eval_steps {steps} --learning_rate 0.01"
+    result = run("trainers/adapt_and_ship.py", flags)["result"]
+    assert result.history.stages[1].keep and list(hub.repos) == pushed
+
+
+def test_the_language_script_translates_with_the_new_pair(run, capsys):
+    flags = f"--model student {PAIRS} --sentence dog {QUICK} --max_steps 30 --eval_steps 30 --learning_rate 0.01"
+    run("tokenization/add_language.py", flags)
+    assert re.search("[\u0430-\u044f]", capsys.readouterr().out.splitlines()[-1])
 
 
 def test_the_comparison_prints_each_strategy(run, capsys):

@@ -18,10 +18,10 @@ from hf_ka.errors import HfKaError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_student_and_teachers(parser)
-    parser.add_argument("--test", **MANY, metavar="D", help="likewise; scored, but never read for a decision")
-    add_protection_arguments(parser)
+    parser.add_argument("--test", **MANY, metavar="CORPUS", help="Pairs that are scored, but decide nothing.")
+    add_protection_arguments(parser, "CORPUS")
     add_unlabelled_arguments(parser)
-    parser.add_argument("--output-dir", help="the run folder; the same command again resumes")
+    parser.add_argument("--output-dir", metavar="DIR", help="The run folder. The same command again resumes.")
     add_settings(parser)
 
 

@@ -16,12 +16,29 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("first", metavar="A", help="a Hub id, a model's folder or a run folder")
-    parser.add_argument("second", metavar="B", help="likewise; each difference is B less A")
-    parser.add_argument("--test", **MANY, required=True, metavar="D", help="a corpus, or PAIR=D; repeat for more")
-    parser.add_argument("--metric-command", metavar="CMD", help="a program that scores each sentence, such as COMET")
-    parser.add_argument("--examples", type=int, default=3, metavar="N", help="sentences to show, each way [3]")
-    parser.add_argument("--json", action="store_true", help="print the comparison as JSON")
+    parser.add_argument("first", metavar="A", help="A Hub id, a model's folder or a run folder.")
+    parser.add_argument("second", metavar="B", help="The other model. Each difference is B minus A.")
+    parser.add_argument(
+        "--test",
+        **MANY,
+        required=True,
+        metavar="CORPUS",
+        help="The pairs to score on: data/test reads data/test.en and data/test.de. For several language pairs, write "
+        "each as en-de=CORPUS.",
+    )
+    parser.add_argument(
+        "--metric-command",
+        metavar="CMD",
+        help="Also score with this program, which gives a number for each sentence, as COMET does.",
+    )
+    parser.add_argument(
+        "--examples",
+        type=int,
+        default=3,
+        metavar="N",
+        help="Show the N sentences that gain most, and the N that lose most. Default: 3.",
+    )
+    parser.add_argument("--json", action="store_true", help="Print the comparison as JSON.")
     add_decoding_arguments(parser)
     add_reading_arguments(parser)
 

@@ -32,19 +32,46 @@ class _Once(argparse.Action):
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", action=_Once, required=True, help="a Hub id, a model's folder or a run folder")
+    parser.add_argument("--model", action=_Once, required=True, help="A Hub id, a model's folder or a run folder.")
     add_decoding_arguments(parser)
 
 
 def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--source-lang", help="needed unless the model knows one direction only")
-    parser.add_argument("--target-lang")
-    parser.add_argument("--prefix", help="text before each source; by default the family's rule")
-    parser.add_argument("--source-code", help="the tokenizer's language code, where several would fit")
-    parser.add_argument("--target-code")
-    parser.add_argument("--num-beams", "--generation-num-beams", type=_positive, default=1, help="1 is greedy [1]")
-    parser.add_argument("--max-length", "--generation-max-length", type=_positive, help="tokens an output, at most")
-    parser.add_argument("--trust-remote-code", action="store_true", help="let the checkpoint run its own code")
+    parser.add_argument(
+        "--source-lang",
+        metavar="LANG",
+        help="The language to translate from, such as en. Default: the model's, if it has one direction only.",
+    )
+    parser.add_argument(
+        "--target-lang", metavar="LANG", help="The language to translate into, such as de. Default: likewise."
+    )
+    parser.add_argument(
+        "--prefix", metavar="TEXT", help="Text before each source. Default: what the model expects, such as T5's task."
+    )
+    parser.add_argument(
+        "--source-code", metavar="CODE", help="The tokenizer's code for the source language. Default: the likeliest."
+    )
+    parser.add_argument(
+        "--target-code",
+        metavar="CODE",
+        help="Its code for the target language, such as zho_Hant. Default: the likeliest.",
+    )
+    parser.add_argument(
+        "--num-beams",
+        "--generation-num-beams",
+        type=_positive,
+        default=1,
+        metavar="N",
+        help="The width of the beam search. Default: 1, greedy.",
+    )
+    parser.add_argument(
+        "--max-length",
+        "--generation-max-length",
+        type=_positive,
+        metavar="N",
+        help="The most tokens in a translation. Default: the model's own limit or 128, and more for long text.",
+    )
+    parser.add_argument("--trust-remote-code", action="store_true", help="Let the model run code that comes with it.")
 
 
 def load(options: argparse.Namespace) -> tuple["PreTrainedModel", "Codec"]:

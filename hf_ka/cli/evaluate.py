@@ -20,12 +20,20 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument(
-        "--test", "--data", **MANY, required=True, metavar="D", help="the corpus to score on, or PAIR=D; repeatable"
+        "--test",
+        "--data",
+        **MANY,
+        required=True,
+        metavar="CORPUS",
+        help="The pairs to score on: data/test reads data/test.en and data/test.de. For several language pairs, write "
+        "each as en-de=CORPUS.",
     )
-    parser.add_argument("--output", metavar="FILE", help="also write the bare model's translations here")
-    parser.add_argument("--json", action="store_true", help="print the scores as JSON")
+    parser.add_argument("--output", metavar="FILE", help="Also write the model's own translations here.")
+    parser.add_argument("--json", action="store_true", help="Print the scores as JSON.")
     parser.add_argument(
-        "--protected", action="store_true", help="also score what `translate` gives: split, with placeholders kept"
+        "--protected",
+        action="store_true",
+        help="Also score what `hf-ka translate` gives, which splits sentences and keeps placeholders.",
     )
     add_reading_arguments(parser)
 

@@ -26,24 +26,48 @@ class SurgeryOptions(TypedDict, total=False):
 
 def add_surgery_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags that `hf-ka evs` and `hf-ka extend` share."""
-    group = parser.add_argument_group("vocabulary")
-    group.add_argument("--model", help="a Hub id or a folder")
-    group.add_argument("--old", **MANY, metavar="PAIR=D", help="a sample of a pair the model has, as en-de=data/train")
-    group.add_argument("--new", **MANY, metavar="PAIR=D", help="a pair to add, as en-ru=data/train")
+    parser.add_argument("--model", help="The model to add to: a Hub id or a folder.")
+    parser.add_argument(
+        "--old",
+        **MANY,
+        metavar="PAIR=CORPUS",
+        help="Text of a language pair that the model has and should keep, such as en-de=data/train.",
+    )
+    parser.add_argument(
+        "--new",
+        **MANY,
+        metavar="PAIR=CORPUS",
+        help="Text of a language pair to add: en-ru=data/train reads data/train.en and data/train.ru.",
+    )
 
     # The choices are spelled out because importing them would load torch, and make --help slow.
-    group.add_argument(
+    parser.add_argument(
         "--strategy",
         choices=("guarded", "entropy", "frequency", "adapted", "unadapted", "expansion", "oracle"),
-        help="guarded by default; entropy is the paper's rule, and the rest are its comparisons",
+        help="Which pieces are swapped. guarded spares the old languages, entropy is the paper's rule, and the rest "
+        "are its comparisons. Default: guarded.",
     )
-    group.add_argument("--max-swaps", type=int, metavar="N", help="add at most N pieces")
-    group.add_argument("--new-vocab-size", type=int, metavar="N", help="choose among N pieces of the new languages")
-    group.add_argument(
-        "--init", choices=("aligned", "spelling", "gaussian"), help="how new rows start; aligned by default"
+    parser.add_argument(
+        "--max-swaps", type=int, metavar="N", help="Add at most N pieces. Default: the strategy decides."
     )
-    group.add_argument(
-        "--language-code", **MANY, metavar="LANG=CODE", help="the M2M100, NLLB or mBART code that a new language takes"
+    parser.add_argument(
+        "--new-vocab-size",
+        type=int,
+        metavar="N",
+        help="Choose among N pieces of the new languages. Default: 4,000 a language, up to the old size, which "
+        "adapted and oracle always take.",
+    )
+    parser.add_argument(
+        "--init",
+        choices=("aligned", "spelling", "gaussian"),
+        help="A new piece starts from the old ones that it translates (aligned), from those that spell it (spelling), "
+        "or at random (gaussian). Default: aligned.",
+    )
+    parser.add_argument(
+        "--language-code",
+        **MANY,
+        metavar="LANG=CODE",
+        help="The M2M100, NLLB or mBART code that a new language takes, such as kv=zu. Default: its own.",
     )
 
 
@@ -53,13 +77,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--characters",
         **MANY,
-        metavar="D",
-        help="text of a pair that the model has, as en-de=data/train: add the characters that its tokenizer lacks",
+        metavar="CORPUS",
+        help="Add the characters that the tokenizer lacks for this text of an old pair, such as en-de=data/train. "
+        "It can stand in place of --new.",
     )
-    parser.add_argument("--source-lang", help="of a --characters corpus that is not written as PAIR=D")
-    parser.add_argument("--target-lang")
-    parser.add_argument("--output-dir", help="a new folder for the model, its tokenizer and the report")
-    parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same model")
+    parser.add_argument(
+        "--source-lang", metavar="LANG", help="The source language of a --characters corpus that names no pair."
+    )
+    parser.add_argument("--target-lang", metavar="LANG", help="Its target language.")
+    parser.add_argument("--output-dir", metavar="DIR", help="A new folder for the model, tokenizer and report.")
+    parser.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="The same seed gives the same model. Default: 0."
+    )
     add_reading_arguments(parser)
 
 

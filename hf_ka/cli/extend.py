@@ -34,15 +34,20 @@ _SETTINGS = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_surgery_arguments(parser)
-    parser.add_argument("--dev", **MANY, metavar="PAIR=D", help="held out from a pair's corpus if absent")
-    parser.add_argument("--test", **MANY, metavar="PAIR=D", help="scored, but never read for a decision")
     parser.add_argument(
-        "--hold-old", type=float, metavar="W", help="weight of a term that holds old pairs to the model before surgery"
+        "--dev", **MANY, metavar="PAIR=CORPUS", help="Pairs to judge by. Default: held out from each corpus."
     )
-    add_protection_arguments(parser)
+    parser.add_argument("--test", **MANY, metavar="PAIR=CORPUS", help="Pairs that are scored, but decide nothing.")
+    parser.add_argument(
+        "--hold-old",
+        type=float,
+        metavar="W",
+        help="How strongly the --old pairs are held to what the model gave before, such as 1. Default: 0.",
+    )
+    add_protection_arguments(parser, "PAIR=CORPUS")
     add_teachers(parser)
     add_unlabelled_arguments(parser)
-    parser.add_argument("--output-dir", help="the run folder; the same command again resumes")
+    parser.add_argument("--output-dir", metavar="DIR", help="The run folder. The same command again resumes.")
     add_settings(parser, _SETTINGS)
 
 

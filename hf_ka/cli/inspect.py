@@ -21,13 +21,18 @@ _SAMPLE_ROWS = 10_000  # that are tokenised
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("corpus", help="anything that --train takes")
-    parser.add_argument("--source-lang", required=True, metavar="LANG")
-    parser.add_argument("--target-lang", metavar="LANG", help="leave it out for monolingual text")
-    parser.add_argument("--dev", metavar="CORPUS", help="count its sentences that are also in the corpus")
-    parser.add_argument("--test", metavar="CORPUS", help="the same for a test set")
-    parser.add_argument("--model", help="a Hub id or a folder: show its tokenizer's <unk> rate and lengths")
-    parser.add_argument("--show", type=int, default=5, metavar="N", help="how many pairs to print (default: 5)")
+    parser.add_argument("corpus", help="Such as data/train, for data/train.en and data/train.de.")
+    parser.add_argument("--source-lang", required=True, metavar="LANG", help="The source language, such as en.")
+    parser.add_argument(
+        "--target-lang", metavar="LANG", help="The target language, such as de. Leave it out for text in one language."
+    )
+    parser.add_argument("--dev", metavar="CORPUS", help="A dev set: count its sources that are also in the corpus.")
+    parser.add_argument("--test", metavar="CORPUS", help="The same for a test set.")
+    parser.add_argument(
+        "--model",
+        help="A Hub id or a folder: show how much of the text its tokenizer cannot spell, and the lengths in tokens.",
+    )
+    parser.add_argument("--show", type=int, default=5, metavar="N", help="How many pairs to print. Default: 5.")
     add_reading_arguments(parser)
 
 

@@ -11,39 +11,54 @@ from contextlib import redirect_stdout
 from importlib import import_module
 from typing import NoReturn, TextIO, cast
 
+from hf_ka.cli.help_layout import command_help, overview_help
+from hf_ka.cli.help_pages import OVERVIEW, PAGES
 from hf_ka.errors import HfKaError
 from hf_ka.terminal import PrintableStream, printable_lines
 from hf_ka.version import __version__
 
 # Each is a module here with add_arguments(parser) and run(options) -> exit status, and perhaps with
-# INTERRUPTED, its own words for Ctrl-C.
+# INTERRUPTED, its own words for Ctrl-C. Each also has a page in help_pages.py.
 COMMANDS = {
-    "demo": "the whole story on real text, with no files of yours",
-    "accumulate": "adapt a student, then learn from each teacher in turn",
-    "screen": "rank teachers by what they could add, without training",
-    "evs": "add languages to a model's vocabulary at a fixed size",
-    "extend": "add languages, then train on old and new pairs",
-    "evaluate": "score a model with BLEU and chrF",
-    "compare": "set two models side by side, with intervals and the sentences that changed",
-    "rollback": "make an earlier stage's student the run's model again",
-    "translate": "translate lines of text or a PO catalog",
-    "push": "publish a run or a model on the Hub",
-    "inspect": "show how a corpus is read",
+    "demo": "See the whole story on real text, with no files of yours.",
+    "accumulate": "Improve your model with your text and with teacher models.",
+    "screen": "Rank teachers by what they could add, without training.",
+    "evs": "Add languages to a model's vocabulary, without training.",
+    "extend": "Add languages, then train on old and new pairs.",
+    "evaluate": "Score a model with BLEU and chrF.",
+    "compare": "Score two models side by side, and show what changed.",
+    "rollback": "Go back to the model of an earlier stage of a run.",
+    "translate": "Translate lines of text or a PO catalog.",
+    "push": "Publish a run or a model on the Hub.",
+    "inspect": "Show how a corpus is read.",
 }
 
 
 class _Parser(argparse.ArgumentParser):
+    command: str | None = None  # None for `hf-ka` itself
+
+    def format_usage(self) -> str:
+        page = PAGES[self.command] if self.command else OVERVIEW
+        return f"usage: {self.prog} {page.usage}\n"
+
+    def format_help(self) -> str:
+        if self.command:
+            return command_help(self, PAGES[self.command])
+        return overview_help(self, OVERVIEW, COMMANDS)
+
     def error(self, message: str) -> NoReturn:
         super().error(printable_lines(message))
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(prog="hf-ka", description="Keep improving a translation model you already have.")
+    parser = _Parser(prog="hf-ka")
     parser.add_argument("--version", action="version", version=f"hf-ka {__version__}")
 
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=f"hf-ka {name}: {summary}.", allow_abbrev=False)
+    for name in COMMANDS:
+        command = commands.add_parser(name, allow_abbrev=False, add_help=False)
+        command.command = name
+        command.add_argument("-h", "--help", action="help", help="Show this help.")
         if name in argv[:1]:
             import_module(f"hf_ka.cli.{name}").add_arguments(command)
 

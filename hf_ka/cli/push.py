@@ -4,11 +4,13 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", help="a run folder, or a model's folder such as `hf-ka evs` writes")
-    parser.add_argument("repo_id", metavar="USER/MODEL", help="the repository, which is created if need be")
-    parser.add_argument("--private", action="store_const", const=True, help="create it as private; refuse a public one")
-    parser.add_argument("--revision", metavar="BRANCH", help="push to this branch, which is created if need be")
-    parser.add_argument("--commit-message", metavar="TEXT", help="in place of each stage's own")
+    parser.add_argument("folder", help="A run folder, or a model's folder such as `hf-ka evs` writes.")
+    parser.add_argument("repo_id", metavar="USER/MODEL", help="The repository, which is created if need be.")
+    parser.add_argument(
+        "--private", action="store_const", const=True, help="Create it as private, and refuse one that is public."
+    )
+    parser.add_argument("--revision", metavar="BRANCH", help="The branch, created if need be. Default: main.")
+    parser.add_argument("--commit-message", metavar="TEXT", help="The commits' message. Default: each stage's own.")
     parser.epilog = "Log in first with `hf auth login`, or set HF_TOKEN. Repeating it uploads only what is missing."
 
 

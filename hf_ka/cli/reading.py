@@ -21,22 +21,20 @@ MANY: _Repeatable = {"action": "extend", "nargs": "+"}
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group(
-        "reading corpora",
-        "A corpus is a file, a prefix (data/train for train.en and train.de), two files joined by a comma, "
-        "a dataset folder or a Hub id. Name a split after a colon, as in me/corpus:validation. "
-        "These flags are needed only where a message asks for them.",
+    parser.add_argument(
+        "--data-format",
+        metavar="NAME",
+        help="One of text, tsv, csv, xlsx, json, jsonl, parquet, tmx, xliff, po or wmt.",
     )
-    group.add_argument(
-        "--data-format", metavar="NAME", help="text, tsv, csv, xlsx, json, jsonl, parquet, tmx, xliff, po or wmt"
+    parser.add_argument("--encoding", metavar="NAME", help="The files' encoding, such as cp1252 or shift_jis.")
+    parser.add_argument("--delimiter", metavar="CHAR", help="What parts the columns of a table, such as ';' or tab.")
+    parser.add_argument(
+        "--columns",
+        metavar="SOURCE,TARGET",
+        help="The two columns to read: their names, or numbers from 1 for a table that has no header.",
     )
-    group.add_argument("--encoding", metavar="NAME", help="such as cp1252 or shift_jis")
-    group.add_argument("--delimiter", metavar="CHAR", help="between the columns of a table, such as ';' or tab")
-    group.add_argument(
-        "--columns", metavar="SOURCE,TARGET", help="names; or numbers from 1, for a table that has no header"
-    )
-    group.add_argument("--sheet", metavar="NAME", help="of a workbook: its name, or its number from 1")
-    group.add_argument("--dataset-config", metavar="NAME", help="of a Hub dataset, such as de-en")
+    parser.add_argument("--sheet", metavar="NAME", help="A workbook's sheet: its name, or its number from 1.")
+    parser.add_argument("--dataset-config", metavar="NAME", help="A Hub dataset's configuration, such as de-en.")
 
 
 @dataclass(frozen=True)

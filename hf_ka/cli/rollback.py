@@ -5,8 +5,10 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a run folder")
-    parser.add_argument("--to", type=int, required=True, metavar="N", help="a stage that was kept; 0 is the start")
+    parser.add_argument("run", metavar="RUN", help="A run folder.")
+    parser.add_argument(
+        "--to", type=int, required=True, metavar="N", help="The number of a stage that was kept. 0 is the start."
+    )
     parser.epilog = "No student is deleted, so a rollback to a later stage undoes this one."
 
 

@@ -34,8 +34,8 @@ _SETTINGS = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_student_and_teachers(parser)
-    parser.add_argument("--tokens", type=int, metavar="N", help="also show N dev sentences token by token")
-    parser.add_argument("--json", action="store_true", help="print the screenings as JSON")
+    parser.add_argument("--tokens", type=int, metavar="N", help="Also show N sentences token by token. Default: 0.")
+    parser.add_argument("--json", action="store_true", help="Print the results as JSON.")
     add_settings(parser, _SETTINGS)
     # So that a run's YAML serves here as it is.
     parser.set_defaults(test=None, monolingual=None, keep=None, replay=None, dry_run=None)

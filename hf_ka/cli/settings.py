@@ -3,6 +3,7 @@
 import argparse
 import difflib
 import os
+import re
 from collections.abc import Collection
 from dataclasses import Field, fields
 from typing import TYPE_CHECKING
@@ -14,38 +15,79 @@ from hf_ka.trainers.options import KAOptions
 if TYPE_CHECKING:
     from hf_ka.trainers.arguments import KATrainingArguments
 
-_TRAINER_FLAGS = """Every field of Seq2SeqTrainingArguments is a flag too, with dashes or underscores, such as
---num-train-epochs (5 here), --learning-rate (by the model), --per-device-train-batch-size (in place of --max-tokens),
---generation-num-beams, --seed, --bf16, --report-to, --push-to-hub and --hub-model-id."""
+_TRAINER_FLAGS = """The Trainer's flags: every field of Seq2SeqTrainingArguments is a flag too, with dashes or
+underscores, such as --num-train-epochs (5, or as auto chooses), --learning-rate (by the model),
+--per-device-train-batch-size (in place of --max-tokens), --generation-num-beams (1), --seed (42), --bf16, --report-to,
+--push-to-hub and --hub-model-id."""
+_UNLISTED_SETTINGS = " The other settings of `hf-ka accumulate --help` are taken too, though not all apply here."
+
+# For the settings that take free text.
+_METAVARS = {
+    "source_lang": "LANG",
+    "target_lang": "LANG",
+    "source_code": "CODE",
+    "target_code": "CODE",
+    "store_dir": "DIR",
+    "metric_command": "CMD",
+}
 
 
 def add_settings(parser: argparse.ArgumentParser, names: Collection[str] | None = None) -> None:
     """The fields of `KAOptions` (or those in `names`), `--config`, and leave to give the Trainer's flags."""
-    parser.add_argument("--config", metavar="YAML", help="the same keys as the flags; a flag wins over the file")
+    parser.add_argument(
+        "--config", metavar="YAML", help="A file with the flags' names as keys. A flag wins over the file."
+    )
 
-    group = parser.add_argument_group("settings")
     for option in fields(KAOptions):
         if names is None or option.name in names:
-            _add_setting(group, option)
+            _add_setting(parser, option)
 
     add_reading_arguments(parser)
-    parser.epilog = _TRAINER_FLAGS
+    parser.epilog = _TRAINER_FLAGS if names is None else _TRAINER_FLAGS + _UNLISTED_SETTINGS
     parser.set_defaults(trainer_flags=[], parser=parser)  # `apply_config` asks the parser what each key takes
 
 
-def _add_setting(group: argparse._ArgumentGroup, option: Field[object]) -> None:
+def _add_setting(parser: argparse.ArgumentParser, option: Field[object]) -> None:
     """Its value is kept as text: the dataclass's own parser converts it, for flags and YAML alike."""
     flag = option.name.replace("_", "-")
-    text = option.metadata["help"]
-    if option.default is not None and option.name not in ("method", "splices"):  # their help tells their defaults
-        text += f" [{option.default}]"
+    text = _help_text(option)
 
     if not isinstance(option.default, bool):
-        group.add_argument(f"--{flag}", help=text, metavar="|".join(option.metadata.get("choices", ["X"])))
+        parser.add_argument(f"--{flag}", help=text, metavar=_metavar(option))
         return
-    group.add_argument(f"--{flag}", nargs="?", const="true", metavar="BOOL", help=text)
+
+    parser.add_argument(f"--{flag}", nargs="?", const="true", metavar="BOOL", help=text)
     if option.default:
-        group.add_argument(f"--no-{flag}", dest=option.name, action="store_const", const="false")
+        parser.add_argument(
+            f"--no-{flag}", dest=option.name, action="store_const", const="false", help=f"The same as --{flag} false."
+        )
+
+
+def _help_text(option: Field[object]) -> str:
+    """The field's text, with its choices and its default where the text does not give them itself."""
+    text, _, default = option.metadata["help"].partition(" Default: ")
+
+    choices = option.metadata.get("choices", [])
+    if not set(choices) <= set(re.findall(r"[\w-]+", text)):
+        text += f" One of {', '.join(choices)}."
+
+    if default:
+        return f"{text} Default: {default}"
+    if option.default is None:
+        return text
+    if isinstance(option.default, float):
+        return f"{text} Default: {option.default:g}."
+    return f"{text} Default: {str(option.default).lower()}."
+
+
+def _metavar(option: Field[object]) -> str:
+    if "choices" in option.metadata:
+        return "NAME"
+    if option.type in (int, int | None):
+        return "N"
+    if option.type in (float, float | None):
+        return "X"
+    return _METAVARS.get(option.name, "TEXT")
 
 
 def training_arguments(options: argparse.Namespace) -> "KATrainingArguments":

@@ -40,27 +40,49 @@ class _TeacherOption(argparse.Action):
 
 
 def add_student_and_teachers(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--student", help="a Hub id or a folder")
+    parser.add_argument("--student", metavar="MODEL", help="The model to improve: a Hub id or a folder.")
     add_teachers(parser)
-    parser.add_argument("--train", **MANY, metavar="D", help="a corpus, or PAIR=D; repeat for more sets or pairs")
-    parser.add_argument("--dev", **MANY, metavar="D", help="likewise; held out from --train if absent")
+    parser.add_argument(
+        "--train",
+        **MANY,
+        metavar="CORPUS",
+        help="Your sentence pairs: data/train reads data/train.en and data/train.de. For several language pairs, "
+        "write each as en-de=CORPUS.",
+    )
+    parser.add_argument("--dev", **MANY, metavar="CORPUS", help="Pairs to judge by. Default: held out from --train.")
 
 
 def add_teachers(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--teacher", **MANY, help="a Hub id, a folder or a file of translations; repeat for more")
+    parser.add_argument(
+        "--teacher", **MANY, metavar="MODEL", help="A model to learn from, or a file of its translations."
+    )
     parser.add_argument(
         "--teacher-option",
         action=_TeacherOption,
         metavar="NAME=VALUE",
-        help="for the teacher before it: revision, prefix, pairs, prompt, source_code, target_code, name, shuffle, "
-        "tokenizer, dtype or device_map; for a server, endpoint, api_key_env, concurrency or extra_body",
+        help="For the --teacher before it: revision, prefix, pairs, prompt, source_code, target_code, name, shuffle, "
+        "tokenizer, dtype, device_map or trust_remote_code. For a server: endpoint, api_key_env, concurrency or "
+        "extra_body.",
     )
 
 
 def add_unlabelled_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--monolingual", metavar="FILE", help="unlabelled source text for the teachers to translate")
-    parser.add_argument("--target-monolingual", metavar="FILE", help="target-language text to back-translate")
-    parser.add_argument("--reverse-model", metavar="M", help="back-translates it; by default one is found or trained")
+    parser.add_argument(
+        "--monolingual",
+        metavar="FILE",
+        help="Text in the source language alone, for the teachers to translate into more training pairs.",
+    )
+    parser.add_argument(
+        "--target-monolingual",
+        metavar="FILE",
+        help="Text in the target language alone, which is translated backwards into more training pairs.",
+    )
+    parser.add_argument(
+        "--reverse-model",
+        metavar="MODEL",
+        help="The model that translates it backwards. Default: the best of the student and the teachers that can, or "
+        "else one is trained.",
+    )
 
 
 def unlabelled_texts(options: argparse.Namespace, pair: str) -> "tuple[Dataset | None, Dataset | None]":
@@ -79,18 +101,25 @@ def unlabelled_texts(options: argparse.Namespace, pair: str) -> "tuple[Dataset |
     return sources, targets
 
 
-def add_protection_arguments(parser: argparse.ArgumentParser) -> None:
+def add_protection_arguments(parser: argparse.ArgumentParser, metavar: str) -> None:
     parser.add_argument(
-        "--keep", **MANY, metavar="D", help="text on which the model must not get worse; never trained on"
+        "--keep",
+        **MANY,
+        metavar=metavar,
+        help="Pairs on which the model must not get worse, such as en-de=old/dev. Scored, never trained on.",
     )
     parser.add_argument(
-        "--replay", **MANY, metavar="D", help="old pairs, or old source text alone, to mix into training"
+        "--replay",
+        **MANY,
+        metavar=metavar,
+        help="Old pairs to mix into training, such as en-de=old/train. Source text alone will do. By default, the "
+        "model's other language pairs are replayed from your training text.",
     )
     parser.add_argument(
         "--dry-run",
         action="store_true",
         default=None,
-        help="check everything, print the plan and its cost, train nothing",
+        help="Check all, print the plan and its cost, train nothing.",
     )
 
 

@@ -22,12 +22,19 @@ _LINES_LEFT_BLANK = 3  # an exit status
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    parser.add_argument("file", nargs="?", help="lines of text, or a PO catalog; standard input if absent")
-    parser.add_argument("--input", metavar="FILE", help="the same as `file`")
-    parser.add_argument("--output", metavar="FILE", help="in place of standard output")
-    parser.add_argument("--encoding", metavar="NAME", help="of the input, such as cp1252")
-    parser.add_argument("--data-format", choices=["text", "po"], help="of the input, where it is mistaken")
-    parser.add_argument("--no-split", dest="split", action="store_false", help="leave each line whole")
+    parser.add_argument("file", nargs="?", help="Lines of text or a PO catalog. Default: standard input.")
+    parser.add_argument("--input", metavar="FILE", help="Another way to name FILE.")
+    parser.add_argument("--output", metavar="FILE", help="Where to write. Default: standard output.")
+    parser.add_argument("--encoding", metavar="NAME", help="Such as cp1252. Default: worked out from the input.")
+    parser.add_argument(
+        "--data-format", choices=["text", "po"], help="Default: worked out from its name and first lines."
+    )
+    parser.add_argument(
+        "--no-split",
+        dest="split",
+        action="store_false",
+        help="Translate each line whole. By default it is split into sentences.",
+    )
 
 
 def run(options: argparse.Namespace) -> int:

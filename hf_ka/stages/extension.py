@@ -15,7 +15,7 @@ from hf_ka.stages.checks.guard import Guard
 from hf_ka.stages.checks.protocol import GuardSettings
 from hf_ka.stages.context import RunContext
 from hf_ka.stages.judging import Judgement, best_of, guard_for, judge_candidates, settle
-from hf_ka.stages.recording import Recorder, example_translations
+from hf_ka.stages.recording import Recorder, example_translations, sampled_translations
 from hf_ka.stages.training import Training, workspace_for
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.tokenization import EVSReport
@@ -47,7 +47,8 @@ def score_base(context: RunContext, base: PreTrainedModel) -> tuple[Stage, Stage
     context.store_statistics(stage, context.statistics_of(evaluations))
 
     translations = example_translations(context.inputs.dev, evaluations["dev"]) if stage.dev else []
-    return stage, StageExamples(translations=translations, token_views=[])
+    samples = sampled_translations(context.inputs.sets, evaluations)
+    return stage, StageExamples(translations=translations, token_views=[], samples=samples)
 
 
 def record_surgery(context: RunContext, recorder: Recorder, operated: PreTrainedModel) -> None:

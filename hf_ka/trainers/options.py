@@ -54,81 +54,127 @@ _VARIANTS = ("detector", "divergence", "negatives", "learn_from", "store_from")
 class KAOptions:
     """Each field is a keyword of `KATrainingArguments` and a flag of the commands that train."""
 
-    source_lang: str | None = _option(None, "Source language, such as en. Needed unless the data is given by pair.")
-    target_lang: str | None = _option(None, "Target language, such as de.")
-    prefix: str | None = _option(None, "Text before each of the student's sources. Default: its family's rule.")
-    source_code: str | None = _option(None, "The student's source language code, where several would fit.")
-    target_code: str | None = _option(None, "The student's target language code, such as zho_Hant.")
+    source_lang: str | None = _option(None, "Such as en. Needed unless each corpus names its pair.")
+    target_lang: str | None = _option(None, "The language to translate into, such as de.")
+    prefix: str | None = _option(
+        None, "Text before each of the student's sources. Default: what the model expects, such as T5's task."
+    )
+    source_code: str | None = _option(None, "The student's code for the source language. Default: the likeliest.")
+    target_code: str | None = _option(
+        None, "Its code for the target language, such as zho_Hant. Default: the likeliest."
+    )
 
     method: str = _option(
         DefaultName("ckd"),  # `KATrainer`'s. `accumulate` sees that it is unset
-        "A recipe measured for each teacher (auto), the paper's method (ckd), its baselines, or no teacher (finetune). "
-        "Default: auto, or ckd if you set one of its own settings, such as alpha.",
+        "auto measures each teacher and chooses how to learn from it. ckd is the paper's method, and kd, ewc, "
+        "cl-nmt and ensemble are its baselines. finetune ignores the teacher. Default: auto, or ckd if you set "
+        "one of the paper's settings, such as alpha. A stored run keeps its own.",
         choices=[AUTO, *METHODS],
     )
-    alpha: float = _option(DefaultNumber(0.1), "Margin of the hinge on tokens where the teacher is worse.")
-    k_a: float = _option(DefaultNumber(1), "Weight of CKD on beneficial tokens.")
-    k_b: float = _option(DefaultNumber(1), "Weight of the hinge on the others.")
+    alpha: float = _option(
+        DefaultNumber(0.1), "How far to move from the teacher where it is worse: the hinge's margin."
+    )
+    k_a: float = _option(DefaultNumber(1), "Weight of following the teacher.")
+    k_b: float = _option(DefaultNumber(1), "Weight of moving away from it.")
     min_ratio: float = _option(
-        DefaultNumber(0.1), "The ratio r: the fewest beneficial tokens per other token, in updates and teachers."
+        DefaultNumber(0.1),
+        "The paper's r: the fewest tokens where the teacher helps, for each where it does not. Below it an "
+        "update is dropped, and a teacher may be judged useless.",
     )
     lambda_schedule: str = _option(
         DefaultName("decaying"),
-        "How the teacher's weight follows the stages.",
+        "The teacher's weight from stage to stage: 1/2, 1/3, 1/4 and so on (decaying), by the paper's formula "
+        "(printed), or 0.5 (constant).",
         choices=["decaying", "printed", "constant"],
     )
-    teacher_weight: float | None = _option(None, "A fixed weight w for the teacher, in place of the schedule.")
-    store_weight: float | None = _option(
-        None, "Weight of the store term, or of EWC's penalty. Default: 1 - w where the method has one."
+    teacher_weight: float | None = _option(
+        None, "A fixed weight w for what the teacher says. Default: as auto chooses, or by the schedule."
     )
-    accepted_teachers: int | None = _option(None, "Teachers accepted so far. Default: from the student's history.")
+    store_weight: float | None = _option(
+        None,
+        "Weight of staying close to the student as the stage began. Default: 1 - w for ckd, ewc and cl-nmt, else 0.",
+    )
+    accepted_teachers: int | None = _option(
+        None,
+        "Earlier teachers for the schedule to count. A run adds them to those in its history. Default: the "
+        "history's alone.",
+    )
     transfer: str = _option(
         "auto",
-        "Learn from the teacher's distributions (token), its translations (sequence), or both. "
-        "auto: token, unless the teacher gives no logits or aligns badly.",
+        "Learn from the teacher's probabilities (token), its translations (sequence), or both. auto takes "
+        "translations from a language model, or from a teacher whose probabilities cannot be used.",
         choices=["auto", "token", "sequence", "both"],
     )
     splices: float = _option(
-        DefaultNumber(0), "New sources per training pair, spliced from the old. Unless you set it, auto chooses."
+        DefaultNumber(0),
+        "Made-up sources for each training pair, spliced from yours, for the teacher to translate. Default: as "
+        "auto chooses, and 0 with other methods.",
     )
     store: str = _option(
         "auto",
-        "Recompute teacher and earlier student each step (live), or keep their hidden states (exact) or top "
-        "probabilities (compact) on disk. auto: compact for more than one epoch.",
+        "Run the teacher and the earlier student at every step (live), or keep their hidden states (exact) or "
+        "top probabilities (compact) on disk. auto is as a rule compact for more than one epoch, else live.",
         choices=["auto", "live", "exact", "compact"],
     )
-    store_dir: str | None = _option(None, "Keep stores and translations here, for other runs to reuse.")
+    store_dir: str | None = _option(
+        None,
+        "Keep those outputs and the teachers' translations here, for other runs to reuse. Default: in the run "
+        "folder, while they are needed.",
+    )
 
-    detector: str | None = _option(None, "The gate. Default: the method's.", choices=DETECTORS)
-    divergence: str = _option(DefaultName("kl"), "Between teacher and student.", choices=DIVERGENCES)
+    detector: str | None = _option(
+        None,
+        "How to tell where the teacher is better. Default: token-ce for ckd, and trivial (everywhere) for its "
+        "baselines.",
+        choices=DETECTORS,
+    )
+    divergence: str = _option(
+        DefaultName("kl"), "How the distance between teacher and student is measured.", choices=DIVERGENCES
+    )
     negatives: str = _option(
-        DefaultName("teacher"), "What is learned against where the teacher is worse.", choices=NEGATIVES
+        DefaultName("teacher"), "What to move away from where the teacher is worse.", choices=NEGATIVES
     )
-    noise_samples: int = _option(1, "Random negatives a token.")
-    learn_from: str | None = _option(None, "The models of the CKD term. Default: the method's.", choices=SOURCES)
-    store_from: str = _option(DefaultName("student"), "The models of the store term.", choices=SOURCES)
+    noise_samples: int = _option(1, "How many random negatives are drawn for each token.")
+    learn_from: str | None = _option(
+        None, "Which of the run's models to learn from. Default: teacher, or teachers for ensemble.", choices=SOURCES
+    )
+    store_from: str = _option(DefaultName("student"), "Which of the run's models to stay close to.", choices=SOURCES)
 
-    max_tokens: int | None = _option(None, "Padded tokens a batch. Default: 256 to 4096, by the corpus's size.")
-    max_train_length: int = _option(512, "Training pairs with a side of more tokens are dropped and counted.")
+    max_tokens: int | None = _option(
+        None, "The size of a batch in tokens, with padding. Default: 256 to 4096, by the corpus's size."
+    )
+    max_train_length: int = _option(512, "Drop training pairs that have more tokens than this on either side.")
     sampling_temperature: float = _option(5.0, "Evens out language pairs of unequal size; 1 leaves them as they are.")
-    max_dropout: float | None = _option(None, "Cap the student's dropout rates while it trains.")
-    lora_rank: int | None = _option(None, "Train each stage through LoRA adapters of this rank, then merge them.")
-
-    adapt: bool = _option(True, "Begin with plain fine-tuning.")
-    guard: bool = _option(
-        True, "Keep a stage only if dev rises beyond noise and nothing is forgotten, and skip flagged teachers."
+    max_dropout: float | None = _option(
+        None,
+        "Cap the student's dropout rates while it trains. Default: the model's own rates, which auto and "
+        "back-translation may cap.",
     )
-    control: bool = _option(False, "Also train each teacher's stage without it, for as many steps, and compare.")
-    metric: Quality = _option("bleu", "The dev score that decides.", choices=["bleu", "chrf"])
-    metric_command: str | None = _option(None, "A program that scores each sentence, to decide in place of `metric`.")
+    lora_rank: int | None = _option(
+        None, "Train each stage through LoRA adapters of this rank, then merge them. Default: train all weights."
+    )
+
+    adapt: bool = _option(True, "Begin with plain fine-tuning, before any teacher.")
+    guard: bool = _option(
+        True,
+        "Keep a stage only if dev rises beyond noise and nothing is forgotten, and skip teachers that seem "
+        "useless or wrong.",
+    )
+    control: bool = _option(False, "Also train each stage without its teacher, to show what the teacher added.")
+    metric: Quality = _option("bleu", "The score that decides: bleu or chrf.", choices=["bleu", "chrf"])
+    metric_command: str | None = _option(None, "A program that scores each sentence, to decide in place of BLEU.")
     replay_share: float = _option(0.5, "The share of the training that replayed text takes. 0 replays nothing.")
     delta: float = _option(0.0, "A stage is kept only if dev rises by more than this.")
-    tolerance: float = _option(0.5, "The most that a keep set, or any one dev set, may fall.")
+    tolerance: float = _option(0.5, "The most points that a keep set, or any one dev set, may lose.")
     patience: int = _option(3, "End a stage after this many evaluations without a new best.")
-    order_teachers: bool = _option(False, "Screen the new teachers first, and take the most promising first.")
-    screen_size: int = _option(128, "Sentences of train and of dev on which a teacher is screened.")
-    allow_new_direction: bool = _option(False, "Train the student on a direction that it says it lacks.")
-    trust_remote_code: bool = _option(False, "Let the student, and teachers given by name, run their own code.")
+    order_teachers: bool = _option(False, "Take the most promising teachers first, not in the order given.")
+    screen_size: int = _option(128, "Sentences of train and of dev on which a teacher is tried before any training.")
+    allow_new_direction: bool = _option(
+        False, "Train the student on a direction that it says it lacks, such as de-en for an en-de model."
+    )
+    trust_remote_code: bool = _option(
+        False, "Let the student, and teachers given by name, run code that comes with them."
+    )
 
     def settings_of_ckd(self) -> list[str]:
         """Those of its own settings and its variants that the user has set."""

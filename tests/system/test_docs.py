@@ -1,51 +1,96 @@
 """The manual's examples run, and its reference is whole."""
 
 import re
+import shutil
+import socket
 import subprocess
 import sys
 from dataclasses import fields
-from pathlib import Path
 
 import pytest
 
 import hf_ka
 from hf_ka.cli.main import COMMANDS
 from hf_ka.trainers.options import KAOptions
-from tests.runs import write_corpora
-from tests.tiny import sentences
+from tests.chat_server import ChatServer
+from tests.loopback import TOKEN
+from tests.runs import run
+from tests.system.manual import PAGES, ROOT, blocks_of, examples_of, lay_out, run_example
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SERVER = "http://localhost:8000/v1"
+# What the guides tell their readers to look for.
+LOOKED_FOR = {
+    "adapt.md": ["<unk>", "Dry run", "Verdict:", "keep en-de", "test en-de", "Stage 1 "],
+    "learn-from-a-teacher.md": ["useful", "Verdict:", "against its control", "Stage 3 ", "requests"],
+    "one-language.md": ["48 new sources to translate", "Verdict:", "reverse model"],
+    "add-a-language.md": ["<unk>", "Tokens a sentence", "Same ids", "Come back exactly", "test en-ru", "Stage 3 "],
+    "ship.md": ["en-de/old", "95% interval", "you/my-model"],
+}
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+@pytest.fixture(scope="module")
+def finished_run(tmp_path_factory, zoo):
+    return run(tmp_path_factory.mktemp("manual") / "run", zoo.student).output_dir
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_python_examples_run(page, tmp_path, monkeypatch, zoo):
-    """In a folder with the files that the examples name, where tiny models stand at the Hub ids."""
-    monkeypatch.chdir(tmp_path)
-    (data := tmp_path / "data").mkdir()
-    write_corpora(data), write_corpora(data, target="ru")
-    (data / "more.en").write_text("\n".join(sentences("en")[100:120]))
-    models = {
-        "Helsinki-NLP/opus-mt-en-de": "student",
-        "google-t5/t5-base": "foreign",
-        "facebook/nllb-200-distilled-600M": "good",
-    }
-    code = "\n".join(examples(page))
-    for name, stand_in in models.items():
-        if name in code:
-            Path(name).parent.mkdir(exist_ok=True)
-            Path(name).symlink_to(getattr(zoo, stand_in))
-    exec(compile(code, page.name, "exec"), {"__name__": "example"})
+@pytest.fixture
+def server():
+    with ChatServer() as served:
+        yield served
+        served.shutdown()
+
+
+@pytest.fixture
+def workplace(tmp_path, monkeypatch, hub):
+    """Uploads go to the loopback Hub, and launchers meet on the loopback interface."""
+    (tmp_path / "workplace").mkdir()
+    monkeypatch.chdir(tmp_path / "workplace")
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "assets"))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    variables = {"HF_TOKEN": TOKEN, "HF_ENDPOINT": hub.url, "PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": port}
+    variables["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
+    for name, value in variables.items():
+        monkeypatch.setenv(name, str(value))
+    return tmp_path / "workplace"
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples_of(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, workplace, zoo, server, capsys, request):
+    examples = examples_of(page)
+    text = "\n".join(example.text for example in examples)
+    lay_out(workplace, zoo, text)
+    if re.search("--model run|push run", text) and "--output-dir run" not in text:
+        shutil.copytree(request.getfixturevalue("finished_run"), "run")
+
+    names = {"__name__": "example"}
+    for example in examples:
+        run_example(example._replace(text=example.text.replace(SERVER, server.url)), names)
+
+    printed = "".join(capsys.readouterr())
+    assert [words for words in LOOKED_FOR.get(page.name, []) if words not in printed] == []
+    assert bool(server.sources) == (SERVER in text)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_example_hides_in_a_block_that_is_not_run(page):
+    for block in blocks_of(page):
+        assert block.language in ("shell", "python", "yaml", "text")
+        if block.language == "text" and "comet" not in block.text:
+            assert not re.search(r"^(hf-ka|python|from \S+ import|import) ", block.text, re.MULTILINE)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
 
 
 def test_the_documented_modules_need_no_import_of_their_own():
