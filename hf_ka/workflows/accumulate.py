@@ -113,8 +113,9 @@ def accumulate(
             inputs = _checked_inputs(splits, model, tokenizer, args, run.history)
             lessons = plan_lessons(all_teachers, monolingual, target_monolingual, reverse, inputs, args, run.history)
             protecting = protection_settings(args, first_rules)
-            sources = None if splits.train else lessons.unlabelled
-            protection = plan_protection(model.config, tokenizer, splits, inputs, protecting, sources)
+            protection = plan_protection(
+                model.config, tokenizer, splits, inputs, protecting, lessons.most_made_up_pairs(), lessons.unlabelled
+            )
 
         history = new_history(RunKind.ACCUMULATION, model, splits, inputs, args)
         history.unwatched = protection.unwatched

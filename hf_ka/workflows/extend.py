@@ -122,13 +122,15 @@ def extend(
             inputs = splits.tokenised(operated.config, tokenizer, reading, new_pairs)
             warn_of_wrong_languages(inputs.corpus)
             warn_of_unknown_tokens(inputs.corpus, after_surgery=True)
-            protecting = protection_settings(args, first_rules)
-            protection = plan_protection(base.config, base_tokenizer, splits, inputs, protecting)
 
             of_new_pairs = replace(inputs, corpus=only_pairs(inputs.corpus, new_pairs, args.max_train_length))
             all_teachers = [_for_new_pairs(teacher, of_new_pairs.corpus) for teacher in all_teachers]
             lessons = plan_lessons(
                 all_teachers, monolingual, target_monolingual, reverse, of_new_pairs, args, run.history
+            )
+            protecting = protection_settings(args, first_rules)
+            protection = plan_protection(
+                base.config, base_tokenizer, splits, inputs, protecting, lessons.most_made_up_pairs()
             )
 
         history = new_history(RunKind.EXTENSION, operated, splits, inputs, args)

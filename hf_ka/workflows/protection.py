@@ -55,15 +55,19 @@ def plan_protection(
     splits: Splits,
     inputs: Inputs,
     settings: ProtectionSettings,
-    sources: Dataset | None = None,
+    made_up_pairs: int,
+    unlabelled: Dataset | None = None,
 ) -> Protection:
     """`config` and `tokenizer` are those of the model as it came. Nothing is translated yet.
 
-    `sources` is the unlabelled text of a run without training pairs, which takes their place here.
+    `made_up_pairs` lengthen a training, which then needs more to replay, or it would repeat a few sentences.
     """
-    if sources is not None:
-        splits = replace(splits, train=dict.fromkeys(inputs.corpus.pairs, sources))
-    growth = 1.0 if sources is None else len(sources) / len(inputs.corpus)
+    own_pairs = len(inputs.corpus)
+    if not splits.train:  # the unlabelled text takes the place of the training pairs
+        own_pairs = 0
+        splits = replace(splits, train=dict.fromkeys(inputs.corpus.pairs, unlabelled))
+    growth = (own_pairs + made_up_pairs) / len(inputs.corpus)
+
     trained = [part.direction for part in inputs.corpus.parts]
     watched = [eval_set.direction for eval_set in inputs.deciding]
     others = other_directions(config, tokenizer, trained, watched)

@@ -41,6 +41,11 @@ class Lessons:
     def stages(self) -> list[PendingStage]:
         return [PendingStage(teacher.name, can) for teacher, can in zip(self.pending, self.abilities, strict=True)]
 
+    def most_made_up_pairs(self) -> int:
+        """That one stage makes of the user's untranslated text."""
+        targets = self.back_translation.targets if self.back_translation else ()
+        return max(len(self.unlabelled or ()), len(targets))
+
     def digest_of_targets(self, pair: str) -> str | None:
         """For the run's setup."""
         return text_digest(self.back_translation.targets, *languages_of(pair)) if self.back_translation else None

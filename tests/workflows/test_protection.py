@@ -1,6 +1,7 @@
 """Nothing is forgotten: keep sets, replay, a model's other pairs, and what must not be trained on."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -75,6 +76,22 @@ def test_replayed_sources_keep_the_other_pair_and_survive_the_first_student(tmp_
     assert again.history.stages[2].steps > 0 and all(one["low"] is not None for one in again.verdict.sets)
     with pytest.raises(HfKaError, match="Changed: the replayed data"):
         run(tmp_path, zoo.two_pairs, data={"keep": FRENCH}, tolerance=10, **HARD)
+
+
+@pytest.mark.parametrize(
+    ("more", "fewest", "most"),
+    [
+        ({}, 20, 40),  # three epochs of ten pairs
+        ({"monolingual": sentences("en")[10:50]}, 130, 170),
+        ({"target_monolingual": sentences("de")[10:50]}, 130, 170),
+    ],
+)
+def test_untranslated_text_brings_more_to_replay(tmp_path, zoo, caplog, more, fewest, most):
+    caplog.set_level("INFO", "hf_ka")
+    data = {"train_dataset": pairs(0, 10), "replay": pairs(100, 300), "dry_run": True, **more}
+    run(tmp_path, zoo.student, [zoo.good], data)
+    replayed = re.search(r"of the training: en-de \((\d+) pairs", caplog.text)
+    assert fewest <= int(replayed[1]) <= most
 
 
 def test_no_teacher_has_a_say_in_replayed_text(tmp_path, zoo):
