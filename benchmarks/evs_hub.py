@@ -65,7 +65,9 @@ def main() -> None:
     rows = [["`init`", f"{options.pair} BLEU", "chrF"]]
     for init in options.inits:
         folder = options.work / f"{options.pair}-{init}"
-        found = small.remembered(folder.with_suffix(".json"), partial(measure, options.data, folder, options.pair, init))
+        found = small.remembered(
+            folder.with_suffix(".json"), partial(measure, options.data, folder, options.pair, init)
+        )
         rows.append([f"`{init}`", f"{found['bleu']:.2f}", f"{found['chrf']:.2f}"])
     print(small.markdown(rows))
 
