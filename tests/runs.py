@@ -86,7 +86,9 @@ class Zoo:
     def russian(self):
         """A teacher of English-Russian, with a vocabulary of its own."""
         model, tokenizer, _ = substitute_vocabulary(self.good, new={"en-ru": pairs(0, 300, target="ru")})
-        args = arguments(self.folder / "russian", target_lang="ru", max_steps=80, learning_rate=1e-2, save_strategy="no")
+        args = arguments(
+            self.folder / "russian", target_lang="ru", max_steps=80, learning_rate=1e-2, save_strategy="no"
+        )
         trainer = KATrainer(model, args, train_dataset=pairs(0, 300, target="ru"), processing_class=tokenizer)
         trainer.train()
         trainer.save_model()

@@ -28,6 +28,7 @@ PARAMETERS = {
         "MODEL": "acme/student",
         "NEW_PAIR": "en-ru",
         "DATASETS": {"en-de": "de", "en-ru": "ru"},
+        "SETTINGS": SETTINGS | {"max_steps": 120, "eval_steps": 120},  # it has two pairs to learn
         **SIZES,
     },
     "3-your-own-files": {
@@ -53,7 +54,7 @@ def tagged(notebook, tag):
 def with_parameters(path):
     notebook = nbformat.read(path, 4)
     cell = tagged(notebook, "parameters")
-    values = PARAMETERS[path.stem] | {"SETTINGS": SETTINGS, "REPO_ID": f"me/{path.stem}"}
+    values = {"SETTINGS": SETTINGS, "REPO_ID": f"me/{path.stem}"} | PARAMETERS[path.stem]
     assert values.keys() <= {node.id for node in ast.walk(ast.parse(cell.source)) if isinstance(node, ast.Name)}
     cell.source += "".join(f"\n{name} = {value!r}" for name, value in values.items())
     return notebook
@@ -66,7 +67,12 @@ def executed(tmp_path_factory):
     for lang in ("de", "ru"):
         rows = {"train": (0, 64), "validation": (300, 330), "test": (330, 360)}
         DatasetDict({split: pairs(*span, target=lang) for split, span in rows.items()}).save_to_disk(folder / lang)
-    for name, span in {"text": slice(64), "more": slice(64, 96), "dev": slice(300, 330), "old": slice(330, 340)}.items():
+    for name, span in {
+        "text": slice(64),
+        "more": slice(64, 96),
+        "dev": slice(300, 330),
+        "old": slice(330, 340),
+    }.items():
         for lang in ("en", "de"):
             (folder / f"{name}.{lang}").write_text("\n".join(sentences(lang)[span]), encoding="utf-8")
     notebooks = {path.stem: with_parameters(path) for path in NOTEBOOKS}

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shlex
 import sys
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def workplace(tmp_path, monkeypatch):
 @pytest.fixture
 def run(monkeypatch):
     def run(script, flags):
-        monkeypatch.setattr(sys, "argv", [script, *flags.split()])
+        monkeypatch.setattr(sys, "argv", [script, *shlex.split(flags)])
         return runpy.run_path(str(ROOT / script), run_name="__main__")
 
     return run
@@ -69,7 +70,8 @@ def test_the_adapting_script_publishes_only_a_better_model(run, hub, monkeypatch
 
 
 def test_the_language_script_translates_with_the_new_pair(run, capsys):
-    flags = f"--model student {PAIRS} --sentence dog {QUICK} --max_steps 30 --eval_steps 30 --learning_rate 0.01"
+    flags = f"--model student {PAIRS} --sentence 'the dog sees a tree.' {QUICK}"
+    flags += " --max_steps 80 --eval_steps 80 --learning_rate 0.01"
     run("tokenization/add_language.py", flags)
     assert re.search("[\u0430-\u044f]", capsys.readouterr().out.splitlines()[-1])
 

@@ -1,116 +1,159 @@
-"""`hf-ka demo`: a Hub model meets a new domain, two teachers and a new script."""
+"""`hf-ka demo`: a Hub model learns a new domain from a teacher, refuses another, and gains a language."""
 
 import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from transformers import PreTrainedTokenizerBase
-
     from hf_ka.workflows.result import Result
 
 # Chosen on dev: of the pairings of small Hub models, this one gives the teacher the largest lead.
 STUDENT = "google/flan-t5-small"
 TEACHER = "google-t5/t5-small"
-LANGUAGE = "fr"
-NEW_LANGUAGE = "el"
+
+# Which hundredths of the messages play which part.
+FRENCH_DEV = range(0, 10)
+FRENCH_TEST = range(10, 20)
+FRENCH_TRAIN = range(20, 23)
+UNTRANSLATED = range(23, 100)
+FRENCH_TO_HOLD = range(20, 50)  # while Russian is learned
+RUSSIAN_DEV = range(0, 4)
+RUSSIAN_TEST = range(6, 12)
+RUSSIAN_TRAIN = range(12, 100)
+
+FRENCH_STEPS = 100
+RUSSIAN_STEPS = 120
+_LONGEST_OUTPUT = 32  # tokens
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--output-dir", default="hf-ka-demo", help="the same command again resumes [hf-ka-demo]")
-    parser.add_argument("--student", default=STUDENT, help=f"a T5 model [{STUDENT}]")
-    parser.add_argument("--teacher", default=TEACHER, help=f"a T5 model that knows French and German [{TEACHER}]")
+    parser.add_argument(
+        "--output-dir", default="hf-ka-demo", help="The same command again resumes. Default: hf-ka-demo."
+    )
+    parser.add_argument("--student", default=STUDENT, help=f"A T5 model. Default: {STUDENT}.")
+    parser.add_argument(
+        "--teacher", default=TEACHER, help=f"A T5 model that knows French and German. Default: {TEACHER}."
+    )
 
 
 def run(options: argparse.Namespace) -> int:
-    from hf_ka.cli.demo_text import django_messages, split
     from hf_ka.cli.training import conclude
+    from hf_ka.history.history import FORMAT_VERSION, format_of_run
 
-    text = split(django_messages(LANGUAGE))
-    sizes = ", ".join(f"{len(pairs)} {name}" for name, pairs in text.items())
-    print(f"1. {options.student} learns to translate Django's messages into French ({sizes}).")
-    print("   It adapts to them, then meets two teachers; the second answers in German.\n", flush=True)
-    result = _accumulate(options, text)
-    status = conclude(result)
-    _show_translations(result)
+    folder = Path(options.output_dir)
+    if format_of_run(folder) < FORMAT_VERSION:  # an earlier release's demo, on other text, which must stay whole
+        folder = folder / "with-french"
 
-    print("\n2. The model gets a script that it lacks, and its vocabulary stays the same size.\n", flush=True)
-    _add_script(result, text["train"])
-    return status
+    french = learn_french(options.student, options.teacher, folder)
+    _show_sentences(options.student, french, "en-fr")
+    french_status = conclude(french)
+
+    russian = add_russian(french.output_dir / "model", folder / "with-russian")
+    _show_sentences(french.output_dir / "model", russian, "ru-en")
+    return conclude(russian) or french_status
 
 
-def _accumulate(options: argparse.Namespace, text: dict[str, list[tuple[str, str]]]) -> "Result":
+def learn_french(student: str, teacher: str, folder: Path) -> "Result":
+    from hf_ka.cli.demo_text import everyday_sentences, french_messages, part
     from hf_ka.teachers.teacher import Teacher
     from hf_ka.trainers.arguments import KATrainingArguments
     from hf_ka.workflows.accumulate import accumulate
 
-    wrong = Teacher(options.teacher, prefix="translate English to German: ", name=f"{options.teacher} into German")
+    messages = french_messages()
+    train = part(messages, FRENCH_TRAIN)
+    untranslated = [english for english, _ in part(messages, UNTRANSLATED)]
+
+    keep, replay = everyday_sentences()
+
+    print(f"Part 1 of 2. {student} learns to translate the messages of Django and JupyterLab into French.")
+    print(f"It has {len(train)} translated messages, {len(untranslated)} untranslated ones, and two teachers:")
+    print(f"{teacher}, and the same model made to answer in German, which it must refuse.")
+    print("It must also stay good at everyday sentences. Those are model-written.\n", flush=True)
+
+    wrong = Teacher(teacher, prefix="translate English to German: ", name=f"{teacher} into German")
     args = KATrainingArguments(
-        str(Path(options.output_dir)),
+        str(folder),
         source_lang="en",
-        target_lang=LANGUAGE,
-        method="ckd",
-        num_train_epochs=3,
-        screen_size=48,
-        replay_share=0,  # replaying T5's German and Romanian would double the time
+        target_lang="fr",
+        control=True,
+        metric="chrf",  # steadier than BLEU on few and short sentences
+        # The rest keeps the demo short.
+        adapt=False,
+        max_steps=FRENCH_STEPS,
+        eval_steps=FRENCH_STEPS,
+        replay_share=0.3,
+        screen_size=32,
+        generation_max_length=_LONGEST_OUTPUT,
     )
     return accumulate(
-        options.student,
-        [options.teacher, wrong],
+        student,
+        [teacher, wrong],
         args=args,
-        train_dataset=text["train"],
-        eval_dataset=text["dev"],
-        test_dataset=text["test"],
+        train_dataset=train,
+        monolingual=untranslated,
+        eval_dataset=part(messages, FRENCH_DEV),
+        test_dataset=part(messages, FRENCH_TEST),
+        keep=keep,
+        replay=replay,
     )
 
 
-def _show_translations(result: "Result") -> None:
+def add_russian(model: Path, folder: Path) -> "Result":
+    from hf_ka.cli.demo_text import french_messages, part, russian_messages
+    from hf_ka.trainers.arguments import KATrainingArguments
+    from hf_ka.workflows.extend import extend
+
+    def into_english(percentiles: range) -> list[tuple[str, str]]:
+        return [(russian, english) for english, russian in part(russian_messages(), percentiles)]
+
+    french = french_messages()
+    old = part(french, FRENCH_TO_HOLD)
+    new = into_english(RUSSIAN_TRAIN)
+
+    print("\nPart 2 of 2. That model learns to read Russian, and its vocabulary stays the same size.")
+    print(f"It has {len(new)} Russian messages, and {len(old)} French ones to hold on to.\n", flush=True)
+
+    args = KATrainingArguments(
+        str(folder),
+        metric="chrf",
+        # The rest keeps the demo short.
+        max_steps=RUSSIAN_STEPS,
+        eval_steps=RUSSIAN_STEPS,
+        learning_rate=1e-3,
+        sampling_temperature=1,
+        replay_share=0,
+        generation_max_length=_LONGEST_OUTPUT,
+    )
+    return extend(
+        str(model),
+        old={"en-fr": old},
+        new={"ru-en": new},
+        args=args,
+        eval_dataset={"en-fr": part(french, FRENCH_DEV), "ru-en": into_english(RUSSIAN_DEV)},
+        test_dataset={"ru-en": into_english(RUSSIAN_TEST)},
+    )
+
+
+def _show_sentences(model_before: str | Path, result: "Result", pair: str) -> None:
+    """The run's own examples, which are evenly spaced, so that none is picked for looking good."""
     from hf_ka.history.examples import read_examples
+    from hf_ka.models.decoding import translate
+    from hf_ka.models.loading import model_and_tokenizer
+    from hf_ka.models.markers import codec_for
     from hf_ka.terminal import printable
 
-    examples = read_examples(result.output_dir)
-    best = result.history.best.index
-    if 0 not in examples or best not in examples:
+    examples = read_examples(result.output_dir).get(result.history.best.index)
+    if examples is None:
         return
+    rows = [row for row in examples["translations"] if row["pair"] == pair]
 
-    print("\nSome dev messages, evenly spaced:")
-    sentences = list(zip(examples[0]["translations"], examples[best]["translations"], strict=True))
-    for old, new in sentences[1::2]:
-        texts = {"source": old["source"], "before": old["output"], "after": new["output"], "human": old["reference"]}
-        print()
+    model, tokenizer = model_and_tokenizer(model_before)
+    codec = codec_for(model.config, tokenizer, pair)
+    before = translate(model, codec, [row["source"] for row in rows], max_length=_LONGEST_OUTPUT).texts
+
+    print(f"\nSome dev messages of {pair}:\n")
+    for row, old in zip(rows, before, strict=True):
+        texts = {"source": row["source"], "before": old, "after": row["output"], "human": row["reference"]}
         for name, text in texts.items():
             print(f"  {name:<7} {printable(text)}")
-
-
-def _add_script(result: "Result", old: list[tuple[str, str]]) -> None:
-    from hf_ka.cli.demo_text import django_messages, split
-    from hf_ka.files import remove
-    from hf_ka.tokenization import substitute_vocabulary
-
-    new = split(django_messages(NEW_LANGUAGE))
-    folder = result.output_dir / "with-greek"
-    remove(folder)
-    _, tokenizer, report = substitute_vocabulary(
-        result.model,
-        result.tokenizer,
-        old={f"en-{LANGUAGE}": old},
-        new={f"en-{NEW_LANGUAGE}": new["train"]},
-        output_dir=folder,
-    )
-
-    print(f"{report}\n\nGreek messages that the surgery has not seen:")
-    held_out = [target for _, target in new["test"]]
-    _show_spelling("before", result.tokenizer, held_out)
-    _show_spelling("after", tokenizer, held_out)
-    print(f"\nThe model in {folder} can now spell Greek. `hf-ka extend` would also train it to translate.")
-
-
-def _show_spelling(title: str, tokenizer: "PreTrainedTokenizerBase", sentences: list[str]) -> None:
-    """The share of <unk> in the sentences, and one of them as the model reads it."""
-    rows = tokenizer(sentences, add_special_tokens=False)["input_ids"]
-    ids = [token for row in rows for token in row]
-    unknown = ids.count(tokenizer.unk_token_id) / len(ids)
-
-    sample = sorted(sentences, key=len)[len(sentences) * 2 // 3]
-    as_read = tokenizer.decode(tokenizer(sample, add_special_tokens=False)["input_ids"])
-    print(f"  {title:<7} {unknown:6.1%} <unk>   {as_read}")
+        print()

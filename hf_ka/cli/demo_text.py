@@ -1,42 +1,67 @@
-"""The demo's corpus: Django's messages, as its volunteer translators rendered them."""
+"""The demo's text: programs' messages as their volunteers translated them, and model-written everyday sentences."""
 
 import hashlib
-import logging
 from importlib.util import find_spec
 from pathlib import Path
+
+import polib
 
 from hf_ka.data import load_parallel
 from hf_ka.data.pairs import iter_pairs
 from hf_ka.errors import HfKaError
 
-_LONGEST = 24  # words; the few longer help texts would take half of the time
-_SHARES = {"dev": range(0, 15), "test": range(15, 35), "train": range(35, 100)}
+Pairs = list[tuple[str, str]]
+
+_LONGEST = 10  # words; the longer help texts would take most of the time
+_SHORTEST_SENTENCE = 4
+_CODE_MARKS = frozenset("%{<`$_\n")  # of placeholders and markup
+_EVERYDAY = Path(__file__).with_name("demo_everyday.tsv")
 
 
-def django_messages(lang: str) -> list[tuple[str, str]]:
-    spec = find_spec("django")
+def french_messages() -> Pairs:
+    """As (English, French). Labels of a few words are left out: the teacher was not trained on their like."""
+    messages = _of_both_programs("fr", "fr_FR")
+    return [pair for pair in messages if len(pair[0].split()) >= _SHORTEST_SENTENCE]
+
+
+def russian_messages() -> Pairs:
+    """As (English, Russian). Each Russian message is there once, so that it cannot be in two parts."""
+    by_russian = {russian.casefold(): (english, russian) for english, russian in _of_both_programs("ru", "ru_RU")}
+    return sorted(by_russian.values())
+
+
+def everyday_sentences() -> tuple[Pairs, Pairs]:
+    """Model-written, as (English, French): a third for the keep set, and the rest to replay."""
+    batches = iter_pairs(load_parallel(_EVERYDAY, "en", "fr"), "en", "fr")
+    pairs = [pair for english, french in batches for pair in zip(english, french, strict=True)]
+    keep = pairs[::3]
+    return keep, [pair for pair in pairs if pair not in keep]
+
+
+def part(pairs: Pairs, percentiles: range) -> Pairs:
+    """Chosen by a hash of the English, so that a message is in the same part in every language and release."""
+
+    def percentile(english: str) -> int:
+        return int(hashlib.sha256(f"0 {english.casefold()}".encode()).hexdigest(), 16) % 100
+
+    return [pair for pair in pairs if percentile(pair[0]) in percentiles]
+
+
+def _of_both_programs(language: str, locale: str) -> Pairs:
+    messages = messages_of("django", language) + messages_of(f"jupyterlab_language_pack_{locale}", locale)
+    return sorted(dict(messages).items())
+
+
+def messages_of(package: str, locale: str) -> Pairs:
+    """The short, plain messages in the gettext catalogs of an installed package."""
+    spec = find_spec(package)
     if spec is None or spec.origin is None:
-        raise HfKaError("The demo reads the translations that Django ships. Run: pip install 'Django>=5.2,<5.3'")
+        raise HfKaError(f"The demo reads the translations in the package {package}. Install hf-ka's `demo` extra.")
 
-    messages: dict[str, str] = {}
-    # Every catalog has some untranslated and plural entries; here they are not worth a warning each.
-    reader = logging.getLogger("hf_ka.data")
-    level = reader.level
-    reader.setLevel(logging.ERROR)
-    try:
-        for catalog in sorted(Path(spec.origin).parent.glob(f"**/locale/{lang}/LC_MESSAGES/*.po")):
-            for sources, targets in iter_pairs(load_parallel(catalog, "en", lang), "en", lang):
-                messages |= dict(zip(sources, targets, strict=True))
-    finally:
-        reader.setLevel(level)
-
-    return [(source, target) for source, target in sorted(messages.items()) if len(source.split()) <= _LONGEST]
-
-
-def split(pairs: list[tuple[str, str]], seed: int = 0) -> dict[str, list[tuple[str, str]]]:
-    """By a hash of the English, so that a message is in the same split in every language and Django release."""
-
-    def place(source: str) -> int:
-        return int(hashlib.sha256(f"{seed} {source.casefold()}".encode()).hexdigest(), 16) % 100
-
-    return {name: [pair for pair in pairs if place(pair[0]) in share] for name, share in _SHARES.items()}
+    messages = {}
+    for catalog in sorted(Path(spec.origin).parent.glob(f"**/locale/{locale}/LC_MESSAGES/*.mo")):
+        for entry in polib.mofile(str(catalog)):
+            is_translated = entry.msgstr not in ("", entry.msgid)
+            if is_translated and len(entry.msgid.split()) <= _LONGEST and _CODE_MARKS.isdisjoint(entry.msgid):
+                messages[entry.msgid.strip()] = entry.msgstr.strip()
+    return sorted(messages.items())

@@ -32,7 +32,8 @@ OVERVIEW = Page(
 PAGES = {
     "demo": Page(
         usage="[FLAGS]",
-        purpose="Show the whole story on real text, with no files of yours. It needs the `demo` extra.",
+        purpose="Teach a small Hub model French messages and then Russian, with no files of yours. It needs the `demo` "
+        "extra.",
         example=("hf-ka demo --output-dir run",),
     ),
     "accumulate": Page(

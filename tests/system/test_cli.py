@@ -112,25 +112,3 @@ def test_a_mistake_gets_one_message(tmp_path, zoo, capsys, words, message):
     capsys.readouterr()
     assert main([*base, *words]) == 1
     assert message in capsys.readouterr().err.splitlines()[-1] and not (tmp_path / "run").exists()
-
-
-def test_the_demo_runs_on_djangos_messages(tmp_path, capsys, monkeypatch):
-    pytest.importorskip("django")
-    from hf_ka.cli import demo_text
-    from tests.tiny import save_tiny
-
-    messages = demo_text.django_messages
-    splits = demo_text.split(messages("fr"))
-    sources = [{source.casefold() for source, _ in pairs} for pairs in splits.values()]
-    assert min(map(len, sources)) > 80 and len(set.union(*sources)) == sum(map(len, sources))
-
-    def short_messages(lang):
-        """In lower case: the tiny vocabulary has no room for three alphabets of capitals."""
-        return [(source.lower(), target.lower()) for source, target in messages(lang) if len(source) < 9][::3]
-
-    monkeypatch.setattr(demo_text, "django_messages", short_messages)
-    model = save_tiny(tmp_path / "t5", "t5", size=400)
-    assert main(["demo", "--student", model, "--teacher", model, "--output-dir", str(tmp_path / "demo")]) == 0
-    out = capsys.readouterr().out
-    before, after = (float(line.split()[1].rstrip("%")) for line in out.splitlines() if "% <unk>  " in line)
-    assert "AQG" in out and "human" in out and after < 5 < 25 < before

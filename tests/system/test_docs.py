@@ -13,7 +13,7 @@ import hf_ka
 from hf_ka.cli.main import COMMANDS
 from hf_ka.trainers.options import KAOptions
 from tests.chat_server import ChatServer
-from tests.loopback import TOKEN
+from tests.loopback import TOKEN, USER
 from tests.runs import run
 from tests.system.manual import PAGES, ROOT, blocks_of, examples_of, lay_out, run_example
 
@@ -24,7 +24,7 @@ LOOKED_FOR = {
     "learn-from-a-teacher.md": ["useful", "Verdict:", "against its control", "Stage 3 ", "requests"],
     "one-language.md": ["48 new sources to translate", "Verdict:", "reverse model"],
     "add-a-language.md": ["<unk>", "Tokens a sentence", "Same ids", "Come back exactly", "test en-ru", "Stage 3 "],
-    "ship.md": ["en-de/old", "95% interval", "you/my-model"],
+    "ship.md": ["en-de/old", "95% interval", f"{USER}/my-model"],
 }
 
 
@@ -65,7 +65,8 @@ def test_the_examples_run(page, workplace, zoo, server, capsys, request):
 
     names = {"__name__": "example"}
     for example in examples:
-        run_example(example._replace(text=example.text.replace(SERVER, server.url)), names)
+        filled_in = example.text.replace(SERVER, server.url).replace(" you/", f" {USER}/")
+        run_example(example._replace(text=filled_in), names)
 
     printed = "".join(capsys.readouterr())
     assert [words for words in LOOKED_FOR.get(page.name, []) if words not in printed] == []
