@@ -15,13 +15,13 @@ TEACHER = "google-t5/t5-small"
 FRENCH_DEV = range(0, 10)
 FRENCH_TEST = range(10, 20)
 FRENCH_TRAIN = range(20, 23)
-UNTRANSLATED = range(23, 100)
+UNTRANSLATED = range(23, 80)
 FRENCH_TO_HOLD = range(20, 50)  # while Russian is learned
 RUSSIAN_DEV = range(0, 4)
 RUSSIAN_TEST = range(6, 12)
 RUSSIAN_TRAIN = range(12, 100)
 
-FRENCH_STEPS = 100
+FRENCH_STEPS = 90
 RUSSIAN_STEPS = 120
 _LONGEST_OUTPUT = 32  # tokens
 
@@ -54,7 +54,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def learn_french(student: str, teacher: str, folder: Path) -> "Result":
-    from hf_ka.cli.demo_text import everyday_sentences, french_messages, part
+    from hf_ka.cli.demo_text import everyday_english, everyday_pairs, french_messages, part
     from hf_ka.teachers.teacher import Teacher
     from hf_ka.trainers.arguments import KATrainingArguments
     from hf_ka.workflows.accumulate import accumulate
@@ -62,13 +62,13 @@ def learn_french(student: str, teacher: str, folder: Path) -> "Result":
     messages = french_messages()
     train = part(messages, FRENCH_TRAIN)
     untranslated = [english for english, _ in part(messages, UNTRANSLATED)]
-
-    keep, replay = everyday_sentences()
+    everyday = everyday_english()
 
     print(f"Part 1 of 2. {student} learns to translate the messages of Django and JupyterLab into French.")
     print(f"It has {len(train)} translated messages, {len(untranslated)} untranslated ones, and two teachers:")
     print(f"{teacher}, and the same model made to answer in German, which it must refuse.")
-    print("It must also stay good at everyday sentences. Those are model-written.\n", flush=True)
+    print(f"It must not get worse at everyday sentences, so {len(everyday)} of that kind join the untranslated text.")
+    print("The everyday sentences, also those of the keep set, are model-written.\n", flush=True)
 
     wrong = Teacher(teacher, prefix="translate English to German: ", name=f"{teacher} into German")
     args = KATrainingArguments(
@@ -81,7 +81,7 @@ def learn_french(student: str, teacher: str, folder: Path) -> "Result":
         adapt=False,
         max_steps=FRENCH_STEPS,
         eval_steps=FRENCH_STEPS,
-        replay_share=0.3,
+        replay_share=0,
         screen_size=32,
         generation_max_length=_LONGEST_OUTPUT,
     )
@@ -90,11 +90,10 @@ def learn_french(student: str, teacher: str, folder: Path) -> "Result":
         [teacher, wrong],
         args=args,
         train_dataset=train,
-        monolingual=untranslated,
+        monolingual=untranslated + everyday,
         eval_dataset=part(messages, FRENCH_DEV),
         test_dataset=part(messages, FRENCH_TEST),
-        keep=keep,
-        replay=replay,
+        keep=everyday_pairs(),
     )
 
 
@@ -119,7 +118,6 @@ def add_russian(model: Path, folder: Path) -> "Result":
         # The rest keeps the demo short.
         max_steps=RUSSIAN_STEPS,
         eval_steps=RUSSIAN_STEPS,
-        learning_rate=1e-3,
         sampling_temperature=1,
         replay_share=0,
         generation_max_length=_LONGEST_OUTPUT,

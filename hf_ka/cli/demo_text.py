@@ -15,7 +15,7 @@ Pairs = list[tuple[str, str]]
 _LONGEST = 10  # words; the longer help texts would take most of the time
 _SHORTEST_SENTENCE = 4
 _CODE_MARKS = frozenset("%{<`$_\n")  # of placeholders and markup
-_EVERYDAY = Path(__file__).with_name("demo_everyday.tsv")
+_HERE = Path(__file__).parent
 
 
 def french_messages() -> Pairs:
@@ -30,12 +30,15 @@ def russian_messages() -> Pairs:
     return sorted(by_russian.values())
 
 
-def everyday_sentences() -> tuple[Pairs, Pairs]:
-    """Model-written, as (English, French): a third for the keep set, and the rest to replay."""
-    batches = iter_pairs(load_parallel(_EVERYDAY, "en", "fr"), "en", "fr")
-    pairs = [pair for english, french in batches for pair in zip(english, french, strict=True)]
-    keep = pairs[::3]
-    return keep, [pair for pair in pairs if pair not in keep]
+def everyday_pairs() -> Pairs:
+    """Model-written, as (English, French)."""
+    batches = iter_pairs(load_parallel(_HERE / "demo_everyday.tsv", "en", "fr"), "en", "fr")
+    return [pair for english, french in batches for pair in zip(english, french, strict=True)]
+
+
+def everyday_english() -> list[str]:
+    """Model-written too, and without translations."""
+    return (_HERE / "demo_everyday.txt").read_text("utf-8").splitlines()
 
 
 def part(pairs: Pairs, percentiles: range) -> Pairs:

@@ -32,9 +32,9 @@ def test_the_catalogs_are_read():
     assert ("Go to Line", "Перейти к строке") in demo_text.russian_messages()
 
 
-def test_no_keep_sentence_is_replayed():
-    keep, replay = demo_text.everyday_sentences()
-    assert (len(keep), len(replay)) == (40, 80) and not dict(keep).keys() & dict(replay).keys()
+def test_no_keep_sentence_is_among_the_untranslated_ones():
+    keep, untranslated = dict(demo_text.everyday_pairs()), demo_text.everyday_english()
+    assert (len(keep), len(untranslated)) == (120, 203) and keep.keys().isdisjoint(untranslated)
 
 
 def test_a_missing_package_names_the_extra():
