@@ -118,6 +118,8 @@ def add_russian(model: Path, folder: Path) -> "Result":
         # The rest keeps the demo short.
         max_steps=RUSSIAN_STEPS,
         eval_steps=RUSSIAN_STEPS,
+        learning_rate=1e-3,
+        max_dropout=0,
         sampling_temperature=1,
         replay_share=0,
         generation_max_length=_LONGEST_OUTPUT,

@@ -82,7 +82,6 @@ def run(options: argparse.Namespace) -> int:
         dry_run=bool(options.dry_run),
         **surgery_options(options),
     )
-    status = conclude(result)
     if args.process_index == 0:
-        print(f"\n{EVSReport.from_dict(result.history.vocabulary or {})}")
-    return status
+        print(f"{EVSReport.from_dict(result.history.vocabulary or {})}\n")
+    return conclude(result)

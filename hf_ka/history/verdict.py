@@ -97,6 +97,9 @@ def verdict_notes(verdict: Verdict, history: RunRecord) -> list[str]:
         notes.append(f"Nobody watched {some_of(history.unwatched)}, which the model also translates.")
     if history.best.kind != StageKind.INITIAL and not history.best.test:
         notes.append("Dev chose this model, so its gain there is optimistic. A test set would give an unbiased figure.")
+    on_test = [change["outcome"] for change in verdict.sets if change["split"] == "test"]
+    if verdict == Outcome.BETTER and on_test and Outcome.BETTER not in on_test:
+        notes.append("No test set shows the gain. Dev chose this model, so its gain there is optimistic.")
 
     for stage in history.kept:
         notes += [_credit_line(stage, credit, history.metric) for credit in stage.credits]
@@ -125,6 +128,6 @@ def _credit_line(stage: Stage, credit: Credit, metric: str) -> str:
         f"{stage.label} is credited with {lead['difference']:+.2f} {metric_title(metric)} on {credit['split']} "
         f"{credit['name']} ({interval(lead['low'], lead['high'])}), beyond {rival}."
     )
-    if control is None:
+    if control is None and lead["difference"] > 0:
         line += " It had no control, so part of that may come from training longer."
     return line

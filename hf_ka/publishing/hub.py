@@ -6,7 +6,9 @@ from hf_ka.errors import HfKaError
 from hf_ka.files import json_text
 from hf_ka.history.history import FILENAME, History, runs_of
 from hf_ka.history.origin import EVS_FILE
+from hf_ka.history.records import Outcome
 from hf_ka.history.stage import Status
+from hf_ka.history.verdict import verdict_on
 from hf_ka.publishing.card import make_card
 from hf_ka.publishing.export import Files, is_model_file, model_files, weight_files
 from hf_ka.publishing.failures import explain_failure
@@ -63,10 +65,12 @@ def publish(
 
 
 def _check_before_upload(best: Release) -> None:
-    """Warn of licences, and fail now if the model cannot be published, so that no empty repository is left behind."""
+    """Warn of what is doubtful, and fail now on a model that cannot be published, before there is a repository."""
     model_files(best.folder)  # reads the configs, and finds the weights
     Usage(best.folder, best.history)  # loads the tokenizer
 
+    if verdict_on(best.history) == Outcome.WORSE:
+        logger.warning("The verdict on this model is `worse` than the model as it came. Its card will say so.")
     for warning in license_warnings(public_history(best.history)):
         logger.warning("%s", printable(warning))
 

@@ -100,7 +100,8 @@ class RunFolder:
         changes = changes_between(self.history.setup, history.setup)
         if changes:
             raise HfKaError(
-                f"{self.path} was started otherwise. Changed: {'; '.join(changes)}. Put that back to resume, or "
+                f"The run in the folder '{self.path}' was started otherwise. Changed: {'; '.join(changes)}. "
+                "Put that back to resume, or "
                 f"name a new output directory; with {self.model} as the student its history carries over."
             )
 

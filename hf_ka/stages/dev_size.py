@@ -35,7 +35,7 @@ def warn_if_too_small(context: RunContext, pairs: Collection[str], unscored: Pre
     if sentences < needed:
         logger.warning(
             "Dev has %d sentences, too few to tell a modest gain from noise: that takes about %d. "
-            "The run goes on, but only a large gain can be kept.",
+            "That stops no run, but only a large gain can be kept.",
             sentences,
             needed,
         )

@@ -84,6 +84,7 @@ def trained_reverse_model(context: RunContext, args: KATrainingArguments, folder
         scorer=Scorer("chrf", 1, context.scorer.max_length),
     )
 
+    logger.info("No model at hand translates backwards, so one is trained from your pairs, turned round.")
     args = reverse_arguments(args)
     training = Training(args, lambda scores: tuple(scores.values()), folder, "Reverse model", part="reverse")
     trained = train(turned, training)

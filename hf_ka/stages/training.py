@@ -21,6 +21,7 @@ from hf_ka.history.records import LogEntry, StageSettings
 from hf_ka.runs.folder import RunFolder
 from hf_ka.stages.context import RunContext
 from hf_ka.teachers.teacher import Teacher
+from hf_ka.terminal import get_logger, printable
 from hf_ka.trainers.arguments import KATrainingArguments, changed
 from hf_ka.trainers.bookkeeping import Diverged
 from hf_ka.trainers.checkpoints import read_seal
@@ -30,6 +31,8 @@ from hf_ka.trainers.trainer import KATrainer
 
 if TYPE_CHECKING:
     from peft import PeftConfig
+
+logger = get_logger(__name__)
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,7 @@ def train(context: RunContext, training: Training) -> TrainedModel:
     stopping = EarlyStopping(Path(args.output_dir), training.merit, args.patience, training.title)
     with _logged_apart(context.run, name, args):
         trainer = _StageTrainer(model, args, context, training, stopping)
+        logger.info("%s: the learning rate is %g.", printable(training.title), trainer.args.learning_rate)
         record = trainer.train_or_resume()
     if context.inputs.training_corpus.replay_shares():
         record.facts["replay_share"] = args.replay_share

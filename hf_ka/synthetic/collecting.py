@@ -42,7 +42,7 @@ def extend_corpus(request: PairRequest, materials: Materials, max_length: int) -
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
     if materials.corpus.stands_in and not used:
         raise TeacherError(f"No translation by {materials.teacher.name} is fit to learn from ({outcomes}).")
-    logger.info("Using %d made-up pairs (%s).", used, outcomes or "none was made")
+    logger.info("Using %d made-up pairs. All translations, used or dropped: %s.", used, outcomes or "none was made")
     if test_sources:
         logger.warning("%d test sources are among them, which may flatter the test scores.", len(test_sources))
     return ExtendedCorpus(builder.finish(), dict(counts))

@@ -29,7 +29,7 @@ def test_no_message_is_in_two_parts(read, parts):
 
 def test_the_catalogs_are_read():
     assert ("This field is required.", "Ce champ est obligatoire.") in demo_text.french_messages()
-    assert ("Go to Line", "Перейти к строке") in demo_text.russian_messages()
+    assert ("# Files Changed", "# Файлы изменены") in demo_text.russian_messages()
 
 
 def test_no_keep_sentence_is_among_the_untranslated_ones():
@@ -50,9 +50,10 @@ def test_the_demo_shows_both_parts_and_ends_with_the_report(tmp_path, capsys, mo
         return [(source.lower(), target.lower()) for source, target in read(package, locale) if len(source) < 22]
 
     monkeypatch.setattr(demo_text, "messages_of", short_messages)
+    monkeypatch.setattr(demo, "_LONGEST_OUTPUT", 8)
     monkeypatch.setattr(demo, "FRENCH_STEPS", 2)
     monkeypatch.setattr(demo, "RUSSIAN_STEPS", 2)
-    student, teacher = (save_tiny(tmp_path / f"t5-{seed}", "t5", size=400, seed=seed) for seed in (0, 1))
+    student, teacher = (save_tiny(tmp_path / f"t5-{seed}", "t5", size=450, seed=seed) for seed in (0, 1))
     folder = tmp_path / "demo"
     command = ["demo", "--student", student, "--teacher", teacher, "--output-dir", str(folder)]
 

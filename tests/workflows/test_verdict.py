@@ -70,7 +70,7 @@ def test_a_missing_control_and_a_small_dev_set_are_named(tmp_path, zoo, caplog):
     assert "Dev has 30 sentences, too few" in caplog.text and result.history.stages[1].kept
 
 
-def test_a_bad_test_score_changes_the_verdict_and_not_the_model(finished, tmp_path, zoo):
+def test_a_bad_test_score_changes_the_verdict_and_not_the_model(finished, tmp_path, zoo, hub, caplog):
     model, tokenizer = model_and_tokenizer(zoo.student)
     outputs = model.generate(**tokenizer(sentences("en")[330:360], return_tensors="pt", padding=True), max_length=40)
     its_own = list(
@@ -78,6 +78,23 @@ def test_a_bad_test_score_changes_the_verdict_and_not_the_model(finished, tmp_pa
     )
     result = run(tmp_path, zoo.student, [zoo.good], {"test_dataset": its_own})
     assert result.verdict == "worse" and same_weights(result.model, finished.model)
+
+    publish(finished.output_dir, "me/better", token=TOKEN)
+    assert "is `worse`" not in caplog.text
+    publish(result.output_dir, "me/worse", token=TOKEN)
+    assert "is `worse`" in caplog.text
+
+
+def test_a_gain_that_no_test_set_shows_is_said_to_be_on_dev_alone(finished, tmp_path, zoo):
+    result = run(
+        tmp_path,
+        zoo.student,
+        [zoo.good],
+        {"test_dataset": [(source, "?") for source in sentences("en")[330:340]]},
+        adapt=False,
+    )
+    assert result.verdict == "better" and "No test set shows the gain" in str(result)
+    assert "training longer" not in str(result) and "No test set" not in str(finished)
 
 
 def test_a_rise_within_the_noise_is_refused(tmp_path, zoo):
