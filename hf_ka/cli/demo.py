@@ -21,8 +21,9 @@ RUSSIAN_DEV = range(0, 4)
 RUSSIAN_TEST = range(6, 12)
 RUSSIAN_TRAIN = range(12, 100)
 
-FRENCH_STEPS = 90
-RUSSIAN_STEPS = 120
+FRENCH_STEPS = 56
+RUSSIAN_STEPS = 96
+_MOMENTUM = 0.5  # Adam's usual 0.9 reacts too slowly for so few steps
 _LONGEST_OUTPUT = 32  # tokens
 
 
@@ -81,6 +82,8 @@ def learn_french(student: str, teacher: str, folder: Path) -> "Result":
         adapt=False,
         max_steps=FRENCH_STEPS,
         eval_steps=FRENCH_STEPS,
+        learning_rate=1.5e-3,
+        adam_beta1=_MOMENTUM,
         replay_share=0,
         screen_size=32,
         generation_max_length=_LONGEST_OUTPUT,
@@ -119,6 +122,7 @@ def add_russian(model: Path, folder: Path) -> "Result":
         max_steps=RUSSIAN_STEPS,
         eval_steps=RUSSIAN_STEPS,
         learning_rate=1e-3,
+        adam_beta1=_MOMENTUM,
         max_dropout=0,
         sampling_temperature=1,
         replay_share=0,

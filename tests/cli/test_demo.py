@@ -45,15 +45,18 @@ def test_a_missing_package_names_the_extra():
 def test_the_demo_shows_both_parts_and_ends_with_the_report(tmp_path, capsys, monkeypatch):
     read = demo_text.messages_of
 
+    def letters(text):
+        """The tiny vocabulary has no room for capitals, digits and marks."""
+        return "".join(sign for sign in text.lower() if sign.isalpha() or sign == " ")
+
     def short_messages(package, locale):
-        """In lower case: the tiny vocabulary has no room for two alphabets of capitals."""
-        return [(source.lower(), target.lower()) for source, target in read(package, locale) if len(source) < 22]
+        return [(letters(source), letters(target)) for source, target in read(package, locale) if len(source) < 22]
 
     monkeypatch.setattr(demo_text, "messages_of", short_messages)
     monkeypatch.setattr(demo, "_LONGEST_OUTPUT", 8)
     monkeypatch.setattr(demo, "FRENCH_STEPS", 2)
     monkeypatch.setattr(demo, "RUSSIAN_STEPS", 2)
-    student, teacher = (save_tiny(tmp_path / f"t5-{seed}", "t5", size=450, seed=seed) for seed in (0, 1))
+    student, teacher = (save_tiny(tmp_path / f"t5-{seed}", "t5", size=400, seed=seed) for seed in (0, 1))
     folder = tmp_path / "demo"
     command = ["demo", "--student", student, "--teacher", teacher, "--output-dir", str(folder)]
 
