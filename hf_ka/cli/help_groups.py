@@ -26,6 +26,7 @@ GUARD = Group(
 TRAINING = Group(
     "training",
     "--adapt --no-adapt --patience --max-tokens --max-train-length --sampling-temperature --max-dropout --lora-rank "
+    "--relative-rates "
     "--store --store-dir",
     "For epochs and the learning rate, see the Trainer's flags at the end.",
 )

@@ -102,6 +102,10 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
             raise HfKaError(f"label_smoothing_factor must be from 0 to below 1, not {self.label_smoothing_factor}.")
         if self.learning_rate is not None and not self.learning_rate >= 0:
             raise HfKaError(f"learning_rate must be at least 0, not {self.learning_rate}.")
+        if self.relative_rates and self.learning_rate is None:
+            raise HfKaError("relative_rates needs a learning_rate, such as 0.01: the usual one would be far too low.")
+        if self.relative_rates and self.lora_rank:
+            raise HfKaError("Give relative_rates or lora_rank, not both: adapters start at zero and would not move.")
         check_seed("seed", self.seed)
         check_seed("data_seed", self.data_seed or 0)
 

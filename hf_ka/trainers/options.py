@@ -150,6 +150,11 @@ class KAOptions:
         "Cap the student's dropout rates while it trains. Default: the model's own rates, which auto and "
         "back-translation may cap.",
     )
+    relative_rates: bool = _option(
+        False,
+        "Multiply the learning rate by the size of each tensor's weights. It suits a short training of T5, with a "
+        "learning rate of about 0.01.",
+    )
     lora_rank: int | None = _option(
         None, "Train each stage through LoRA adapters of this rank, then merge them. Default: train all weights."
     )

@@ -40,6 +40,7 @@ from hf_ka.trainers.checkpoints import Seal, find_checkpoint, read_state
 from hf_ka.trainers.collator import Collator, ScriptCollator, only_pads
 from hf_ka.trainers.defaults import is_set
 from hf_ka.trainers.evaluating import TrainerData
+from hf_ka.trainers.relative_rates import make_rates_relative
 from hf_ka.trainers.saving import SavingTrainer
 from hf_ka.trainers.streams import fixed_rows, rows_for_training
 
@@ -181,6 +182,13 @@ class KATrainer(SavingTrainer):
 
         carry(self.model, self.history())
         return output
+
+    def create_optimizer(self, model: torch.nn.Module | None = None) -> torch.optim.Optimizer:
+        is_new = self.optimizer is None
+        optimizer: torch.optim.Optimizer = super().create_optimizer(model)
+        if is_new and self.args.relative_rates:
+            make_rates_relative(optimizer)
+        return optimizer
 
     def _objective(self) -> Objective:
         if self.args.accepted_teachers is None:
