@@ -5,8 +5,9 @@ TORCH ?= torch==2.13.0
 
 .PHONY: demo test lint
 
+# With huge pages PyTorch trains about a tenth faster on Linux.
 demo: .venv-demo/installed
-	.venv-demo/bin/hf-ka demo
+	THP_MEM_ALLOC_ENABLE=1 .venv-demo/bin/hf-ka demo
 
 test: .venv-test/installed
 	.venv-test/bin/pytest -q -n 2 --dist loadfile

@@ -12,19 +12,19 @@ STUDENT = "google/flan-t5-small"
 TEACHER = "google-t5/t5-small"
 
 # Which hundredths of the messages play which part.
-FRENCH_DEV = range(0, 10)
+FRENCH_DEV = range(0, 7)
+FRENCH_TRAIN = range(7, 9)
 FRENCH_TEST = range(10, 20)
-FRENCH_TRAIN = range(20, 23)
-UNTRANSLATED = range(23, 80)
-FRENCH_TO_HOLD = range(20, 50)  # while Russian is learned
-RUSSIAN_DEV = range(0, 4)
-RUSSIAN_TEST = range(6, 12)
+UNTRANSLATED = range(25, 60)
+FRENCH_TO_HOLD = range(25, 55)  # while Russian is learned
+RUSSIAN_DEV = range(0, 3)
+RUSSIAN_TEST = range(6, 10)
 RUSSIAN_TRAIN = range(12, 100)
 
-FRENCH_STEPS = 56
-RUSSIAN_STEPS = 96
+FRENCH_STEPS = 40
+RUSSIAN_STEPS = 76
 _MOMENTUM = 0.5  # Adam's usual 0.9 reacts too slowly for so few steps
-_LONGEST_OUTPUT = 32  # tokens
+_LONGEST_OUTPUT = 28  # tokens
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -82,10 +82,12 @@ def learn_french(student: str, teacher: str, folder: Path) -> "Result":
         adapt=False,
         max_steps=FRENCH_STEPS,
         eval_steps=FRENCH_STEPS,
-        learning_rate=1.5e-3,
+        relative_rates=True,
+        learning_rate=1e-2,
         adam_beta1=_MOMENTUM,
+        max_dropout=0,
         replay_share=0,
-        screen_size=32,
+        screen_size=24,
         generation_max_length=_LONGEST_OUTPUT,
     )
     return accumulate(
@@ -121,7 +123,8 @@ def add_russian(model: Path, folder: Path) -> "Result":
         # The rest keeps the demo short.
         max_steps=RUSSIAN_STEPS,
         eval_steps=RUSSIAN_STEPS,
-        learning_rate=1e-3,
+        relative_rates=True,
+        learning_rate=7e-3,
         adam_beta1=_MOMENTUM,
         max_dropout=0,
         sampling_temperature=1,
