@@ -5,7 +5,7 @@ TORCH ?= torch==2.13.0
 
 .PHONY: demo test lint
 
-# With huge pages PyTorch trains about a tenth faster on Linux.
+# On Linux, huge pages spare PyTorch most of its page faults.
 demo: .venv-demo/installed
 	THP_MEM_ALLOC_ENABLE=1 .venv-demo/bin/hf-ka demo
 

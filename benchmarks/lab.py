@@ -50,18 +50,7 @@ class Lab:
             ).history
         remove(folder)
         found = history.best.comparisons.get("adapted") or history.best.comparisons.get("previous")
-        stages = [
-            {
-                "status": stage.status,
-                "dev": stage.dev and stage.dev["bleu"],
-                "test": stage.test and stage.test["bleu"],
-                "p": stage.comparisons.get("previous", {}).get("en-de", {}).get("p"),
-                "discarded": stage.settings.get("discarded_updates"),
-                "recipe": stage.settings.get("recipe"),
-            }
-            for stage in history.stages
-        ]
-        return {**history.summary(), "p": found["en-de"]["p"] if found else 1.0, "stages": stages}
+        return {**history.summary(), "p": found["en-de"]["p"] if found else 1.0}
 
     def runs(self, teachers: Sequence[str], seeds: Sequence[int] = (1,), **settings: Any) -> Runs:
         """The guard is off, as in the paper, unless it is asked for."""
