@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from pathlib import Path
@@ -10,6 +11,11 @@ os.environ.setdefault("TQDM_DISABLE", "1")
 
 # Libraries read those variables when they are imported, so this import comes after them.
 from tests.hub_fixtures import hub, trained, unplug  # noqa: F401
+
+
+def pytest_collection_finish():
+    """Each stage collects garbage, and would walk through all that the imports made."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

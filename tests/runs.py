@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from unittest import mock
 
 import torch
 
@@ -49,6 +50,13 @@ def briefly_trained(folder, zoo, teacher, **settings):
     return trained(folder, zoo.student, None, teacher, pairs(0, 48), **defaults | settings)
 
 
+def _train_unwatched(trainer, prepare=Supervision.prepare):
+    """The zoo trains a model on first use, which may be in a test where `trained_text` listens."""
+    with mock.patch.object(Supervision, "prepare", prepare):
+        trainer.train()
+    trainer.save_model()
+
+
 def train_tiny(folder, family="marian", *, steps, seed=0, data=None, **options):
     """A tiny model that has had `steps` updates on the toy grammar, saved in `folder`."""
     model, tokenizer = tiny(family, seed, **options)
@@ -60,8 +68,7 @@ def train_tiny(folder, family="marian", *, steps, seed=0, data=None, **options):
     }
     args = arguments(folder, max_steps=steps, warmup_steps=5, **settings)
     trainer = KATrainer(model, args, train_dataset=data or pairs(0, 300), processing_class=tokenizer)
-    trainer.train()
-    trainer.save_model()
+    _train_unwatched(trainer)
     Path(folder, "history.json").unlink()  # it stands for a stranger's model
     return str(folder)
 
@@ -90,8 +97,7 @@ class Zoo:
             self.folder / "russian", target_lang="ru", max_steps=80, learning_rate=1e-2, save_strategy="no"
         )
         trainer = KATrainer(model, args, train_dataset=pairs(0, 300, target="ru"), processing_class=tokenizer)
-        trainer.train()
-        trainer.save_model()
+        _train_unwatched(trainer)
         return args.output_dir
 
     @cached_property

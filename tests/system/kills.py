@@ -8,6 +8,7 @@ Runs are forked from this process, which spares each the imports; so this needs 
 
 import argparse
 import contextlib
+import gc
 import io
 import multiprocessing
 import os
@@ -111,6 +112,7 @@ def main() -> None:
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     import hf_ka.reporting.page, hf_ka.workflows.accumulate, hf_ka.workflows.extend  # noqa: E401, F401, I001
 
+    gc.freeze()  # or each fork's garbage collection would copy all that the imports made
     with tempfile.TemporaryDirectory() as scratch:
         for name, words in commands(Path(scratch), Zoo(Path(scratch))).items():
             print(name, *trial(words, Path(scratch, name), options.kills, options.seed), sep="\n  ", flush=True)
