@@ -3,6 +3,9 @@ PYTHON ?= python3
 # torch goes in first, at the version that the tests were run with: `make demo TORCH=torch` takes the newest.
 TORCH ?= torch==2.13.0
 
+# pip compiles nothing for the tests, which import a small part of what is installed. Python must cache that part.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint
 
 # On Linux, huge pages spare PyTorch most of its page faults.
@@ -20,9 +23,10 @@ lint: .venv-test/installed
 
 .venv-demo/installed: EXTRAS = demo
 .venv-test/installed: EXTRAS = test,lint
+.venv-test/installed: PIP_FLAGS = --no-compile
 .venv-%/installed: setup.cfg
 	@$(PYTHON) -c 'import sys; sys.exit("hf-ka needs Python 3.11 or later: set PYTHON=" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet '$(TORCH)'
-	$(@D)/bin/pip install --quiet --editable '.[$(EXTRAS)]'
+	$(@D)/bin/pip install --quiet $(PIP_FLAGS) '$(TORCH)'
+	$(@D)/bin/pip install --quiet $(PIP_FLAGS) --editable '.[$(EXTRAS)]'
 	touch $@

@@ -18,6 +18,12 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_runtest_logfinish():
+    """Tests import more and fill caches, so set aside what each leaves alive."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = Path(__file__).parents[2] / "shared"

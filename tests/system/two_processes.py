@@ -1,5 +1,6 @@
 """What test_distributed.py starts under torchrun."""
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -24,6 +25,7 @@ def updated(folder, teacher, **settings):
 
 
 if __name__ == "__main__":
+    gc.freeze()  # each stage collects garbage, and would walk through all that the imports made
     folder, plan = Path(sys.argv[1]), json.loads(sys.argv[2])
     sys.modules[Store.__module__]._SHARD_TOKENS = 60
     filled, fill = [], Store._records
