@@ -5,7 +5,6 @@ import pytest
 from hf_ka import HfKaError, Teacher, accumulate
 from hf_ka.cli.main import main
 from hf_ka.history.history import History
-from hf_ka.synthetic.filters import loops
 from hf_ka.synthetic.replayed import IncomingModel
 from tests.runs import arguments, trained_text, write_corpora
 from tests.tiny import pairs, sentences
@@ -62,20 +61,21 @@ def test_what_it_lacks_is_named_before_any_work(tmp_path, zoo, change, settings,
 
 
 def test_the_other_pairs_are_replayed_from_the_sources_and_two_dev_sets_add_no_text(tmp_path, zoo, monkeypatch):
-    seen, replayed, translations = trained_text(monkeypatch), [], IncomingModel.translations
+    # How often a toy model loops differs between processors, so its answers are given: the first ten loop.
+    english, french = sentences("en")[:100], sentences("fr")[:100]
+    answers = dict(zip(english, ["le chien " * 8] * 10 + french[10:], strict=True))
+    seen, asked = trained_text(monkeypatch), []
 
-    def watched(incoming, codec, sources):
-        outputs = translations(incoming, codec, sources)
-        replayed.extend(zip(sources, outputs, strict=True))
-        return outputs
+    def translations(incoming, codec, sources):
+        asked.extend(sources)
+        return [answers[source] for source in sources]
 
-    monkeypatch.setattr(IncomingModel, "translations", watched)
+    monkeypatch.setattr(IncomingModel, "translations", translations)
     dev = {"en-de/a": pairs(300, 305), "en-de/b": pairs(305, 310)}
     args = arguments(tmp_path, max_steps=1)
-    accumulate(zoo.two_pairs, [zoo.good], args=args, eval_dataset=dev, monolingual=sentences("en")[:100])
+    accumulate(zoo.two_pairs, [zoo.good], args=args, eval_dataset=dev, monolingual=english)
 
     assert 90 <= sum(part.pair == "en-de" for part, _, _ in seen) <= 100  # less the teacher's flawed ones
-    assert [source for source, _ in replayed] == sentences("en")[:100]
-    # How often the toy model loops differs between processors, so the loops are counted.
-    sound = [(source, output) for source, output in replayed if not loops(source, output)]
-    assert sound and [(source, target) for part, source, target in seen if part.pair == "en-fr"] == sound
+    assert asked == english
+    replayed = [(source, target) for part, source, target in seen if part.pair == "en-fr"]
+    assert replayed == list(zip(english[10:], french[10:], strict=True))
