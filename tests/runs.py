@@ -4,7 +4,9 @@ from functools import cached_property
 from pathlib import Path
 from unittest import mock
 
+import sacrebleu
 import torch
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_ka import KATrainer, KATrainingArguments, accumulate, substitute_vocabulary
 from hf_ka.distillation.supervision import Supervision
@@ -141,6 +143,14 @@ def run(folder, student, teachers=(), data=None, **settings):
         **settings,
     }  # enough for a gain that 30 sentences show
     return accumulate(student, teachers, args=arguments(folder, **settings), **corpora() | (data or {}))
+
+
+def stock_bleu(folder, rows):
+    model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
+    outputs = model.generate(**tokenizer(sentences("en")[rows], return_tensors="pt", padding=True))
+    return sacrebleu.corpus_bleu(
+        tokenizer.batch_decode(outputs, skip_special_tokens=True), [sentences("de")[rows]]
+    ).score
 
 
 def trained_text(monkeypatch):

@@ -11,8 +11,6 @@ if TYPE_CHECKING:
     from hf_ka.evaluation.eval_set import EvalSet
     from hf_ka.models.codec import Codec
 
-_MOST_TOKENS = 4096  # in a source that is scored
-
 
 def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
@@ -94,14 +92,11 @@ def codec_from_flags(
 
 
 def refuse_endless_sources(test: "EvalSet", name: str) -> None:
-    """A model without a limit of its own, such as T5, would run out of memory on them."""
-    from hf_ka.models.codec import max_positions
+    """A cut source would be scored as if it were whole, and an uncut one may not fit in memory."""
+    from hf_ka.models.codec import longest_side
 
-    if max_positions(test.codec.config):
-        return
-    for number, ids in enumerate(test.codec.encode_sources(test.sources), 1):
-        if len(ids) > _MOST_TOKENS:
-            raise HfKaError(
-                f"Pair {number} of {name} has a source of {len(ids):,} tokens, and at most {_MOST_TOKENS:,} can be "
-                "scored. Put one sentence on a line."
-            )
+    for row, tokens in test.long_pairs().items():
+        raise HfKaError(
+            f"Pair {row + 1} of {name} has a side of {tokens:,} tokens, and at most "
+            f"{longest_side(test.codec.config):,} can be scored. Put one sentence on a line."
+        )

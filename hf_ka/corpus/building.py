@@ -1,6 +1,6 @@
 """Tokenise text, or take a script's tokenised rows, into a `Corpus`."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Self
@@ -13,7 +13,7 @@ from hf_ka.corpus.corpus import Corpus, Part, blocks_of
 from hf_ka.corpus.given import TextData, TokenisedData, TokenisedRow, is_tokenised, texts_by_name
 from hf_ka.corpus.ragged import RaggedWriter
 from hf_ka.data.building import dataset_of_pairs
-from hf_ka.data.pairs import iter_pairs
+from hf_ka.data.pairs import iter_pairs, sentences_in
 from hf_ka.errors import HfKaError
 from hf_ka.languages import pair_name
 from hf_ka.models.codec import IGNORE, Codec, max_positions
@@ -32,6 +32,7 @@ class CorpusSettings:
     pair: str | None = None  # of a corpus that is not given by pair
     markers: Markers = field(default_factory=Markers)
     max_length: int = 512  # tokens a side
+    spelled_only: bool = False  # leave out the pairs that hold <unk>
 
 
 def build_corpus(
@@ -53,7 +54,7 @@ def build_corpus(
         raise HfKaError("A streamed dataset cannot be used: the store needs fixed rows. Load it without streaming.")
     texts = texts_by_name(data, settings.pair)
     for name, codec in codecs_for(config, tokenizer, texts, settings.markers).items():
-        builder.add_text(codec, texts[name], name)
+        builder.add_text(codec, texts[name], name, spelled_only=settings.spelled_only)
     return builder.finish()
 
 
@@ -61,11 +62,24 @@ def as_dataset(pairs: Iterable[tuple[str, str]], direction: Direction) -> Datase
     return dataset_of_pairs(pairs, direction.source_lang, direction.target_lang)
 
 
+def without_long_lines(text: Dataset, encode: Callable[[list[str]], list[list[int]]], limit: int) -> Dataset:
+    """Text in one language, less the lines of more than `limit` tokens, which no model should be asked to translate."""
+    # No token is shorter than a byte, so most lines need not be tokenised.
+    room = limit - len(encode([""])[0]) - 1
+    fits = [len(line.encode()) <= room or len(encode([line])[0]) <= limit for line in sentences_in(text, "")]
+    if not any(fits):
+        raise HfKaError(f"Every line of a text has more than {limit} tokens. Put one sentence on a line.")
+    if all(fits):
+        return text
+    logger.warning("Left out %d lines of more than %d tokens.", fits.count(False), limit)
+    return text.select(np.flatnonzero(fits), keep_in_memory=True)
+
+
 def only_pairs(corpus: Corpus, pairs: Collection[str], max_length: int) -> Corpus:
     """The rows of these language pairs."""
     parts = [part for part in corpus.parts if part.pair in pairs]
     builder = CorpusBuilder(corpus.parts[0].codec.config, max_length)
-    return builder.add_corpus(replace(corpus, parts=parts, too_long=0)).finish()
+    return builder.add_corpus(replace(corpus, parts=parts, too_long=0, misspelled=0)).finish()
 
 
 class CorpusBuilder:
@@ -78,12 +92,18 @@ class CorpusBuilder:
         self._parts: list[Part] = []
         self._rows = 0
         self._too_long = 0
+        self._misspelled = 0
+        self._dropped_before = (0, 0)  # the same two counts of a corpus that is being widened
 
-    def add_text(self, codec: Codec, text: Dataset, name: str = "", replay_share: float = 0.0) -> Self:
+    def add_text(
+        self, codec: Codec, text: Dataset, name: str = "", replay_share: float = 0.0, spelled_only: bool = False
+    ) -> Self:
+        """With `spelled_only`, pairs that hold <unk> are dropped too: the model would learn to leave a letter out."""
         fits: list[bool] = []
         with progress(desc="Tokenising", total=len(text), unit="pair") as bar:
             for sources, targets in iter_pairs(text, codec.direction.source_lang, codec.direction.target_lang):
-                fits += self._write(codec.encode_sources(sources), codec.encode_targets(targets))
+                source_ids, labels = codec.encode_sources(sources), codec.encode_targets(targets)
+                fits += self._write(source_ids, labels, codec if spelled_only else None)
                 bar.update(len(sources))
 
         if not all(fits):
@@ -96,7 +116,7 @@ class CorpusBuilder:
             for rows in blocks_of(part.rows):
                 self._write([corpus.sources[row] for row in rows], [corpus.labels[row] for row in rows])
             self._end_part(part)
-        self._too_long += corpus.too_long
+        self._dropped_before = (corpus.too_long, corpus.misspelled)
         return self
 
     def add_tokenised(self, codec: Codec, data: TokenisedData) -> Self:
@@ -109,21 +129,38 @@ class CorpusBuilder:
         return self
 
     def finish(self) -> Corpus:
-        if not self._rows:
-            raise HfKaError(f"No pair is left: {self._too_long} have a side of more than {self._max_length} tokens.")
+        dropped = []
         if self._too_long:
-            logger.warning("Dropped %d pairs with a side of more than %d tokens.", self._too_long, self._max_length)
-        return Corpus(self._parts, self._sources.finish(), self._labels.finish(), self._too_long)
+            dropped.append(f"{self._too_long} pairs with a side of more than {self._max_length} tokens")
+        if self._misspelled:
+            dropped.append(f"{self._misspelled} pairs with a character that the model lacks")
+        if not self._rows:
+            raise HfKaError(f"No pair is left: there are only {' and '.join(dropped)}.")
+        if dropped:
+            logger.warning("Dropped %s.", " and ".join(dropped))
 
-    def _write(self, sources: Sequence[list[int]], labels: Sequence[list[int]]) -> list[bool]:
-        """Write the pairs that are short enough, and say of each whether it was."""
-        sides = zip(sources, labels, strict=True)
-        fits = [max(len(source), len(label)) <= self._max_length for source, label in sides]
+        too_long, misspelled = self._dropped_before
+        sources, labels = self._sources.finish(), self._labels.finish()
+        return Corpus(self._parts, sources, labels, too_long + self._too_long, misspelled + self._misspelled)
+
+    def _write(
+        self, sources: Sequence[list[int]], labels: Sequence[list[int]], must_spell: Codec | None = None
+    ) -> list[bool]:
+        """Write the pairs that are fit to learn, and say of each whether it was."""
+        fits = []
+        for source, label in zip(sources, labels, strict=True):
+            if max(len(source), len(label)) > self._max_length:
+                self._too_long += 1
+                fits.append(False)
+            elif must_spell is not None and must_spell.misspells(source, label):
+                self._misspelled += 1
+                fits.append(False)
+            else:
+                fits.append(True)
 
         self._sources.extend(list(compress(sources, fits)))
         self._labels.extend(list(compress(labels, fits)))
         self._rows += fits.count(True)
-        self._too_long += fits.count(False)
         return fits
 
     def _end_part(self, part: Part) -> None:

@@ -52,6 +52,7 @@ class Corpus:
     sources: Ragged
     labels: Ragged
     too_long: int = 0  # pairs that were dropped for their length
+    misspelled: int = 0  # and for a character that the model lacks
 
     def __len__(self) -> int:
         return len(self.labels)

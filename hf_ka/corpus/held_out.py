@@ -1,21 +1,34 @@
 """The sentences on which a run is scored, and which it therefore must not learn."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from hf_ka.data.pairs import sentence_key
+import numpy as np
+from datasets import Dataset
+
+from hf_ka.data.pairs import sentence_key, sentences_in
+from hf_ka.languages import languages_of
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Both hold `sentence_key`s of sources."""
+    keys: frozenset[str] = frozenset()  # the `sentence_key` of each source and each reference
 
-    deciding: frozenset[str] = frozenset()  # of the dev and keep sets
-    test: frozenset[str] = frozenset()  # only counted: leaving them out would make the training depend on the test set
+    @classmethod
+    def of(cls, *splits: Mapping[str, Dataset]) -> "HeldOut":
+        keys: set[str] = set()
+        for sets in splits:
+            for name, text in sets.items():
+                for language in languages_of(name):
+                    keys.update(map(sentence_key, sentences_in(text, language)))
+        return cls(frozenset(keys))
 
     def forbids(self, sides: Iterable[str]) -> bool:
         """Either side of a pair counts, since the source of one direction is the target of its reverse."""
-        return any(sentence_key(side) in self.deciding for side in sides)
+        return any(sentence_key(side) in self.keys for side in sides)
 
-    def test_sources_in(self, sentences: Iterable[str]) -> set[str]:
-        return {key for key in map(sentence_key, sentences) if key in self.test}
+    def without(self, text: Dataset, name: str) -> Dataset:
+        """The rows of a set, pairs or single sentences, that hold no such sentence."""
+        sides = [sentences_in(text, language) for language in languages_of(name)]
+        forbidden = np.fromiter(map(self.forbids, zip(*sides, strict=True)), bool, len(text))
+        return text.select(np.flatnonzero(~forbidden), keep_in_memory=True) if forbidden.any() else text

@@ -1,4 +1,4 @@
-"""Warn of swapped columns, and of text in the wrong language, with an offline language identifier."""
+"""Find swapped columns, and text in the wrong language, with an offline language identifier."""
 
 import math
 from collections import Counter
@@ -11,10 +11,9 @@ import regex
 from datasets import Dataset
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-from hf_ka.corpus.corpus import Corpus
 from hf_ka.data.pairs import sentences_in
-from hf_ka.languages import english_name, language_of
-from hf_ka.models.directions import Direction
+from hf_ka.errors import HfKaError
+from hf_ka.languages import english_name, language_of, languages_of
 from hf_ka.terminal import get_logger
 
 logger = get_logger(__name__)
@@ -29,6 +28,8 @@ _RULED_OUT = 0.01
 # A warning needs so many such texts, and such a share of those that are long enough to judge.
 _LEAST_TEXTS = 5
 _LEAST_SHARE = 0.1
+_REFUSED_SHARE = 0.5
+_JOINED_TEXTS = 10  # into which each side of a sample is joined, to tell whether they are swapped
 
 _NO_LANGUAGE = "zxx"  # the identifier's answer for code and the like
 # Too close to each other to say that a text is not in the one that it claims.
@@ -45,6 +46,10 @@ class Mismatch:
     wrong: int
     judged: int
     example: str
+
+    @property
+    def is_most(self) -> bool:
+        return self.wrong > _REFUSED_SHARE * self.judged
 
     def __str__(self) -> str:
         found = english_name(self.language)
@@ -68,23 +73,34 @@ def find_mismatch(texts: Sequence[str], lang: str) -> Mismatch | None:
     return Mismatch(commonest, len(wrong), len(long_enough), example[:80])
 
 
-def warn_of_wrong_languages(corpus: Corpus) -> None:
-    """Look at a sample of each part of the training data."""
-    sample = corpus.sample(_SAMPLE_ROWS, seed=0)
-    for part in sample.parts:
-        block = sample.first_block(part)
-        _warn_of_sides(part.direction, block.sources, block.targets)
+def check_languages(text: Dataset, name: str, role: str, trusted: bool = False) -> None:
+    """Refuse a set whose sides are swapped, or unless it is `trusted`, that is mostly in another language."""
+    source_lang, target_lang = languages_of(name)
+    if "translation" not in text.column_names:
+        check_language(text, source_lang, f"{role} sources of {name}", trusted)
+        return
 
-
-def warn_of_text_language(text: Dataset, lang: str, what: str) -> None:
-    """Look at rows from all over a text in one language, or one side of a parallel one."""
-    sample = text.select(range(0, len(text), math.ceil(len(text) / _SAMPLE_ROWS)), keep_in_memory=True)
-    mismatch = find_mismatch(list(sentences_in(sample, lang)), lang)
-    if mismatch:
-        logger.warning(
-            f"The {what} should be {english_name(lang)}, but {mismatch}, such as {mismatch.example!r}. "
-            "Check the data and its languages."
+    sources, targets = _sample(text, source_lang), _sample(text, target_lang)
+    if _are_swapped(sources, targets, source_lang, target_lang):
+        raise HfKaError(
+            f"The two sides of {name} are swapped in the {role} data: {sources[0][:60]!r} stands as "
+            f"{english_name(source_lang)}, and {targets[0][:60]!r} as {english_name(target_lang)}. "
+            "Check the names of the files or the order of the columns, or set columns= (--columns)."
         )
+    check_language(text, source_lang, f"{role} sources of {name}", trusted)
+    check_language(text, target_lang, f"{role} targets of {name}", trusted)
+
+
+def check_language(text: Dataset, lang: str, what: str, trusted: bool = False) -> None:
+    """Of a text in one language, or of one side of a parallel one. A few strays get a warning."""
+    mismatch = find_mismatch(_sample(text, lang), lang)
+    if mismatch is None:
+        return
+
+    problem = f"The {what} should be {english_name(lang)}, but {mismatch}, such as {mismatch.example!r}."
+    if mismatch.is_most and not trusted:
+        raise HfKaError(f"{problem} Check the data. If its languages are right, give --allow-new-direction.")
+    logger.warning("%s Check the data and its languages.", problem)
 
 
 def warn_of_teacher_language(name: str, outputs: Sequence[str], lang: str) -> None:
@@ -97,28 +113,27 @@ def warn_of_teacher_language(name: str, outputs: Sequence[str], lang: str) -> No
         )
 
 
-def _warn_of_sides(direction: Direction, sources: Sequence[str], targets: Sequence[str]) -> None:
-    in_sources = find_mismatch(sources, direction.source_lang)
-    in_targets = find_mismatch(targets, direction.target_lang)
+def _sample(text: Dataset, lang: str) -> list[str]:
+    """Rows from all over a text."""
+    rows = range(0, len(text), math.ceil(len(text) / _SAMPLE_ROWS))
+    return list(sentences_in(text.select(rows, keep_in_memory=True), lang))
 
-    sources_are_targets = in_sources and in_sources.language in _labels_of(direction.target_lang)
-    targets_are_sources = in_targets and in_targets.language in _labels_of(direction.source_lang)
-    if sources_are_targets and targets_are_sources:
-        logger.warning(
-            f"The two sides of {direction.pair} seem to be swapped in the training data. Of the sources, {in_sources}. "
-            "Check the order of the files or columns, or set columns= (--columns)."
-        )
-        return
 
-    for side, lang, mismatch in (
-        ("sources", direction.source_lang, in_sources),
-        ("targets", direction.target_lang, in_targets),
-    ):
-        if mismatch:
-            logger.warning(
-                f"The training {side} of {direction.pair} should be {english_name(lang)}, but {mismatch}, "
-                f"such as {mismatch.example!r}. Check the data and its languages."
-            )
+def _are_swapped(sources: Sequence[str], targets: Sequence[str], source_lang: str, target_lang: str) -> bool:
+    """Each language that the identifier knows is missing from its own side, and fits the other."""
+
+    def rules_out(texts: Sequence[str], lang: str) -> bool:
+        mismatch = find_mismatch(texts, lang)
+        return mismatch is not None and mismatch.is_most
+
+    def run_together(texts: Sequence[str]) -> list[str]:
+        """Short messages cannot be judged one by one."""
+        return [" ".join(texts[start::_JOINED_TEXTS]) for start in range(min(_JOINED_TEXTS, len(texts)))]
+
+    sources, targets = run_together(sources), run_together(targets)
+    sides = [(sources, targets, source_lang), (targets, sources, target_lang)]
+    known = [(own, other, lang) for own, other, lang in sides if _labels_of(lang)]
+    return bool(known) and all(rules_out(own, lang) and not rules_out(other, lang) for own, other, lang in known)
 
 
 @cache

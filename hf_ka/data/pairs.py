@@ -2,14 +2,18 @@
 
 import hashlib
 import random
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
+import regex
 from datasets import Dataset
 
 from hf_ka.data.report import logger
 from hf_ka.errors import HfKaError
+
+_SPACING_AND_PUNCTUATION = regex.compile(r"[\s\p{Z}\p{P}\p{Cf}`]+")
 
 
 def iter_pairs(
@@ -43,7 +47,11 @@ def corpus_digest(dataset: Dataset, source_lang: str, target_lang: str) -> str:
 
 
 def sentence_key(text: str) -> str:
-    """Two sentences count as the same if their keys are equal: case and spacing do not make one new to a model."""
+    """Two sentences are the same if their keys are: case, spacing and punctuation do not make one new to a model."""
+    return _SPACING_AND_PUNCTUATION.sub("", unicodedata.normalize("NFKC", text.replace("´", "")).casefold()) or text
+
+
+def _words(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
@@ -62,13 +70,13 @@ def count_overlap(train: Dataset, other: Dataset, source_lang: str, target_lang:
     if count:
         logger.warning(
             f"{count:,} of {len(other):,} {name} sentences are also in train, such as {example[:80]!r}. "
-            f"Scores on {name} will be too high: remove them from train."
+            "A run leaves them out of its training."
         )
     return count
 
 
 def hold_out(dataset: Dataset, seed: int, source_lang: str | None = None) -> tuple[Dataset, Dataset]:
-    """Split a corpus into train and a seeded dev set. Every other row with a dev source leaves train, so none leaks.
+    """Split a corpus into train and a seeded set to score on. Every other row with one of its sources leaves train.
 
     The source is the dataset's first language, as `load_parallel` orders them, unless `source_lang` names it.
     """
@@ -79,7 +87,7 @@ def hold_out(dataset: Dataset, seed: int, source_lang: str | None = None) -> tup
     candidates = _draw_candidates(dataset, source_lang, 4 * size, seed)
     numbers = {key: number for number, key in enumerate(candidates)}
     no_candidate = len(candidates)
-    keys = map(sentence_key, sentences_in(dataset, source_lang))
+    keys = map(_words, sentences_in(dataset, source_lang))
     candidate_of_row = np.fromiter((numbers.get(key, no_candidate) for key in keys), np.int32, len(dataset))
 
     # In a repetitive corpus a dev source takes its copies along; train keeps at least half of the rows.
@@ -91,15 +99,7 @@ def hold_out(dataset: Dataset, seed: int, source_lang: str | None = None) -> tup
     candidate_rows = list(candidates.values())
     dev_rows = sorted(candidate_rows[number] for number in chosen)
     train_rows = np.flatnonzero(~np.isin(candidate_of_row, chosen))
-    dev = dataset.select(dev_rows, keep_in_memory=True)
-    train = dataset.select(train_rows, keep_in_memory=True)
-
-    left_out = len(dataset) - len(train) - len(dev)
-    also = f" {left_out:,} more with the same sources were left out." if left_out else ""
-    logger.warning(
-        f"No dev set was given, so {len(dev):,} pairs are held out (seed {seed}) and {len(train):,} remain.{also}"
-    )
-    return train, dev
+    return dataset.select(train_rows, keep_in_memory=True), dataset.select(dev_rows, keep_in_memory=True)
 
 
 def _first_language(dataset: Dataset) -> str:
@@ -114,13 +114,13 @@ def _dev_size(rows: int) -> int:
 
 
 def _draw_candidates(dataset: Dataset, source_lang: str, count: int, seed: int) -> dict[str, int]:
-    """Random rows with distinct sources, by the source's key and in the order in which they were drawn."""
+    """Random rows with distinct sources, by the source's words and in the order in which they were drawn."""
     rows = random.Random(seed).sample(range(len(dataset)), min(len(dataset), count))
     sources = sentences_in(dataset.select(rows, keep_in_memory=True), source_lang)
 
     candidates: dict[str, int] = {}
     for row, source in zip(rows, sources, strict=True):
-        candidates.setdefault(sentence_key(source), row)
+        candidates.setdefault(_words(source), row)
     return candidates
 
 

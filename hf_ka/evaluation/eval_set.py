@@ -9,10 +9,14 @@ from datasets import Dataset
 from transformers import PreTrainedModel
 
 from hf_ka.data.pairs import iter_pairs
+from hf_ka.errors import HfKaError
 from hf_ka.metrics import CorpusScores, Quality, corpus_scores
-from hf_ka.models.codec import Codec, max_positions
+from hf_ka.models.codec import Codec, longest_side
 from hf_ka.models.decoding import generation_limit
 from hf_ka.models.directions import Direction
+from hf_ka.terminal import get_logger
+
+logger = get_logger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +38,35 @@ class EvalSet:
     def direction(self) -> Direction:
         return self.codec.direction
 
+    def long_pairs(self) -> dict[int, int]:
+        """The tokens in the longer side of each pair that is too long to be scored, by its row."""
+        sides = zip(self.codec.encode_sources(self.sources), self.codec.encode_targets(self.references), strict=True)
+        lengths = [max(len(source), len(reference)) for source, reference in sides]
+        limit = longest_side(self.codec.config)
+        return {row: length for row, length in enumerate(lengths) if length > limit}
+
+    def without_long_pairs(self, name: str) -> "EvalSet":
+        """The score of a source that was cut would say nothing about the model."""
+        long_pairs = self.long_pairs()
+        if not long_pairs:
+            return self
+
+        limit = longest_side(self.codec.config)
+        if len(long_pairs) == len(self.sources):
+            raise HfKaError(f"Every pair of {name} has a side of more than {limit} tokens. Put one sentence on a line.")
+        logger.warning(
+            "%d pairs of %s have a side of over %d tokens, and are not scored.", len(long_pairs), name, limit
+        )
+        rows = [row for row in range(len(self.sources)) if row not in long_pairs]
+        return EvalSet(self.codec, [self.sources[row] for row in rows], [self.references[row] for row in rows])
+
     def sample(self, size: int, seed: int) -> "EvalSet":
         rows = np.random.default_rng(seed).permutation(len(self.sources))[:size]
         return EvalSet(self.codec, [self.sources[row] for row in rows], [self.references[row] for row in rows])
 
     def features(self) -> list[dict[str, list[int]]]:
-        """Rows for the stock evaluation loop, cut to the model's positions."""
-        limit = max_positions(self.codec.config)
+        """Rows for the stock evaluation loop, cut to the model's limit."""
+        limit = longest_side(self.codec.config)
         sources = [ids[:limit] for ids in self.codec.encode_sources(self.sources)]
         targets = [ids[:limit] for ids in self.codec.encode_targets(self.references)]
         return [

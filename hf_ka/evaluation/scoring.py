@@ -9,8 +9,9 @@ from transformers import PreTrainedModel
 
 from hf_ka import ranks
 from hf_ka.evaluation.eval_set import EvalSet
+from hf_ka.evaluation.evidence import Evidence, evidence_of, measure_of
 from hf_ka.evaluation.significance import Difference, difference_between
-from hf_ka.evaluation.statistics import Statistics, score_of_sums, statistics_of
+from hf_ka.evaluation.statistics import score_of_sums
 from hf_ka.history.scores import Scores, SetScores
 from hf_ka.metrics import Quality
 from hf_ka.models.decoding import Translations, translate
@@ -43,11 +44,13 @@ class Scorer:
             )
         return Evaluation(Scores.mean_of(scores), hypotheses)
 
-    def statistics(self, eval_set: EvalSet, hypotheses: list[str]) -> Statistics:
-        return ranks.on_first(lambda: statistics_of(eval_set, hypotheses, self.quality))
+    def evidence(self, eval_set: EvalSet, hypotheses: list[str]) -> Evidence:
+        return ranks.on_first(lambda: evidence_of(eval_set, hypotheses, self.quality))
 
-    def difference(self, before: Statistics, after: Statistics) -> Difference:
-        return difference_between(before, after, score_of_sums(self.quality))
+    def difference(self, before: Evidence, after: Evidence) -> Difference:
+        """In the deciding metric."""
+        measure = measure_of(self.quality)
+        return difference_between(before[measure], after[measure], score_of_sums(self.quality))
 
     def _translate(self, model: PreTrainedModel, eval_set: EvalSet) -> Translations:
         with ranks.together(), _without_autocast(model):

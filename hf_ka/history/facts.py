@@ -194,7 +194,8 @@ def _verdict_lines(history: RunRecord) -> list[str]:
     if verdict is None:
         return []
 
-    lines = [headline(verdict), "", format_table(verdict_rows(verdict, history.metric), right=(1, 2, 3, 4)), ""]
+    rows = verdict_rows(verdict, history.metric)
+    lines = [headline(verdict), "", format_table(rows, right=range(1, len(rows[0]) - 1)), ""]
     notes = [printable(note) for note in verdict_notes(verdict, history)]
     return [*lines, *notes, ""] if notes else lines
 

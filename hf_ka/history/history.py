@@ -15,7 +15,7 @@ from hf_ka.version import __version__
 
 FILENAME = "history.json"
 # What format 2 added. They are written only where they hold something, so that a history of format 1 stays as it was.
-_LATER_KEYS = ("verdict", "unwatched", "keep", "changes", "credits", "restores")
+_LATER_KEYS = ("verdict", "unwatched", "keep", "changes", "credits", "restores", "files", "left_out")
 
 
 @dataclass
@@ -42,7 +42,7 @@ class History(RunRecord):
 
         for part in (record, *record["stages"]):
             for key in _LATER_KEYS:
-                if key in part and part[key] in (None, []):
+                if key in part and part[key] in (None, [], {}):
                     del part[key]
         return record
 

@@ -78,7 +78,6 @@ def direction_record(direction: Direction) -> DirectionRecord:
 class Decoding(TypedDict):
     num_beams: int
     max_length: int
-    own_beams: NotRequired[int]  # of the model as it came, where it was scored with fewer
 
 
 class ScreeningRecord(TypedDict):
@@ -132,6 +131,7 @@ class StageSettings(TypedDict, total=False):
     store: str
     learning_rate: float
     too_long: int
+    characters: str  # that the student lacked, and has from this stage on
     max_tokens: int | None
     batches_an_epoch: int
     discarded_updates: int
@@ -164,7 +164,9 @@ class SetChange(TypedDict):
     high: float | None
     p: float | None
     outcome: str  # the value of an `Outcome`
-    past_tolerance: bool
+    past_tolerance: bool  # it fell by more than the tolerance, noise or not
+    is_old: NotRequired[bool]  # it stands for what the model knew, and not for what the run was to teach it
+    chrf_change: NotRequired[float]
 
 
 class Credit(TypedDict):

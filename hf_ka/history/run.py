@@ -37,6 +37,7 @@ class RunRecord:
     vocabulary: JsonObject | None = None  # the report of the surgery, in an extension
     lineage: list[JsonObject] = field(default_factory=list)  # the student's earlier histories, oldest first
     unwatched: list[str] = field(default_factory=list)  # the model's other pairs that have no dev or keep set
+    left_out: dict[str, int] = field(default_factory=dict)  # training lines, by the reason
     format_version: int = FORMAT_VERSION  # that it began with
 
     @property

@@ -57,6 +57,7 @@ class Stage:
     # Of a kept stage. They follow from its weights, and are added to a stage that was stored without them.
     changes: list[SetChange] = field(default_factory=list, compare=False)
     credits: list[Credit] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)  # a checksum of each file of its student
     restores: int | None = None  # the stage that a rollback went back to
 
     @property

@@ -6,7 +6,10 @@ from typing import Self
 from hf_ka.history.records import Credit, Outcome, SetChange
 from hf_ka.history.run import RunRecord
 from hf_ka.history.stage import Stage, StageKind
+from hf_ka.languages import pair_of
 from hf_ka.metrics import metric_title
+
+OLD_TEXT_UNMEASURED = "not measured, so the model may have got worse there"
 
 
 class Verdict(str):
@@ -43,13 +46,21 @@ def verdict_on(history: RunRecord) -> Verdict | None:
 
 
 def _overall(changes: Sequence[SetChange]) -> Outcome:
-    """A gain outweighs a loss only if that is within the tolerance."""
-    outcomes = {change["outcome"] for change in changes}
-    if any(change["past_tolerance"] for change in changes):
+    """Dev chose the model, so it speaks for a gain only where the new text has no test set."""
+    if any(change["past_tolerance"] and change["outcome"] == Outcome.WORSE for change in changes):
         return Outcome.WORSE
-    if Outcome.BETTER in outcomes:
+
+    shows_gain = any(change["outcome"] == Outcome.BETTER for change in _witnesses(changes))
+    if shows_gain and not any(change["past_tolerance"] for change in changes):
         return Outcome.BETTER
-    return Outcome.WORSE if Outcome.WORSE in outcomes else Outcome.UNCHANGED
+    shows_loss = any(change["outcome"] == Outcome.WORSE for change in changes)
+    return Outcome.WORSE if shows_loss and not shows_gain else Outcome.UNCHANGED
+
+
+def _witnesses(changes: Sequence[SetChange]) -> list[SetChange]:
+    new = [change for change in changes if change["split"] != "keep" and not change.get("is_old")]
+    tested = {pair_of(change["name"]) for change in new if change["split"] == "test"}
+    return [change for change in new if change["split"] == "test" or pair_of(change["name"]) not in tested]
 
 
 def headline(verdict: Verdict) -> str:
@@ -60,10 +71,14 @@ def headline(verdict: Verdict) -> str:
 
 def verdict_rows(verdict: Verdict, metric: str) -> list[list[str]]:
     """A header, then a row for each set."""
-    rows = [["Set", f"{metric_title(metric)} before", "After", "Change", "95% interval", "Verdict"]]
+    shows_chrf = metric == "bleu" and all("chrf_change" in change for change in verdict.sets)
+    rows = [["Set", f"{metric_title(metric)} before", "After", "Change", "95% interval"]]
+    rows[0] += ["chrF change", "Verdict"] if shows_chrf else ["Verdict"]
     for change in verdict.sets:
-        scores = [f"{change['before']:.2f}", f"{change['after']:.2f}", f"{change['after'] - change['before']:+.2f}"]
-        rows.append([_title(change), *scores, interval(change["low"], change["high"]), change["outcome"]])
+        row = [_title(change), f"{change['before']:.2f}", f"{change['after']:.2f}"]
+        row += [f"{change['after'] - change['before']:+.2f}", interval(change["low"], change["high"])]
+        row += [f"{change['chrf_change']:+.2f}"] if shows_chrf else []
+        rows.append([*row, change["outcome"]])
     return rows
 
 
@@ -90,16 +105,19 @@ def verdict_notes(verdict: Verdict, history: RunRecord) -> list[str]:
         )
     if any(change["low"] is None for change in verdict.sets):
         notes.append("An interval is unknown where the student to compare with has been deleted.")
-    if "own_beams" in history.decoding:
-        own, used = history.decoding["own_beams"], history.decoding["num_beams"]
-        notes.append(f"The model came with {own} beams, and may score higher with them. Both sides here had {used}.")
+    if history.best.kind != StageKind.INITIAL and not any(change.get("is_old") for change in verdict.sets):
+        notes.append(f"Old text: {OLD_TEXT_UNMEASURED}.")
     if history.unwatched:
         notes.append(f"Nobody watched {some_of(history.unwatched)}, which the model also translates.")
-    if history.best.kind != StageKind.INITIAL and not history.best.test:
-        notes.append("Dev chose this model, so its gain there is optimistic. A test set would give an unbiased figure.")
-    on_test = [change["outcome"] for change in verdict.sets if change["split"] == "test"]
-    if verdict == Outcome.BETTER and on_test and Outcome.BETTER not in on_test:
-        notes.append("No test set shows the gain. Dev chose this model, so its gain there is optimistic.")
+    witnesses = _witnesses(verdict.sets)
+    if history.best.kind != StageKind.INITIAL and any(change["split"] == "dev" for change in witnesses):
+        notes.append("Without a test set, dev decides this verdict. Dev also chose the model, so it is optimistic.")
+    gains_on_dev = any(change["split"] == "dev" and change["outcome"] == Outcome.BETTER for change in verdict.sets)
+    if gains_on_dev and not any(change["outcome"] == Outcome.BETTER for change in witnesses):
+        notes.append("No test set shows the gain. Dev chose this model, so its gain there proves nothing.")
+    counts = [f"{count:,} {reason}" for reason, count in history.left_out.items() if count]
+    if counts:
+        notes.append(f"Lines left out of the training: {'; '.join(counts)}.")
 
     for stage in history.kept:
         notes += [_credit_line(stage, credit, history.metric) for credit in stage.credits]

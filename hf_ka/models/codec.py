@@ -15,11 +15,17 @@ if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 IGNORE = -100  # the label of padding, which the loss skips
+_MOST_TOKENS = 1024  # in a sentence. Attention takes memory by the square of the length
 
 
 def max_positions(config: PreTrainedConfig) -> int | None:
     """The longest sequence that the model can index. None for T5, whose relative positions have no end."""
     return getattr(config, "max_position_embeddings", None)
+
+
+def longest_side(config: PreTrainedConfig) -> int:
+    """The most tokens in a source that is translated, or in a side of a pair that is scored."""
+    return min(max_positions(config) or _MOST_TOKENS, _MOST_TOKENS)
 
 
 def decoder_start(config: PreTrainedConfig) -> int | None:
@@ -74,6 +80,13 @@ class Codec:
             end = self.tokenizer.target_encoder[self.tokenizer.eos_token]
             return [[*row[:-1], end] for row in rows]
         return rows
+
+    def misspells(self, source: Sequence[int], labels: Sequence[int]) -> bool:
+        """Whether either side of a tokenised pair holds <unk>."""
+        unknown = self.tokenizer.unk_token_id
+        # Some Marian models have another vocabulary for targets.
+        in_targets = getattr(self.tokenizer, "target_encoder", {}).get(self.tokenizer.unk_token, unknown)
+        return unknown in source or in_targets in labels
 
     def decode_targets(self, rows: Sequence[Sequence[int]]) -> list[str]:
         """The text of labels or of a model's output. Ids that the tokenizer does not have are skipped."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from hf_ka.models.codec import Codec, max_positions
+from hf_ka.models.codec import Codec, longest_side, max_positions
 from hf_ka.models.greedy import greedy_search, supports_greedy_search
 from hf_ka.models.memory import in_parts_that_fit
 from hf_ka.models.modules import WrappedModule
@@ -89,9 +89,9 @@ def translate(
     num_beams: int = 1,
     max_length: int | None = None,
 ) -> Translations:
-    """Translations in the order of `texts`. A source longer than the model's positions is cut to them."""
+    """Translations in the order of `texts`. A source is cut to `longest_side`, so callers leave out what is longer."""
     limit = generation_limit(model, max_length)
-    sources, truncated = truncate_sources(codec.encode_sources(texts), max_positions(model.config))
+    sources, truncated = truncate_sources(codec.encode_sources(texts), longest_side(model.config))
     batches = length_batches([len(source) for source in sources], _BATCH_TOKENS // num_beams)
     start = codec.generation_start()
     end_tokens = _end_tokens(model)

@@ -6,7 +6,7 @@ from typing import cast
 
 from hf_ka.history.records import Outcome, SetChange
 from hf_ka.history.run import RunKind, RunRecord
-from hf_ka.history.verdict import Verdict, some_of, verdict_notes
+from hf_ka.history.verdict import OLD_TEXT_UNMEASURED, Verdict, some_of, verdict_notes
 from hf_ka.history.vocabulary import surgery_record
 from hf_ka.languages import pair_of
 from hf_ka.reporting.score_change import ScoreChange
@@ -49,7 +49,8 @@ def new_and_old(history: RunRecord, verdict: Verdict) -> tuple[Domain, Domain]:
 def general_notes(history: RunRecord, verdict: Verdict) -> list[str]:
     """The verdict's notes without the teachers' credits, which have their own part of the page."""
     stages = [replace(stage, credits=[]) for stage in history.stages]
-    return verdict_notes(verdict, replace(history, stages=stages))
+    notes = verdict_notes(verdict, replace(history, stages=stages))
+    return [note for note in notes if OLD_TEXT_UNMEASURED not in note]  # the page has that above them
 
 
 def _domain(changes: Sequence[SetChange]) -> Domain:

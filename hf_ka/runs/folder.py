@@ -6,6 +6,7 @@ students/stage-N/    each kept student, with the history up to it
 statistics/          each kept student's counts on every sentence, for the verdict
 replay/              the incoming model's translations of replayed sources
 back-translation/    the reverse model and its translations, until the adaptation ends
+respelled/           the best student with added characters, until the command ends
 edits/               the user's changes to model/, set aside
 work/stage-N/        checkpoints and stores of the stage under way
 """
@@ -25,9 +26,8 @@ from hf_ka.history.examples import StageExamples, add_examples
 from hf_ka.history.history import FILENAME, History
 from hf_ka.history.run import RunKind
 from hf_ka.history.stage import Stage
-from hf_ka.publishing.export import holds_whole_model
 from hf_ka.runs.lock import RunLock
-from hf_ka.runs.model_folder import update_model_folder
+from hf_ka.runs.model_folder import checksums_in, mend_student, update_model_folder
 from hf_ka.runs.setup import changes_between
 from hf_ka.terminal import get_logger
 
@@ -59,11 +59,16 @@ class RunFolder:
     def back_translation(self) -> Path:
         return self.path / "back-translation"
 
+    @property
+    def respelled(self) -> Path:
+        return self.path / "respelled"
+
     def student(self, stage: Stage) -> Path:
         return self.path / "students" / f"stage-{stage.index}"
 
     def has_student(self, stage: Stage) -> bool:
-        return holds_whole_model(self.student(stage))
+        """Whether its files are those that were scored. A damaged one is restored, if there is a sound copy."""
+        return stage.weights is not None and mend_student(self.student(stage), stage, write=not self._read_only)
 
     def statistics(self, stage: Stage) -> Path:
         return self.path / "statistics" / f"stage-{stage.index}.npz"
@@ -127,11 +132,12 @@ class RunFolder:
         """Record a finished stage. `save_student` is given for a kept one."""
         self.history.stages.append(stage)
 
-        def write() -> None:
+        def write() -> dict[str, str]:
             if save_student is not None:
                 remove(self.student(stage))  # left by a run that was killed before it could commit
                 with atomic(self.student(stage)) as draft:
                     save_student(draft)
+                    stage.files = checksums_in(draft)
                     self.history.save(draft / FILENAME)
             add_examples(self.path, stage.index, examples)
 
@@ -139,8 +145,9 @@ class RunFolder:
             self._update_model()
             remove(self.path / "work")
             remove(self.back_translation)
+            return stage.files
 
-        ranks.on_first(write)
+        stage.files = ranks.on_first(write)
 
     def save_history(self) -> None:
         """After a change that adds no student."""
@@ -152,7 +159,7 @@ class RunFolder:
         ranks.on_first(write)
 
     def finish(self) -> None:
-        ranks.on_first(lambda: remove(self.path / "work"))
+        ranks.on_first(lambda: (remove(self.path / "work"), remove(self.respelled)))
 
     def _open(self) -> History:
         if self.path.exists() and not self.path.is_dir():
@@ -212,7 +219,8 @@ class RunFolder:
     def _check_best(self, history: History) -> None:
         if history.kept and not self.has_student(history.best):
             raise HfKaError(
-                f"{self.student(history.best)} is gone, so this run cannot go on. Start a new one from {self.model}."
+                f"{self.student(history.best)} is gone or damaged, and {self.model} holds no sound copy of it. "
+                "Put it back, or go back to an earlier stage with `hf-ka rollback`."
             )
 
     def _disk_is_full(self, error: Exception) -> bool:

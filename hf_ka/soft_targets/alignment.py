@@ -46,6 +46,7 @@ class Alignment:
     foreign: ForeignPieces | None = None
     coverage: float = 1.0  # the share of the tokens in its pairs to which the model can speak
     too_long: int = 0  # rows that exceed its positions
+    lacks_characters: bool = False  # it has the same pieces, but for characters that the student was given
 
     @classmethod
     def of_student(cls, corpus: Corpus) -> "Alignment":
@@ -55,7 +56,8 @@ class Alignment:
         """For each of the student's tokens in `rows`, whether the model can speak to it."""
         if self.foreign is not None:
             return self.foreign.positions.flat(rows) != UNCOVERED
-        return np.repeat(self.usable[rows], self.corpus.labels.lengths[rows])
+        covered = np.repeat(self.usable[rows], self.corpus.labels.lengths[rows])
+        return covered if self.row_map is None else covered & (self.row_map[self.corpus.labels.flat(rows)] >= 0)
 
     def digest(self, shuffled: bool) -> str:
         """A hash of the ids that go in and of what is read off. Stores on disk are named after it."""
@@ -108,8 +110,16 @@ class _Aligner:
         self._row_map = matching_rows(ours.ids, theirs.ids, len(ours.texts))
         self._row_map[self._row_map >= teacher_rows] = -1
 
-        has_every_label = (self._row_map[corpus.labels.values] >= 0).all()
-        same_pieces = ours.emitted == theirs.emitted and has_every_label and self._cuts_text_alike()
+        # A student that was given characters has each in the row of another piece, and is otherwise the same.
+        added = ours.emitted - theirs.emitted
+        same_pieces = all(len(text.decode(errors="replace")) == 1 for text in added)
+        same_pieces = same_pieces and len(theirs.emitted - ours.emitted) <= len(ours.ids.keys() - theirs.ids.keys())
+        self._lacks_characters = any(ours.texts[row] for row in np.flatnonzero(self._row_map < 0))
+        self._their_rows = np.where(self._row_map < 0, theirs.unknown or 0, self._row_map)
+
+        is_character = np.array([len((text or b"").decode(errors="replace")) == 1 for text in ours.texts])
+        has_every_label = ((self._row_map >= 0) | is_character)[corpus.labels.values].all()
+        same_pieces = same_pieces and has_every_label and self._cuts_text_alike()
         self._buckets = None if same_pieces else Buckets(ours, theirs)
 
         self._sources = RaggedWriter()
@@ -125,8 +135,11 @@ class _Aligner:
                 continue
             targets = self._corpus.first_block(part).targets[:_SENTENCES_COMPARED]
             ours = [self._row_map[labels].tolist() for labels in part.codec.encode_targets(targets)]
-            if ours != self._reader.codec(part.direction).encode_targets(targets):
-                return False
+            theirs = self._reader.codec(part.direction).encode_targets(targets)
+            shared_rows = set(self._row_map.tolist()) - {-1}
+            for our_labels, their_labels in zip(ours, theirs, strict=True):
+                if shared_rows.issuperset(our_labels + their_labels) and our_labels != their_labels:
+                    return False
         return True
 
     def source_map(self, part: Part) -> np.ndarray | None:
@@ -146,7 +159,7 @@ class _Aligner:
             sources = [source_map[self._corpus.sources[row]].tolist() for row in block.rows]
 
         if self._buckets is None:
-            labels = [self._row_map[self._corpus.labels[row]].tolist() for row in block.rows]
+            labels = [self._their_rows[self._corpus.labels[row]].tolist() for row in block.rows]
         else:
             labels = self._reader.codec(part.direction).encode_targets(block.targets)
 
@@ -179,7 +192,8 @@ class _Aligner:
 
         if self._buckets is None:
             foreign = None
-            covered_tokens = int(lengths[self._usable].sum())
+            has_row = self._row_map[self._corpus.labels.values] >= 0
+            covered_tokens = int((np.repeat(self._usable, lengths) & has_row).sum())
         else:
             foreign = ForeignPieces(self._buckets, positions, contexts)
             covered_tokens = int((positions.values != UNCOVERED).sum())
@@ -193,6 +207,7 @@ class _Aligner:
             foreign=foreign,
             coverage=covered_tokens / max(int(lengths[self._taught].sum()), 1),
             too_long=int((self._taught & ~self._usable).sum()),
+            lacks_characters=self._lacks_characters,
         )
 
 

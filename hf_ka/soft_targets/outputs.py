@@ -141,7 +141,9 @@ def teacher_outputs(teacher: LoadedTeacher, alignment: Alignment, device: torch.
         tables = [torch.from_numpy(table).to(device) for table in alignment.foreign.tables()]
         teacher_buckets, offsets, pieces, piece_buckets, student_buckets = tables
         reader = BucketHead(head, teacher_buckets, len(alignment.foreign.buckets), offsets, pieces, piece_buckets)
-    elif alignment.row_map is not None and not _is_identity(alignment.row_map, head.columns):
+    elif alignment.row_map is not None and (
+        alignment.lacks_characters or not _is_identity(alignment.row_map, head.columns)
+    ):
         reader = head.reordered(torch.from_numpy(alignment.row_map))
 
     name = f"The teacher {teacher.name}"

@@ -8,7 +8,7 @@ from hf_ka.stages.back_translation import BackTranslation, with_back_translation
 from hf_ka.stages.candidates.protocol import StagePlan
 from hf_ka.stages.checks.protocol import GuardSettings
 from hf_ka.stages.context import RunContext
-from hf_ka.stages.judging import best_of, guard_for, judge_candidates, settle
+from hf_ka.stages.judging import best_of, checkpoint_merit, guard_for, judge_candidates, settle
 from hf_ka.stages.recording import Recorder
 from hf_ka.stages.training import Training, workspace_for
 from hf_ka.trainers.arguments import KATrainingArguments, changed
@@ -39,7 +39,7 @@ def adapt(
         # Another reverse model gives other sources, and the training then starts again.
         workspace = context.run.workspace([context.inputs.training_corpus.sources.digest(), ranks.world()])
 
-    training = Training(args, guard.merit, workspace, f"Stage {stage.index}: {stage.label}")
+    training = Training(args, checkpoint_merit(context, guard), workspace, f"Stage {stage.index}: {stage.label}")
     judgements = judge_candidates(StagePlan(context, training, guard))
     best = best_of(judgements)
 

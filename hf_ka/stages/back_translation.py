@@ -8,7 +8,6 @@ from typing import NamedTuple
 from datasets import Dataset
 
 from hf_ka.corpus.building import CorpusBuilder
-from hf_ka.data.pairs import sentences_in
 from hf_ka.history.records import StageSettings
 from hf_ka.stages.context import RunContext
 from hf_ka.stages.memorisation import memorised_as_it_came
@@ -58,7 +57,7 @@ def with_back_translations(context: RunContext, args: KATrainingArguments, given
     builder = CorpusBuilder(codec.config, args.max_train_length).add_corpus(inputs.training_corpus)
     for _ in range(repeats - 1):
         builder.add_corpus(inputs.corpus)
-    builder.add_text(codec, pairs)
+    builder.add_text(codec, pairs, spelled_only=True)
 
     widened = replace(context, inputs=replace(inputs, widened_corpus=builder.finish()))
     return Widened(widened, args, facts)
@@ -84,7 +83,4 @@ def _translate(context: RunContext, targets: Dataset, model: Teacher) -> tuple[D
 
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
     logger.info("Using %d pairs made by %s (%s).", len(pairs), model.name, outcomes)
-    rebuilt = inputs.held_out.test_sources_in(sentences_in(pairs, direction.target_lang))
-    if rebuilt:
-        logger.warning("%d test sources are among them, which may flatter the test scores.", len(rebuilt))
     return pairs, counts

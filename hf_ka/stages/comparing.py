@@ -4,6 +4,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from hf_ka.evaluation.evidence import (
+    OWN_METRIC,
+    SURE_LEAD,
+    Lead,
+    lead_between,
+    losses_between,
+    shows_in_each_measure,
+)
 from hf_ka.evaluation.statistics import Statistics
 from hf_ka.history.records import Comparison, Credit, Outcome, SetChange
 from hf_ka.history.scores import ControlScores, SetScores
@@ -42,8 +50,9 @@ def comparison(context: RunContext, before: Scored, after: Scored, split: str, n
 
     # The parts on which a user's function was called need not average to its score of the whole.
     difference = new.score - old.score
-    is_a_sum = not isinstance(quality, str) and _is_sum_of(old, old_rows) and _is_sum_of(new, new_rows)
-    scale = len(new_rows) if is_a_sum else 1
+    scale = 1
+    if OWN_METRIC in new_rows and _is_sum_of(old, old_rows[OWN_METRIC]) and _is_sum_of(new, new_rows[OWN_METRIC]):
+        scale = len(new_rows[OWN_METRIC])
     return Comparison(
         metric=quality_name(quality),
         difference=difference,
@@ -78,9 +87,16 @@ def changes_since_the_start(context: RunContext, stage: Stage, model: Scored, to
 
             found = comparison(context, before, model, split, name)
             is_protected = (split, name) in context.inputs.protected
-            fell_far = old.score - new.score > tolerance
+            loss = old.score - new.score
+            outcome = Outcome.UNCHANGED
+            if found is not None and before.statistics is not None and model.statistics is not None:
+                old_rows, new_rows = before.statistics[split, name], model.statistics[split, name]
+                outcome = _outcome(found, lead_between([old_rows], [new_rows]))
+                if is_protected and OWN_METRIC not in new_rows:
+                    loss = max(losses_between(old_rows, new_rows).values())
             # The guard holds a protected set to the tolerance, whether or not its fall is measurable.
-            outcome = Outcome.WORSE if is_protected and fell_far else outcome_of(found)
+            if is_protected and loss > tolerance:
+                outcome = Outcome.WORSE
             change = SetChange(
                 split=split,
                 name=name,
@@ -91,16 +107,19 @@ def changes_since_the_start(context: RunContext, stage: Stage, model: Scored, to
                 high=found["high"] if found else None,
                 p=found["p"] if found else None,
                 outcome=outcome.value,
-                past_tolerance=outcome == Outcome.WORSE and fell_far,
+                past_tolerance=loss > tolerance,
+                is_old=split == "keep" or pair_of(name) not in context.inputs.taught_pairs,
+                chrf_change=new.chrf - old.chrf,
             )
             changes.append(change)
     return changes
 
 
-def outcome_of(found: Comparison | None) -> Outcome:
-    if found is None:
-        return Outcome.UNCHANGED
-    return Outcome.of_interval(found["low"], found["high"])
+def _outcome(found: Comparison, lead: Lead) -> Outcome:
+    if lead.pooled > SURE_LEAD and shows_in_each_measure(lead, found["difference"]):
+        return Outcome.BETTER
+    is_worse = found["high"] < 0 or (lead.pooled < -SURE_LEAD and found["difference"] < 0)
+    return Outcome.WORSE if is_worse else Outcome.UNCHANGED
 
 
 def credits(context: RunContext, stage: Stage, model: Scored, rivals: Mapping[str, Scored]) -> list[Credit]:

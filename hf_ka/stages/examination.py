@@ -7,7 +7,9 @@ from transformers import PreTrainedModel
 
 from hf_ka.errors import HfKaError
 from hf_ka.history.records import TeacherVerdict
+from hf_ka.history.scores import Scores, SetScores
 from hf_ka.losses.weights import Weights
+from hf_ka.models.decoding import translate
 from hf_ka.reporting.token_view import TokenView
 from hf_ka.soft_targets.token_view import token_view
 from hf_ka.stages.context import RunContext
@@ -73,6 +75,8 @@ def _token_views(
 def _leads_on_dev(context: RunContext, teacher: LoadedTeacher, pair: str) -> bool:
     """Without references nothing can gate a translation, so to be imitated it must win on the whole dev set."""
     student_scores = context.run.history.best.dev
+    if context.scorer.num_beams > 1:  # a teacher's translations are greedy
+        student_scores = _greedy_scores(context, pair)
     assert student_scores is not None
 
     lead = 0.0
@@ -81,3 +85,11 @@ def _leads_on_dev(context: RunContext, teacher: LoadedTeacher, pair: str) -> boo
         lead += dev.scores(outputs, context.scorer.quality)["score"] - student_scores.pairs[name].score
     logger.info("%s %s the student on the dev set of %s.", teacher.name, "leads" if lead > 0 else "trails", pair)
     return lead > 0
+
+
+def _greedy_scores(context: RunContext, pair: str) -> Scores:
+    scores = {}
+    for name, dev in context.inputs.dev_of(pair).items():
+        outputs = translate(context.students.view_best(), dev.codec, dev.sources, max_length=context.scorer.max_length)
+        scores[name] = SetScores(**dev.scores(outputs.texts, context.scorer.quality), sentences=len(dev.sources))
+    return Scores.mean_of(scores)

@@ -44,7 +44,7 @@ def score_base(context: RunContext, base: PreTrainedModel) -> tuple[Stage, Stage
     evaluations = {split: context.scorer.evaluate(base, sets) for split, sets in context.inputs.sets.items() if sets}
     for split, evaluation in evaluations.items():
         setattr(stage, split, evaluation.scores)
-    context.store_statistics(stage, context.statistics_of(evaluations))
+    context.store_statistics(stage, context.statistics_of(base, evaluations))
 
     translations = example_translations(context.inputs.dev, evaluations["dev"]) if stage.dev else []
     samples = sampled_translations(context.inputs.sets, evaluations)

@@ -1,13 +1,14 @@
 """A run's text, as its student reads it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from transformers import PreTrainedTokenizerBase
+from transformers import PretrainedConfig, PreTrainedTokenizerBase
 
 from hf_ka.corpus.corpus import Corpus
 from hf_ka.corpus.held_out import HeldOut
 from hf_ka.evaluation.eval_set import EvalSet
+from hf_ka.models.codec import Codec
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Inputs:
     test: dict[str, EvalSet]
     held_out: HeldOut = field(default_factory=HeldOut)
     protected: Collection[tuple[str, str]] = ()  # the split and name of each set that is held to the model as it came
+    taught_pairs: Collection[str] = ()
     widened_corpus: Corpus | None = None  # those, and then replayed or back-translated ones
 
     @property
@@ -35,6 +37,14 @@ class Inputs:
     @property
     def deciding(self) -> list[EvalSet]:
         return [*self.dev.values(), *self.keep.values()]
+
+    def as_read_by(self, config: PretrainedConfig, tokenizer: PreTrainedTokenizerBase) -> "Inputs":
+        """With the sets to score in the ids of a student that has other characters."""
+
+        def read(sets: dict[str, EvalSet]) -> dict[str, EvalSet]:
+            return {name: replace(one, codec=Codec(config, tokenizer, one.direction)) for name, one in sets.items()}
+
+        return replace(self, dev=read(self.dev), keep=read(self.keep), test=read(self.test))
 
     def dev_of(self, pair: str) -> dict[str, EvalSet]:
         return {name: dev for name, dev in self.dev.items() if dev.direction.pair == pair}

@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from hf_ka.evaluation.evidence import losses_between
+from hf_ka.history.history import History
 from hf_ka.history.records import CandidateRecord
 from hf_ka.history.stage import Stage, Status
 from hf_ka.languages import pair_of
+from hf_ka.metrics import metric_title
 from hf_ka.stages.candidates.protocol import Candidate, StagePlan
 from hf_ka.stages.candidates.table import CANDIDATE_KINDS
 from hf_ka.stages.checks.guard import Guard, Standing
 from hf_ka.stages.checks.protocol import GuardSettings
 from hf_ka.stages.context import RunContext
 from hf_ka.stages.noise_gauge import NoiseGauge
+from hf_ka.trainers.early_stopping import Merit
 
 
 @dataclass(frozen=True)
@@ -36,15 +40,21 @@ def guard_for(context: RunContext, pairs: Collection[str], settings: GuardSettin
     if history.has_first_rules:
         return Guard(history.best.dev.by_set(), taught, settings)
 
-    # An extension may have had to accept a loss past the tolerance. Later stages are held to what it left.
-    forced = [stage for stage in history.kept if stage.settings.get("passed") is False]
-    baseline = forced[-1] if forced else history.stages[0]
+    baseline = _baseline(history)
     protected = {}
     for split, name in context.inputs.protected:
         scores = baseline.scores_on(split)
         assert scores is not None
         protected[name if split == "dev" else f"keep {name}"] = scores.pairs[name].score
     return Guard(history.best.dev.by_set(), taught, settings, protected)
+
+
+def checkpoint_merit(context: RunContext, guard: Guard) -> Merit:
+    """Checkpoints are decoded greedily, so they are set beside the student's greedy scores."""
+    if context.scorer.num_beams == 1:
+        return guard.merit
+    greedy = context.greedy_scorer.evaluate(context.students.view_best(), context.inputs.dev)
+    return replace(guard, before=greedy.scores.by_set(), protected={}).merit
 
 
 def judge_candidates(plan: StagePlan) -> list[Judgement]:
@@ -111,5 +121,38 @@ def _judgement(plan: StagePlan, candidate: Candidate, gauge: NoiseGauge) -> Judg
     if objection or not guard.settings.enabled or plan.context.run.history.has_first_rules:
         return Judgement(candidate, evidence.gain, loss, objection)
 
-    noise = gauge.noise_of(candidate.make_model(), candidate.dev)
+    objection = _hidden_loss(plan, candidate, evidence.gain)
+    if objection:
+        return Judgement(candidate, evidence.gain, loss, objection)
+
+    noise = gauge.noise_of(candidate.dev, evidence.gain)
     return Judgement(candidate, evidence.gain, loss, guard.objection(candidate.scores, noise), noise.lead)
+
+
+def _hidden_loss(plan: StagePlan, candidate: Candidate, gain: float) -> str | None:
+    """A loss on a protected set that the deciding metric has missed."""
+    context = plan.context
+    if not context.inputs.protected or not isinstance(context.scorer.quality, str):
+        return None
+    before = context.statistics_after(_baseline(context.run.history))
+    if before is None:
+        return None
+
+    evaluations = {split: found for split, found in (("dev", candidate.dev), ("keep", candidate.keep)) if found}
+    after = context.statistics_of(candidate.make_model(), evaluations)
+    tolerance = plan.guard.settings.tolerance
+    for split, name in context.inputs.protected:
+        for measure, loss in losses_between(before[split, name], after[split, name]).items():
+            if loss > tolerance:
+                title = name if split == "dev" else f"keep {name}"
+                return (
+                    f"Dev rose by {gain:.2f}, but by {metric_title(measure)} {title} is {loss:.2f} below the model as "
+                    f"it came, more than the tolerance of {tolerance:g}."
+                )
+    return None
+
+
+def _baseline(history: History) -> Stage:
+    """An extension may have had to accept a loss past the tolerance. Later stages are held to what it left."""
+    forced = [stage for stage in history.kept if stage.settings.get("passed") is False]
+    return forced[-1] if forced else history.stages[0]

@@ -41,7 +41,7 @@ def memorised_as_it_came(context: RunContext) -> float:
     fine_tuned_from_the_hub = any(cast(ModelRecord, run["student"]).get("revision") for run in history.lineage)
     if fine_tuned_from_the_hub or not context.run.has_student(first):
         return 0.0
-    return ranks.on_first(lambda: memorisation(context.students.after(first), context.inputs))
+    return ranks.on_first(lambda: memorisation(context.students.as_stored(first)[0], context.inputs))
 
 
 def _loss(model: PreTrainedModel, corpus: Corpus) -> float:

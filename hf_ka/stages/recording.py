@@ -56,9 +56,10 @@ class Recorder:
             model = candidate.make_model()
             self._compare(stage, self._score(stage, candidate, model), control)
             if stage.kept:
+                if self._context.run.history.kept and self._context.students.starts_respelled():
+                    stage.settings["characters"] = self._context.students.added_characters
                 stage.weights = weights_digest(model)
                 save_student = partial(self._save, model)
-                self._context.students.remember_dev(stage, candidate.dev)
                 evaluations = {"dev": candidate.dev, "keep": candidate.keep}
                 examples["samples"] = sampled_translations(self._context.inputs.sets, evaluations)
         self._context.run.commit(stage, save_student, examples)
@@ -86,7 +87,7 @@ class Recorder:
         for split, evaluation in evaluations.items():
             setattr(stage, split, evaluation.scores)
 
-        statistics = self._context.statistics_of(evaluations)
+        statistics = self._context.statistics_of(model, evaluations)
         if stage.kept:
             self._context.store_statistics(stage, statistics)
         return Scored(stage, statistics)
@@ -114,9 +115,11 @@ class Recorder:
             stage.credits = credits(context, stage, model, rivals)
 
     def _score_control(self, stage: Stage, control: Candidate, dev: Evaluation) -> Scored:
-        test = self._on_test(control.make_model())
+        model = control.make_model()
+        test = self._on_test(model)
         stage.control = ControlScores(dev.scores, test.scores if test else None, control.record.steps)
-        return Scored(stage.control, self._context.statistics_of({"dev": dev, "test": test} if test else {"dev": dev}))
+        evaluations = {"dev": dev, "test": test} if test else {"dev": dev}
+        return Scored(stage.control, self._context.statistics_of(model, evaluations))
 
     def _on_test(self, model: PreTrainedModel) -> Evaluation | None:
         context = self._context

@@ -19,7 +19,7 @@ from hf_ka.stages.checks.protocol import GuardSettings
 from hf_ka.stages.context import RunContext
 from hf_ka.stages.effort import announce
 from hf_ka.stages.examination import ExaminationSettings, Findings, examine
-from hf_ka.stages.judging import best_of, guard_for, judge_candidates, settle
+from hf_ka.stages.judging import best_of, checkpoint_merit, guard_for, judge_candidates, settle
 from hf_ka.stages.recording import Recorder
 from hf_ka.stages.training import Training, workspace_for
 from hf_ka.teachers.teacher import Teacher
@@ -107,7 +107,9 @@ class TeacherStages:
         guard = guard_for(self.context, findings.screening.pairs, self.guarding)
         workspace = workspace_for(self.context.run, teacher, choice.resources, choice.key())
         title = f"Stage {stage.index}: {stage.label}"
-        training = Training(choice.args, guard.merit, workspace, title, teacher, choice.resources)
+        training = Training(
+            choice.args, checkpoint_merit(self.context, guard), workspace, title, teacher, choice.resources
+        )
         return StagePlan(self.context, training, guard)
 
     def _earlier_teachers(self) -> list[Teacher]:

@@ -106,7 +106,7 @@ def train(context: RunContext, training: Training) -> TrainedModel:
 
     if context.lora:
         model = model.merge_and_unload()
-    if context.lora and dev:  # merging adapters rounds the weights
+    if dev and (context.lora or context.scorer.num_beams > 1):  # merging adapters rounds the weights
         dev = context.scorer.evaluate(model, context.inputs.dev)
     return TrainedModel(model.eval(), dev, record)
 
@@ -134,7 +134,7 @@ class _StageTrainer(KATrainer):
         self.add_callback(stopping)
 
     def evaluate(self, *_: object, **__: object) -> LogEntry:
-        evaluation = self._context.scorer.evaluate(self.model, self._context.inputs.dev)
+        evaluation = self._context.greedy_scorer.evaluate(self.model, self._context.inputs.dev)
         self._stopping.latest = evaluation
         return self.report_evaluation(as_log_entry(evaluation.scores, each_set=True), "eval")
 

@@ -26,7 +26,7 @@ def back_translated(
         with progress(desc="Back-translating", total=len(targets), unit="sentence") as bar:
             for block in targets.iter(_BLOCK_ROWS):
                 for target, source in zip(block["text"], translate_back(block["text"]), strict=True):
-                    reason = "dev or keep text" if held_out.forbids([source]) else flaw(target, source, usual_ratio)
+                    reason = "scored text" if held_out.forbids([source]) else flaw(target, source, usual_ratio)
                     counts[reason or "back-translated"] += 1
                     if reason is None:
                         yield source, target

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from hf_ka.corpus.building import CorpusBuilder, as_dataset
 from hf_ka.corpus.corpus import Corpus, Part
-from hf_ka.data.pairs import sentences_in
 from hf_ka.errors import TeacherError
 from hf_ka.synthetic.protocol import Materials, PairRequest, PairSource
 from hf_ka.synthetic.table import PAIR_SOURCES
@@ -31,20 +30,16 @@ def extend_corpus(request: PairRequest, materials: Materials, max_length: int) -
     builder = CorpusBuilder(materials.student.config, max_length).add_corpus(replace(materials.corpus, parts=own_parts))
     counts: Counter[str] = Counter()
     used = 0
-    test_sources: set[str] = set()
     for part in materials.teacher.parts_taught(materials.corpus):
         text = as_dataset(_made_pairs(sources, request, materials, part, counts), part.direction)
         if len(text):
-            builder.add_text(part.codec, text)
+            builder.add_text(part.codec, text, spelled_only=True)
         used += len(text)
-        test_sources |= request.held_out.test_sources_in(sentences_in(text, part.direction.source_lang))
 
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
     if materials.corpus.stands_in and not used:
         raise TeacherError(f"No translation by {materials.teacher.name} is fit to learn from ({outcomes}).")
     logger.info("Using %d made-up pairs. All translations, used or dropped: %s.", used, outcomes or "none was made")
-    if test_sources:
-        logger.warning("%d test sources are among them, which may flatter the test scores.", len(test_sources))
     return ExtendedCorpus(builder.finish(), dict(counts))
 
 
@@ -57,6 +52,6 @@ def _made_pairs(
             counts.update(block.counts)
             for pair in block.pairs:
                 if request.held_out.forbids(pair):
-                    counts["of those left out as dev or keep text"] += 1
+                    counts["of those left out as scored text"] += 1
                 else:
                     yield pair

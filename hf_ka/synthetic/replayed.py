@@ -10,11 +10,11 @@ import numpy as np
 from datasets import Dataset
 from transformers import PreTrainedModel
 
-from hf_ka.corpus.building import CorpusBuilder, as_dataset
+from hf_ka.corpus.building import CorpusBuilder, as_dataset, without_long_lines
 from hf_ka.corpus.corpus import BLOCK_ROWS, Corpus
 from hf_ka.corpus.held_out import HeldOut
 from hf_ka.data.pairs import sentences_in
-from hf_ka.models.codec import Codec
+from hf_ka.models.codec import Codec, longest_side
 from hf_ka.models.decoding import generation_limit, translate
 from hf_ka.progress import progress
 from hf_ka.synthetic.cache import TranslationCache
@@ -59,6 +59,9 @@ def sampled(sets: Sequence[ReplaySet], corpus: Corpus, seed: int, growth: float 
 
     samples = []
     for number, replay in enumerate(sets):
+        if replay.needs_translating:
+            limit = longest_side(replay.codec.config)
+            replay = replace(replay, text=without_long_lines(replay.text, replay.codec.encode_sources, limit))
         characters = _EPOCHS_WORTH * growth * own_characters * replay.share / own_share
         order = np.random.default_rng([seed, number]).permutation(len(replay.text))
         some = replay.text.select(order[:BLOCK_ROWS], keep_in_memory=True)
@@ -75,7 +78,7 @@ def with_replay(
     for replay in sets:
         text = _translated(replay, incoming, held_out) if replay.needs_translating else replay.text
         if len(text):
-            builder.add_text(replay.codec, text, replay.name, replay.share)
+            builder.add_text(replay.codec, text, replay.name, replay.share, spelled_only=True)
     return builder.finish()
 
 

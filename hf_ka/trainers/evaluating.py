@@ -145,7 +145,7 @@ class EvaluatingTrainer(MendedSeq2SeqTrainer):
 
     def _evaluate_text(self, data: TextData, generation: Mapping[str, int]) -> LogEntry:
         texts = texts_by_name(data, corpus_settings(self.args).pair)
-        sets = self._eval_sets(texts)
+        sets = {name: eval_set.without_long_pairs(name) for name, eval_set in self._eval_sets(texts).items()}
         loss = self._loss_on(texts)
 
         num_beams = generation.get("num_beams") or self.args.generation_num_beams or 1

@@ -175,7 +175,9 @@ class KAOptions:
     order_teachers: bool = _option(False, "Take the most promising teachers first, not in the order given.")
     screen_size: int = _option(128, "Sentences of train and of dev on which a teacher is tried before any training.")
     allow_new_direction: bool = _option(
-        False, "Train the student on a direction that it says it lacks, such as de-en for an en-de model."
+        False,
+        "Train the student on a direction that it says it lacks, such as de-en for an en-de model, or on text that "
+        "looks like another language.",
     )
     trust_remote_code: bool = _option(
         False, "Let the student, and teachers given by name, run code that comes with them."

@@ -1,13 +1,12 @@
 """The stage loop: score the student, adapt it, then let each teacher try to improve it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka import ranks
 from hf_ka.corpus.given import TextData
-from hf_ka.corpus.language_check import warn_of_wrong_languages
-from hf_ka.corpus.unknown_tokens import warn_of_unknown_tokens
 from hf_ka.data import CorpusSource
 from hf_ka.data.rules import reading_rules
 from hf_ka.history.history import History
@@ -19,12 +18,13 @@ from hf_ka.models.loading import ModelSource, TokenizerSource, weights_digest
 from hf_ka.models.locating import is_hub_id
 from hf_ka.runs.folder import RunFolder
 from hf_ka.stages.adaptation import adapt
-from hf_ka.stages.dev_size import warn_if_too_small
+from hf_ka.stages.dev_size import check_keep_sets, warn_if_too_small
 from hf_ka.stages.inputs import Inputs
 from hf_ka.stages.recording import Recorder
 from hf_ka.stages.reverse_model import check_reverse_model
 from hf_ka.teachers.teacher import Teacher, TeacherSource, teacher_list
 from hf_ka.terminal import get_logger
+from hf_ka.tokenization.characters import Respelled, add_characters
 from hf_ka.trainers.arguments import KATrainingArguments, own_copy
 from hf_ka.trainers.settings import corpus_settings
 from hf_ka.workflows.costs import PendingStage
@@ -110,7 +110,14 @@ def accumulate(
         with ranks.together():
             splits = read_splits(given, corpus_settings(args).pair, args.seed, first_rules)
             model, tokenizer = load_student(_student_to_load(student, run), tokenizer, args.trust_remote_code)
-            inputs = _checked_inputs(splits, model, tokenizer, args, run.history)
+            splits.check_languages(trusted=args.allow_new_direction)
+            student_model, student_tokenizer = model, tokenizer
+            if run.history.stages:
+                student_model, student_tokenizer = load_student(run.model, None, args.trust_remote_code)
+            respelled = _respelled(student_model, student_tokenizer, splits, args)
+            if respelled:
+                student_model, student_tokenizer, _ = respelled
+            inputs = _checked_inputs(splits, student_model, student_tokenizer, args, run.history)
             lessons = plan_lessons(all_teachers, monolingual, target_monolingual, reverse, inputs, args, run.history)
             protecting = protection_settings(args, first_rules)
             protection = plan_protection(
@@ -147,15 +154,19 @@ def accumulate(
         delivery = Delivery(context, hub_settings(args))
         recorder = Recorder(context, args.tolerance, delivery.after_stage)
         if not run.history.stages:
-            recorder.record_untrained(Stage(0, StageKind.INITIAL, Status.KEPT), model)
-        del model
+            as_it_came = replace(context, inputs=inputs.as_read_by(model.config, tokenizer))
+            stage = Stage(0, StageKind.INITIAL, Status.KEPT)
+            Recorder(as_it_came, args.tolerance, delivery.after_stage).record_untrained(stage, model)
+        if respelled and to_do:
+            context.students.respell_best(*respelled)
+        del model, student_model, respelled
         recorder.ensure_verdict()
         if judges_noise:
             warn_if_too_small(context, inputs.corpus.pairs)
 
         # Improve it.
         if to_do:
-            context = replaying(context, protection, lambda: context.students.after(run.history.stages[0]))
+            context = replaying(context, protection, lambda: context.students.as_stored(run.history.stages[0])[0])
         if adapts:
             adapt(context, recorder, args, guard_settings(args), lessons.back_translation)
         learn_from_teachers(context, recorder, args, lessons)
@@ -178,9 +189,14 @@ def _checked_inputs(
         for part in inputs.corpus.parts:
             check_own_direction(model.config, tokenizer, part.direction)
         check_old_directions(model.config, tokenizer, splits, reading.markers)
-    warn_of_wrong_languages(inputs.corpus)
-    warn_of_unknown_tokens(inputs.corpus)
+    check_keep_sets(inputs, args.tolerance, args.quality())
     return inputs
+
+
+def _respelled(
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, splits: Splits, args: KATrainingArguments
+) -> Respelled | None:
+    return add_characters(model, tokenizer, splits.pairs_to_learn(), corpus_settings(args).markers, args.seed)
 
 
 def _student_to_load(student: ModelSource, run: RunFolder) -> ModelSource:

@@ -9,8 +9,6 @@ from hf_ka import ranks
 from hf_ka.corpus.building import only_pairs
 from hf_ka.corpus.corpus import Corpus
 from hf_ka.corpus.given import texts_by_name
-from hf_ka.corpus.language_check import warn_of_wrong_languages
-from hf_ka.corpus.unknown_tokens import warn_of_unknown_tokens
 from hf_ka.data import CorpusSource
 from hf_ka.data.rules import reading_rules
 from hf_ka.errors import HfKaError
@@ -22,7 +20,7 @@ from hf_ka.models.loading import ModelSource, TokenizerSource, weights_digest
 from hf_ka.models.locating import is_hub_id
 from hf_ka.runs.folder import RunFolder
 from hf_ka.stages.adaptation import adapt
-from hf_ka.stages.dev_size import warn_if_too_small
+from hf_ka.stages.dev_size import check_keep_sets, warn_if_too_small
 from hf_ka.stages.extension import SURGERY, TRAINING, Holding, record_surgery, train_new_pairs
 from hf_ka.stages.recording import Recorder
 from hf_ka.stages.reverse_model import check_reverse_model
@@ -110,6 +108,7 @@ def extend(
             given = GivenText(old_texts | new_texts, eval_dataset, test_dataset, keep, replay)
             splits = read_splits(given, reading.pair, args.seed, first_rules)
             _check_are_old([*splits.keep, *splits.replay], new_pairs)
+            splits.check_languages(trusted=args.allow_new_direction)
 
             base, base_tokenizer = load_student(model, tokenizer, args.trust_remote_code)
             if not run.history.stages and not args.allow_new_direction:
@@ -120,8 +119,7 @@ def extend(
             else:
                 operated, tokenizer = load_student(run.student(run.history.best), None, args.trust_remote_code)
             inputs = splits.tokenised(operated.config, tokenizer, reading, new_pairs)
-            warn_of_wrong_languages(inputs.corpus)
-            warn_of_unknown_tokens(inputs.corpus, after_surgery=True)
+            check_keep_sets(inputs, args.tolerance, args.quality())
 
             of_new_pairs = replace(inputs, corpus=only_pairs(inputs.corpus, new_pairs, args.max_train_length))
             all_teachers = [_for_new_pairs(teacher, of_new_pairs.corpus) for teacher in all_teachers]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
-from datasets import Dataset, concatenate_datasets
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka.evaluation.eval_set import EvalSet
@@ -34,12 +33,7 @@ def operate(
     options: Mapping[str, object],
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """The surgery sees only what is trained on. Replayed pairs count, or it would evict the pieces that they need."""
-    replayed_pairs = [(name, text) for name, text in splits.replay.items() if "translation" in text.column_names]
-
-    by_pair: dict[str, Dataset] = {}
-    for name, text in [*splits.train.items(), *replayed_pairs]:
-        pair = pair_of(name)
-        by_pair[pair] = concatenate_datasets([by_pair[pair], text]) if pair in by_pair else text
+    by_pair = splits.pairs_to_learn()
     old = {pair: text for pair, text in by_pair.items() if pair not in new_pairs}
     new = {pair: by_pair[pair] for pair in new_pairs}
 

@@ -7,7 +7,6 @@ from functools import cache
 from datasets import Dataset
 from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_ka.corpus.language_check import warn_of_text_language
 from hf_ka.history.verdict import some_of
 from hf_ka.languages import languages_of
 from hf_ka.models.codec import Codec
@@ -79,9 +78,6 @@ def plan_protection(
     protection = Protection(sampled(replay, inputs.corpus, settings.seed, growth), unwatched, settings)
 
     _announce(protection)
-    for replay_set in protection.replay:
-        if replay_set.name in splits.replay:  # the others are made of the training text
-            _warn_of_wrong_language(replay_set)
     if language_codes(tokenizer):
         logger.warning(
             "The model has codes for %d languages. Only the pairs that have a dev or keep set are watched: "
@@ -140,14 +136,6 @@ def _training_text_in(language: str, splits: Splits) -> Dataset | None:
             if same_writing(side, language):
                 return text.flatten().select_columns(f"translation.{side}").rename_column(f"translation.{side}", "text")
     return None
-
-
-def _warn_of_wrong_language(replay: ReplaySet) -> None:
-    source_lang, target_lang = languages_of(replay.name)
-    sides = {"sources": source_lang} if replay.needs_translating else {"sources": source_lang, "targets": target_lang}
-
-    for side, language in sides.items():
-        warn_of_text_language(replay.text, language, f"replayed {side} of {replay.name}")
 
 
 def _announce(protection: Protection) -> None:

@@ -18,7 +18,7 @@ def rollback(folder: str | Path, index: int) -> History:
     with RunFolder(folder, History.load(folder / FILENAME).kind, needs_best=False) as run:
         target = stage_to_restore(run.history, index)
         if not run.has_student(target):
-            raise HfKaError(f"{run.student(target)} has been deleted, so the run cannot go back to it.")
+            raise HfKaError(f"{run.student(target)} has been deleted or damaged, so the run cannot go back to it.")
 
         if target is not run.history.best:
             roll_back(run.history, target)

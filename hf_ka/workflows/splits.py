@@ -3,18 +3,18 @@
 import hashlib
 import os
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-import numpy as np
-from datasets import Dataset
+from datasets import Dataset, concatenate_datasets
 from transformers import PretrainedConfig, PreTrainedTokenizerBase
 
 from hf_ka.corpus.building import CorpusSettings, build_corpus
 from hf_ka.corpus.given import TextData, is_tokenised, texts_by_name
 from hf_ka.corpus.held_out import HeldOut
+from hf_ka.corpus.language_check import check_languages
 from hf_ka.data import CorpusSource
 from hf_ka.data.job import Job
-from hf_ka.data.pairs import corpus_digest, count_overlap, hold_out, sentence_key, sentences_in
+from hf_ka.data.pairs import corpus_digest, hold_out, sentences_in
 from hf_ka.data.pairs_or_sources import load_pairs_or_sources
 from hf_ka.errors import HfKaError
 from hf_ka.evaluation.eval_set import EvalSet
@@ -27,6 +27,9 @@ from hf_ka.terminal import get_logger
 
 logger = get_logger(__name__)
 Texts = dict[str, Dataset]  # by the name of the set
+
+_PAIRS_FOR_A_TEST_SET = 1000  # of one language pair. With fewer, the training cannot spare one
+_MOST_TEST_IN_DEV = 0.1  # the share of a test set that may be in a dev or keep set by coincidence
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,22 @@ class Splits:
     replay: Texts  # pairs, or sources alone in a `text` column
     held_out: HeldOut = field(default_factory=HeldOut)
     train_as_given: Texts = field(default_factory=dict)  # before anything was held out
+    left_out: dict[str, int] = field(default_factory=dict)  # lines, by the reason
+
+    def pairs_to_learn(self) -> Texts:
+        """By language pair: the training pairs, and then the replayed ones."""
+        by_pair: Texts = {}
+        for name, text in [*self.train.items(), *self.replay.items()]:
+            pair = pair_of(name)
+            if "translation" in text.column_names:
+                by_pair[pair] = concatenate_datasets([by_pair[pair], text]) if pair in by_pair else text
+        return by_pair
+
+    def check_languages(self, trusted: bool) -> None:
+        roles = {"training": self.train, "dev": self.dev, "test": self.test, "keep": self.keep, "replayed": self.replay}
+        for role, texts in roles.items():
+            for name, text in texts.items():
+                check_languages(text, name, role, trusted)
 
     def digests(self) -> JsonObject:
         """For the run's setup."""
@@ -72,17 +91,17 @@ class Splits:
         codecs = codecs_for(config, tokenizer, self.dev | self.keep | self.test, settings.markers)
 
         def eval_sets(texts: Texts) -> dict[str, EvalSet]:
-            return {name: EvalSet.of(codecs[name], text) for name, text in texts.items()}
+            return {name: EvalSet.of(codecs[name], text).without_long_pairs(name) for name, text in texts.items()}
 
         protected = [("dev", name) for name in self.dev if pair_of(name) not in taught_pairs]
         protected += [("keep", name) for name in self.keep]
         if self.train:
-            corpus = build_corpus(self.train, config, tokenizer, settings).given_as(self.train_as_given)
+            corpus = build_corpus(self.train, config, tokenizer, replace(settings, spelled_only=True))
+            corpus = corpus.given_as(self.train_as_given)
         else:
             corpus = build_corpus(self.dev, config, tokenizer, settings).as_stand_in()
-        return Inputs(
-            tokenizer, corpus, eval_sets(self.dev), eval_sets(self.keep), eval_sets(self.test), self.held_out, protected
-        )
+        dev, keep, test = map(eval_sets, (self.dev, self.keep, self.test))
+        return Inputs(tokenizer, corpus, dev, keep, test, self.held_out, protected, taught_pairs)
 
 
 def _digests(texts: Texts) -> dict[str, str]:
@@ -100,7 +119,7 @@ def text_digest(text: Dataset, source_lang: str, target_lang: str) -> str:
 
 
 def read_splits(given: GivenText, default_pair: str | None, seed: int, first_rules: bool = False) -> Splits:
-    """A pair without a dev set gets one, held out from each of its training sets.
+    """A pair without a dev set, or a large one without a test set, gets one held out from each of its training sets.
 
     A run under the `first_rules` goes on with the pairs that it began with, dev sentences included.
     """
@@ -120,23 +139,45 @@ def read_splits(given: GivenText, default_pair: str | None, seed: int, first_rul
     replay = {} if given.replay is None else texts_by_name(given.replay, default_pair, _read_replay)
 
     train = dict(as_given)
-    pairs_with_dev = set(map(pair_of, dev))
-    for name, text in as_given.items():
+    test = _apart_from_dev(test, HeldOut.of(dev, keep))
+    given_to_score = HeldOut.of(dev, keep, test)
+    pairs_with_dev, pairs_with_test = set(map(pair_of, dev)), set(map(pair_of, test))
+    for name in as_given:
         if pair_of(name) not in pairs_with_dev:
-            source_lang, _ = languages_of(name)
-            train[name], dev[name] = hold_out(text, seed, source_lang)
+            train[name], dev[name] = _hold_out(train[name], name, "dev", seed, given_to_score)
+        size = sum(len(text) for other, text in as_given.items() if pair_of(other) == pair_of(name))
+        if pair_of(name) not in pairs_with_test and size >= _PAIRS_FOR_A_TEST_SET and not first_rules:
+            train[name], test[name] = _hold_out(train[name], name, "test", seed, HeldOut.of(dev, keep))
 
-    held_out = HeldOut(test=_source_keys(test))
-    if first_rules:
-        _count_overlap(train, dev, "dev")
-    else:
-        held_out = HeldOut(_source_keys(dev) | _source_keys(keep), held_out.test)
-        train = {name: _without_held_out(text, name, "training", held_out) for name, text in train.items()}
-        replay = {name: _without_held_out(text, name, "replayed", held_out) for name, text in replay.items()}
-    _count_overlap(as_given, test, "test")
-    for name, text in replay.items():
-        warn_of_test_sources(held_out, text, name, "replayed text")
-    return Splits(train, dev, test, keep, replay, held_out, as_given)
+    held_out = HeldOut() if first_rules else HeldOut.of(dev, keep, test)
+    lines = sum(map(len, [*train.values(), *replay.values()]))
+    train = {name: without_held_out(text, name, "training", held_out) for name, text in train.items()}
+    replay = {name: without_held_out(text, name, "replayed", held_out) for name, text in replay.items()}
+    lines -= sum(map(len, [*train.values(), *replay.values()]))
+    return Splits(train, dev, test, keep, replay, held_out, as_given, {"in a dev, keep or test set": lines})
+
+
+def _apart_from_dev(test: Texts, deciding: HeldOut) -> Texts:
+    """Sentences that choose the model cannot also test it."""
+    apart = {}
+    for name, text in test.items():
+        rest = deciding.without(text, name)
+        shared = len(text) - len(rest)
+        if shared <= _MOST_TEST_IN_DEV * len(text):
+            apart[name] = text
+            continue
+        logger.warning("%d test sentences of %s are in a dev or keep set, and so do not count as test.", shared, name)
+        if len(rest):
+            apart[name] = rest
+    return apart
+
+
+def _hold_out(text: Dataset, name: str, split: str, seed: int, scored: HeldOut) -> tuple[Dataset, Dataset]:
+    """The rest, and the new set. It shares no sentence with the sets that are `scored` already."""
+    rest, drawn = hold_out(text, seed, languages_of(name)[0])
+    drawn = without_held_out(drawn, name, "training", scored)
+    logger.warning("No %s set was given for %s, so %d of its pairs are held out.", split, name, len(drawn))
+    return rest, drawn
 
 
 def _read_scored(data: TextData | None, default_pair: str | None) -> Texts:
@@ -159,37 +200,13 @@ def _read_replay(source: CorpusSource, source_lang: str, target_lang: str) -> Da
     return text
 
 
-def _source_keys(texts: Texts) -> frozenset[str]:
-    keys: set[str] = set()
-    for name, text in texts.items():
-        source_lang, _ = languages_of(name)
-        keys.update(map(sentence_key, sentences_in(text, source_lang)))
-    return frozenset(keys)
-
-
-def _without_held_out(text: Dataset, name: str, role: str, held_out: HeldOut) -> Dataset:
-    sides = [sentences_in(text, language) for language in languages_of(name)]
-    forbidden = np.fromiter(map(held_out.forbids, zip(*sides, strict=True)), bool, len(text))
-    if forbidden.all():
-        raise HfKaError(f"All the {role} text of {name} is in a dev or keep set, so none is left. Give other text.")
-    if not forbidden.any():
-        return text
-
-    logger.warning("Left out %d %s lines of %s that hold a dev or keep source.", forbidden.sum(), role, name)
-    return text.select(np.flatnonzero(~forbidden), keep_in_memory=True)
-
-
-def _count_overlap(train: Texts, scored: Texts, split: str) -> None:
-    """Through any pair that has the scored set's source language on either side."""
-    for name, text in scored.items():
-        source_lang, target_lang = languages_of(name)
-        for train_name, train_text in train.items():
-            if source_lang in languages_of(train_name):
-                count_overlap(train_text, text, source_lang, target_lang, split)
-
-
-def warn_of_test_sources(held_out: HeldOut, text: Dataset, name: str, what: str) -> None:
-    source_lang, _ = languages_of(name)
-    seen = len(held_out.test_sources_in(sentences_in(text, source_lang)))
-    if seen:
-        logger.warning("%d test sources are in the %s, which may flatter the test scores.", seen, what)
+def without_held_out(text: Dataset, name: str, role: str, held_out: HeldOut) -> Dataset:
+    rest = held_out.without(text, name)
+    if not len(rest):
+        raise HfKaError(
+            f"All the {role} text of {name} is in a dev, keep or test set, so none is left. Give other text."
+        )
+    if len(rest) < len(text):
+        left_out = len(text) - len(rest)
+        logger.warning("Left out %d %s lines of %s that are in a dev, keep or test set.", left_out, role, name)
+    return rest

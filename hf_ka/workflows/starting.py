@@ -50,30 +50,17 @@ def new_history(
 ) -> History:
     """A history without stages, for a run with these inputs. The length limit does not depend on test."""
     limit = length_limit(model, inputs.deciding, args.generation_max_length)
+    beams = args.generation_num_beams or model.generation_config.num_beams or 1
+    left_out = {"too long": inputs.corpus.too_long, "with a character that the model lacks": inputs.corpus.misspelled}
     scored = [*inputs.deciding, *inputs.test.values()]
     return History(
         kind,
         directions={one.direction.pair: direction_record(one.direction) for one in scored},
         metric=quality_name(args.quality()),
-        decoding=_decoding(model, args.generation_num_beams, limit),
+        decoding=Decoding(num_beams=beams, max_length=limit),
+        left_out={**splits.left_out, **left_out},
         setup={**splits.digests(), "settings": args.decisive_settings()},
     )
-
-
-def _decoding(model: PreTrainedModel, num_beams: int | None, limit: int) -> Decoding:
-    decoding = Decoding(num_beams=num_beams or 1, max_length=limit)
-    own_beams = model.generation_config.num_beams or 1
-    if own_beams > decoding["num_beams"]:
-        decoding["own_beams"] = own_beams
-
-    if num_beams is None and own_beams > 1:
-        logger.warning(
-            "The model came with %d beams. The run scores it greedily, and saves it as it was scored. "
-            "Set generation_num_beams to %d to keep them.",
-            own_beams,
-            own_beams,
-        )
-    return decoding
 
 
 def run_context(

@@ -61,9 +61,11 @@ def plan_lessons(
     stored: History,
 ) -> Lessons:
     """Read the text and load each teacher once, so that a mistake shows before anything is trained."""
-    unlabelled = read_unlabelled(monolingual, inputs)
+    unlabelled = read_unlabelled(monolingual, inputs, args.allow_new_direction)
     allowed = args.adapt and not stored.has_first_rules
-    back_translation = plan_back_translation(target_monolingual, reverse_model, teachers, inputs, allowed)
+    back_translation = plan_back_translation(
+        target_monolingual, reverse_model, teachers, inputs, allowed, args.allow_new_direction
+    )
 
     pending = pending_teachers(teachers, stored)
     abilities = [check_teacher(teacher, inputs.corpus, wanted_transfer(args)) for teacher in pending]

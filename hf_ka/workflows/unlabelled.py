@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 from datasets import Dataset
 
-from hf_ka.corpus.language_check import warn_of_text_language
+from hf_ka.corpus.building import without_long_lines
+from hf_ka.corpus.language_check import check_language
 from hf_ka.data import CorpusSource, load_monolingual
-from hf_ka.data.pairs import sentence_key, sentences_in
 from hf_ka.errors import HfKaError
 from hf_ka.metrics import bleu_for
+from hf_ka.models.codec import longest_side
 from hf_ka.stages.back_translation import BackTranslation
 from hf_ka.stages.inputs import Inputs
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments
-from hf_ka.workflows.splits import warn_of_test_sources
+from hf_ka.workflows.splits import without_held_out
 
 logger = get_logger(__name__)
 
@@ -32,27 +33,21 @@ def check_run_without_pairs(
             raise HfKaError(f"{teacher.name} is a file of translations. Give it with its sources as training pairs.")
 
 
-def read_unlabelled(source: CorpusSource | None, inputs: Inputs) -> Dataset | None:
-    """Source text for the teachers to translate, less the dev and keep sources."""
+def read_unlabelled(source: CorpusSource | None, inputs: Inputs, trusted: bool) -> Dataset | None:
+    """Source text for the teachers to translate, less the scored sentences."""
     if source is None:
         return None
     languages = sorted({part.direction.source_lang for part in inputs.corpus.parts})
     if len(languages) > 1:
         raise HfKaError(f"Monolingual text needs one source language, and the run has {', '.join(languages)}.")
     texts = load_monolingual(source, languages[0])
-    warn_of_text_language(texts, languages[0], "monolingual text")
+    check_language(texts, languages[0], "monolingual text", trusted)
 
-    # Under the first rules nothing is held out, and only exact copies of dev sources go.
-    in_dev = {source for dev in inputs.dev.values() for source in dev.sources}
-    sentences = enumerate(sentences_in(texts, languages[0]))
-    rows = [row for row, text in sentences if text not in in_dev and not inputs.held_out.forbids([text])]
-    if not rows and inputs.corpus.stands_in:
-        raise HfKaError("All the monolingual text is in a dev or keep set, so none is left. Give other text.")
-    if len(rows) < len(texts):
-        logger.warning("Left out %d monolingual sentences that are also in dev or keep.", len(texts) - len(rows))
-
-    warn_of_test_sources(inputs.held_out, texts, inputs.corpus.pairs[0], "monolingual text")
-    return texts.select(rows, keep_in_memory=True)
+    part = inputs.corpus.parts[0]
+    texts = without_long_lines(texts, part.codec.encode_sources, longest_side(part.codec.config))
+    if not inputs.corpus.stands_in and not len(inputs.held_out.without(texts, part.pair)):
+        return None
+    return without_held_out(texts, part.pair, "monolingual", inputs.held_out)
 
 
 def plan_back_translation(
@@ -61,6 +56,7 @@ def plan_back_translation(
     teachers: Sequence[Teacher],
     inputs: Inputs,
     allowed: bool,
+    trusted: bool,
 ) -> BackTranslation | None:
     """It is not `allowed` in a run without adaptation, or in one of the first release."""
     if source is None and reverse_model is not None:
@@ -71,33 +67,19 @@ def plan_back_translation(
         raise HfKaError("Back-translated text is learned beside training pairs. Give some, as train_dataset.")
     if not allowed:
         raise HfKaError("Back-translated text is learned by the adaptation of a new run. Start one that adapts.")
-    return BackTranslation(_read_targets(source, inputs), reverse_model, teachers)
+    return BackTranslation(_read_targets(source, inputs, trusted), reverse_model, teachers)
 
 
-def _read_targets(source: CorpusSource, inputs: Inputs) -> Dataset:
-    """Target text to back-translate, less whatever is on either side of a dev or keep set."""
+def _read_targets(source: CorpusSource, inputs: Inputs, trusted: bool) -> Dataset:
+    """Target text to back-translate, less the scored sentences."""
     if len(inputs.corpus.pairs) > 1:
         raise HfKaError(f"Back-translation needs a run of one pair, and this has {', '.join(inputs.corpus.pairs)}.")
     direction = inputs.corpus.parts[0].direction
     bleu_for(direction.source_lang)  # a reverse model is scored in it; this fails now if its tokenizer is missing
 
     texts = load_monolingual(source, direction.target_lang)
-    warn_of_text_language(texts, direction.target_lang, "text to back-translate")
+    check_language(texts, direction.target_lang, "text to back-translate", trusted)
 
-    deciding = {sentence_key(text) for one in inputs.deciding for text in (*one.sources, *one.references)}
-    test = {sentence_key(text) for one in inputs.test.values() for text in one.references}
-    rows = []
-    in_test = set()
-    for row, key in enumerate(map(sentence_key, sentences_in(texts, direction.target_lang))):
-        if key not in deciding:
-            rows.append(row)
-        if key in test:
-            in_test.add(key)
-
-    if not rows:
-        raise HfKaError("All the text to back-translate is in a dev or keep set, so none is left. Give other text.")
-    if len(rows) < len(texts):
-        logger.warning("Left out %d sentences to back-translate that are in dev or keep.", len(texts) - len(rows))
-    if in_test:
-        logger.warning("%d test references are to be back-translated, which may flatter the test scores.", len(in_test))
-    return texts.select(rows, keep_in_memory=True)
+    codec = inputs.corpus.parts[0].codec
+    texts = without_long_lines(texts, codec.encode_targets, longest_side(codec.config))
+    return without_held_out(texts, direction.pair, "target-language", inputs.held_out)

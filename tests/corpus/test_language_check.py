@@ -3,34 +3,53 @@ import gzip
 import pytest
 from datasets import Dataset
 
-from hf_ka.corpus.building import CorpusSettings, build_corpus
-from hf_ka.corpus.language_check import find_mismatch, warn_of_teacher_language, warn_of_wrong_languages
-from tests.tiny import sentences, tiny
+from hf_ka import HfKaError
+from hf_ka.corpus.language_check import check_languages, find_mismatch, warn_of_teacher_language
+from tests.tiny import sentences
 
 ENGLISH, GERMAN, FRENCH = (sentences(lang)[:200] for lang in ("en", "de", "fr"))
 NTREX = ["en", "de", "fr", "ro", "ru", "ta", "km", "ja", "pl", "is", "ps", "ha"]
+
+
+def check(sources, targets, pair="en-de", trusted=False):
+    rows = [dict(zip(pair.split("-"), sides, strict=True)) for sides in zip(sources, targets, strict=True)]
+    check_languages(Dataset.from_dict({"translation": rows}), pair, "training", trusted)
 
 
 @pytest.mark.parametrize(
     "sources, targets, warnings",
     [
         (ENGLISH, GERMAN, []),
-        (GERMAN, ENGLISH, ["The two sides of en-de seem to be swapped"]),
-        (ENGLISH, FRENCH, ["targets of en-de should be German"]),
         (ENGLISH, GERMAN[:140] + ENGLISH[140:], ["mostly English"]),
         (ENGLISH, GERMAN[:197] + FRENCH[197:], []),
-        (["die Katze"] * 50, ["the cat"] * 50, []),
+        (["the cat"] * 50, ["die Katze"] * 50, []),
     ],
-    ids=["right", "swapped", "French", "partly untranslated", "a few strays", "short"],
+    ids=["right", "partly untranslated", "a few strays", "short"],
 )
 def test_training_data(caplog, sources, targets, warnings):
-    model, tokenizer = tiny("t5")
-    rows = [{"en": source, "de": target} for source, target in zip(sources, targets, strict=True)]
-    data = Dataset.from_dict({"translation": rows})
-    warn_of_wrong_languages(build_corpus(data, model.config, tokenizer, CorpusSettings("en-de")))
-    assert [wanted in message for wanted, message in zip(warnings, caplog.messages, strict=True)] == [True] * len(
-        warnings
-    )
+    check(sources, targets)
+    assert all(wanted in message for wanted, message in zip(warnings, caplog.messages, strict=True))
+
+
+@pytest.mark.parametrize(
+    "sources, targets, pair",
+    [
+        (GERMAN, ENGLISH, "en-de"),
+        ([line[:16] for line in GERMAN], [line[:16] for line in ENGLISH], "en-de"),
+        (GERMAN, ENGLISH, "en-gsw"),
+    ],
+    ids=["sentences", "short messages", "one language unknown to the identifier"],
+)
+def test_swapped_sides_are_refused_even_if_the_labels_are_trusted(sources, targets, pair):
+    with pytest.raises(HfKaError, match=f"The two sides of {pair} are swapped"):
+        check(sources, targets, pair, trusted=True)
+
+
+def test_a_side_in_another_language_is_refused_unless_its_label_is_trusted(caplog):
+    with pytest.raises(HfKaError, match="targets of en-de should be German.*mostly French"):
+        check(ENGLISH, FRENCH)
+    check(ENGLISH, FRENCH, trusted=True)
+    assert "mostly French" in caplog.text
 
 
 def test_a_teacher_in_another_language_is_named(caplog):

@@ -19,18 +19,18 @@ def test_small_losses_on_a_keep_set_cannot_add_up():
 
 def test_more_models_to_pick_from_need_a_longer_lead_and_delta_keeps_its_meaning():
     guard = Guard({"en-de": 20.0}, ["en-de"], GuardSettings(True, 1.0, 0.5))
-    assert guard.objection({"en-de": 21.01}, Noise(lead=1.5, sentences=200, models=1)) is None
+    assert guard.objection({"en-de": 21.01}, Noise(lead=2.0, sentences=200, models=1)) is None
     assert "must rise by more than 1" in guard.objection({"en-de": 21.0}, Noise(lead=9, sentences=200, models=1))
-    # Dunnett's value for five models at 10% is 1.92, and 200 * (1.92 / 1.5) ** 2 is 328.
-    assert "need about 330 sentences" in guard.objection({"en-de": 22.0}, Noise(lead=1.5, sentences=200, models=5))
+    # Dunnett's value for nine models at 10% is 2.11, and 200 * (2.11 / 2) ** 2 is 223.
+    assert "need about 220 sentences" in guard.objection({"en-de": 22.0}, Noise(lead=2.0, sentences=200, models=9))
 
 
 def test_a_small_gain_must_be_surer_than_a_large_one():
-    """For one model the bars are the normal distribution's: 1.28 for one in ten, and 1.96 for one in forty."""
+    """For five models Dunnett's bars are 1.92, which the verdict's 1.96 replaces, and 2.51 for one in forty."""
     guard = Guard({"en-de": 20.0}, ["en-de"], GuardSettings(enabled=True, delta=0.0, tolerance=0.5))
 
     def passes(gain, lead):
-        return guard.objection({"en-de": 20 + gain}, Noise(lead, sentences=200, models=1, score_error=2.0)) is None
+        return guard.objection({"en-de": 20 + gain}, Noise(lead, sentences=200, models=5, score_error=2.0)) is None
 
-    assert [passes(1.6, 1.25), passes(1.6, 1.3)] == [False, True]
-    assert [passes(1.4, 1.9), passes(1.4, 2.0)] == [False, True]
+    assert [passes(1.6, 1.95), passes(1.6, 1.97)] == [False, True]
+    assert [passes(1.4, 2.45), passes(1.4, 2.55)] == [False, True]

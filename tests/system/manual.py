@@ -29,7 +29,7 @@ CORPORA = {
     "data/dev": slice(300, 312),
     "data/test": slice(312, 324),
     "old/train": slice(100, 124),
-    "old/dev": slice(324, 336),
+    "old/dev": slice(130, 300),
 }
 FILES = {
     "notes.txt": "the dog sees a tree.\n",

@@ -227,7 +227,7 @@ def test_other_peoples_folders_are_left_alone(tmp_path, zoo, copied):
 def test_dev_is_held_out_and_overlap_is_reported(tmp_path, zoo, caplog):
     caplog.set_level("INFO")
     result = run(tmp_path, zoo.student, [], {"eval_dataset": None, "test_dataset": pairs(90, 110)}, adapt=False)
-    assert "held out" in caplog.text and "6 of 20 test sentences are also in train" in caplog.text
+    assert "held out" in caplog.text and "training lines of en-de that are in a dev, keep or test set" in caplog.text
     assert 0 < result.history.best.dev["pairs"]["en-de"]["sentences"] < 48
 
 

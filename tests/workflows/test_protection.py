@@ -14,7 +14,7 @@ from hf_ka.models.markers import codec_for
 from tests.runs import arguments, run, same_weights, trained_text
 from tests.tiny import pairs, sentences
 
-FRENCH = {"en-fr": pairs(360, 400, target="fr")}
+FRENCH = {"en-fr": pairs(200, 400, target="fr").select([*range(100), *range(160, 200)])}
 HARD = {"learning_rate": 1e-2, "num_train_epochs": 6, "eval_steps": 999}
 
 
@@ -32,7 +32,7 @@ def test_without_the_guard_the_other_pair_is_lost_and_the_verdict_says_so(tmp_pa
 def test_a_candidate_that_gains_but_forgets_is_blended(tmp_path, zoo):
     """The keep set is what the student wrote, mistakes and all, so whatever it learns is a loss there."""
     student, tokenizer = model_and_tokenizer(zoo.student)
-    sources = sentences("en")[360:]
+    sources = sentences("en")[96:200] + sentences("en")[360:]
     outputs = translate(student, codec_for(student.config, tokenizer, "en-de"), sources).texts
     data = {"keep": list(zip(sources, outputs, strict=True)), "eval_dataset": pairs(200, 330)}
 
@@ -67,7 +67,7 @@ def test_other_pairs_are_replayed_by_default_and_named_if_nobody_watches(tmp_pat
 
 
 def test_replayed_sources_keep_the_other_pair_and_survive_the_first_student(tmp_path, zoo, caplog):
-    data = {"keep": FRENCH, "replay": {"en-fr": sentences("en")[100:300]}}
+    data = {"keep": FRENCH, "replay": {"en-fr": sentences("en")[:200]}}
     result = run(tmp_path, zoo.two_pairs, data=data, tolerance=10, **HARD)
     assert result.verdict == "better" and keep_change(result) >= -10 and "nobody is watching" not in caplog.text
 
@@ -119,7 +119,7 @@ def test_no_dev_or_keep_source_is_trained_on_through_any_pair(tmp_path, zoo, mon
         (source.upper(), target)
         for source, target in zip(sentences("en")[110:130], sentences("de")[110:130], strict=True)
     ]
-    args = arguments(tmp_path, max_steps=1)
+    args = arguments(tmp_path, max_steps=1, tolerance=5)
     accumulate(zoo.two_pairs, [], args=args, train_dataset=train, keep=keep, replay=sentences("en")[:200])
 
     examples = json.loads((tmp_path / "examples.json").read_text())["stages"]["0"]["translations"]
@@ -127,15 +127,13 @@ def test_no_dev_or_keep_source_is_trained_on_through_any_pair(tmp_path, zoo, mon
     assert len(seen) > 150 and not forbidden & {side for _, *pair in seen for side in pair}
 
 
-def test_splices_cannot_rebuild_a_dev_sentence(tmp_path, zoo, monkeypatch, caplog):
+def test_splices_cannot_rebuild_a_scored_sentence(tmp_path, zoo, monkeypatch):
     """The toy grammar is so formulaic that most splices are sentences of it."""
     seen = trained_text(monkeypatch)
     stage = run(tmp_path, zoo.student, [zoo.good], adapt=False, splices=2, max_steps=1).history.stages[1]
     sources = {source for _, source, _ in seen}
-    assert stage.settings["translations"]["of those left out as dev or keep text"] > 0
-    assert not sources & set(sentences("en")[300:330])
-    in_test = len(sources & set(sentences("en")[330:360]))
-    assert in_test and f"{in_test} test sources are among them" in caplog.text
+    assert stage.settings["translations"]["of those left out as scored text"] > 0
+    assert not sources & set(sentences("en")[300:360])
 
 
 def test_a_file_of_translations_still_lines_up_when_pairs_are_left_out(tmp_path, zoo):
@@ -146,7 +144,7 @@ def test_a_file_of_translations_still_lines_up_when_pairs_are_left_out(tmp_path,
 
 
 def test_a_dev_set_that_is_all_of_train_is_refused(tmp_path, zoo):
-    with pytest.raises(HfKaError, match="All the training text of en-de is in a dev or keep set"):
+    with pytest.raises(HfKaError, match="All the training text of en-de is in a dev, keep or test set"):
         run(tmp_path, zoo.student, data={"eval_dataset": pairs(0, 96)})
 
 
@@ -183,7 +181,7 @@ def test_an_extension_that_no_candidate_passes_keeps_the_surgery_and_says_so(tmp
 def test_an_extension_replays_an_old_pair_that_has_no_text(tmp_path, zoo, monkeypatch):
     seen = trained_text(monkeypatch)
     new = {"en-ru": pairs(0, 60, target="ru")}
-    result = extend(zoo.good, new=new, args=arguments(tmp_path, max_steps=1), keep={"en-de": pairs(300, 310)})
+    result = extend(zoo.good, new=new, args=arguments(tmp_path, max_steps=1), keep={"en-de": pairs(200, 400)})
     german = [target for part, _, target in seen if part.pair == "en-de"]
     assert len(set(german) & set(sentences("de"))) > 20 and result.history.stages[0].keep.bleu > 90
     with pytest.raises(HfKaError, match="en-ru is a new pair"):

@@ -68,6 +68,7 @@ def test_an_earlier_student_copied_into_the_model_folder_is_not_replaced_in_sile
 
 def test_a_dry_run_refuses_a_run_that_could_not_go_on(copied, zoo):
     shutil.rmtree(copied / "students")
+    (copied / "model/model.safetensors").unlink()
     with pytest.raises(HfKaError, match="stage-2 is gone"):
         run(copied, zoo.student, [zoo.good, zoo.good], DRY, **BRIEF)
 
@@ -92,10 +93,10 @@ def test_old_text_in_a_direction_that_the_model_lacks_is_refused(tmp_path, zoo, 
     assert run(tmp_path, zoo.student, data=backwards | DRY, allow_new_direction=True).plan
 
 
-@pytest.mark.parametrize("language, is_wrong", [("en", False), ("ru", True)])
-def test_replayed_text_in_another_language_is_warned_of(tmp_path, zoo, caplog, language, is_wrong):
-    run(tmp_path, zoo.student, data={"replay": sentences(language)[100:200]} | DRY)
-    assert ("The replayed sources of en-de should be English" in caplog.text) == is_wrong
+def test_replayed_text_in_another_language_is_refused(tmp_path, zoo):
+    assert run(tmp_path, zoo.student, data={"replay": sentences("en")[100:200]} | DRY).plan
+    with pytest.raises(HfKaError, match="The replayed sources of en-de should be English"):
+        run(tmp_path, zoo.student, data={"replay": sentences("ru")[100:200]} | DRY)
 
 
 def test_file_names_are_not_replayed_as_sentences(tmp_path, zoo):
@@ -118,7 +119,7 @@ def test_the_surgery_spares_replayed_pairs_as_it_does_old_ones(tmp_path, zoo):
 
 def test_the_table_shows_a_keep_set_before_the_surgery(tmp_path, zoo):
     args = arguments(tmp_path, **BRIEF)
-    result = extend(zoo.good, new={"en-ru": pairs(0, 60, target="ru")}, args=args, keep={"en-de": pairs(300, 310)})
+    result = extend(zoo.good, new={"en-ru": pairs(0, 60, target="ru")}, args=args, keep={"en-de": pairs(200, 400)})
 
     header, _, before_surgery, *_ = stage_rows(result.history)
     assert before_surgery[header.index("Pair")] == "en-de"
@@ -165,7 +166,7 @@ def test_beams_and_tidied_spaces_that_the_model_came_with(tmp_path, zoo):
     tokenizer.clean_up_tokenization_spaces = True
 
     result = run(tmp_path, model, data={"tokenizer": tokenizer}, **BRIEF)
-    assert "came with 4 beams" in str(result)
+    assert "Decoding: beam 4" in str(result)
     assert not AutoTokenizer.from_pretrained(tmp_path / "model").clean_up_tokenization_spaces
     assert tokenizer.clean_up_tokenization_spaces
 

@@ -4,9 +4,7 @@ import json
 import shutil
 
 import pytest
-import sacrebleu
 import torch
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_ka import Teacher
 from hf_ka.cli.main import main
@@ -16,7 +14,7 @@ from hf_ka.publishing.card import make_card
 from hf_ka.publishing.hub import publish
 from hf_ka.stages import teacher_stage
 from tests.loopback import TOKEN
-from tests.runs import run, same_weights, train_tiny
+from tests.runs import run, same_weights, stock_bleu, train_tiny
 from tests.tiny import sentences
 
 
@@ -28,14 +26,6 @@ def finished(tmp_path_factory, zoo):
 @pytest.fixture
 def copied(finished, tmp_path):
     return shutil.copytree(finished.output_dir, tmp_path / "run")
-
-
-def stock_bleu(folder, rows):
-    model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
-    outputs = model.generate(**tokenizer(sentences("en")[rows], return_tensors="pt", padding=True))
-    return sacrebleu.corpus_bleu(
-        tokenizer.batch_decode(outputs, skip_special_tokens=True), [sentences("de")[rows]]
-    ).score
 
 
 def test_the_verdict_is_against_the_model_as_it_came_and_stands_first(finished):
@@ -85,7 +75,7 @@ def test_a_bad_test_score_changes_the_verdict_and_not_the_model(finished, tmp_pa
     assert "is `worse`" in caplog.text
 
 
-def test_a_gain_that_no_test_set_shows_is_said_to_be_on_dev_alone(finished, tmp_path, zoo):
+def test_a_gain_that_no_test_set_shows_is_not_better(finished, tmp_path, zoo):
     result = run(
         tmp_path,
         zoo.student,
@@ -93,7 +83,7 @@ def test_a_gain_that_no_test_set_shows_is_said_to_be_on_dev_alone(finished, tmp_
         {"test_dataset": [(source, "?") for source in sentences("en")[330:340]]},
         adapt=False,
     )
-    assert result.verdict == "better" and "No test set shows the gain" in str(result)
+    assert result.verdict == "no measurable change" and "No test set shows the gain" in str(result)
     assert "training longer" not in str(result) and "No test set" not in str(finished)
 
 
@@ -151,7 +141,7 @@ def test_an_edit_in_the_model_folder_is_set_aside(copied, zoo, caplog):
     assert [(path.name, path.read_text()) for path in (copied / "edits/1").iterdir()] == [
         (edited.name, '{"num_beams": 5}')
     ]
-    assert "You have changed generation_config.json" in caplog.text
+    assert "generation_config.json in" in caplog.text and "was changed or damaged" in caplog.text
 
 
 def test_a_run_goes_on_without_its_older_students(copied, tmp_path, zoo):

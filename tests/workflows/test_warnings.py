@@ -2,7 +2,7 @@
 
 import pytest
 
-from hf_ka import Teacher, accumulate, extend, screen
+from hf_ka import HfKaError, Teacher, accumulate, extend, screen
 from tests.runs import arguments, run
 from tests.tiny import pairs, sentences, tiny
 
@@ -11,22 +11,18 @@ def with_sides(sources, targets):
     return {"en-de": list(zip(sentences(sources)[:60], sentences(targets)[:60], strict=True))}
 
 
-@pytest.mark.parametrize(
-    "sources, targets, warning",
-    [("de", "en", "The two sides of en-de seem to be swapped"), ("en", "ru", "target tokens of en-de are <unk>")],
-)
-def test_accumulate_and_extend_warn(tmp_path, caplog, sources, targets, warning):
+def test_accumulate_and_extend_refuse_swapped_sides(tmp_path):
     model, tokenizer = tiny("t5")
-    data = with_sides(sources, targets)
+    data = with_sides("de", "en")
+    with pytest.raises(HfKaError, match="The two sides of en-de are swapped in the training data"):
+        accumulate(model, [], tokenizer=tokenizer, args=arguments(tmp_path / "a"), train_dataset=data)
+    with pytest.raises(HfKaError, match="swapped in the test data"):
+        run(tmp_path / "a", model, data={"tokenizer": tokenizer, "test_dataset": {"en-de": data["en-de"][:9]}})
 
-    accumulate(model, [], tokenizer=tokenizer, args=arguments(tmp_path / "a"), train_dataset=data, dry_run=True)
-    assert warning in caplog.text
-
-    caplog.clear()
-    model.config.task_specific_params = {"translation_en_to_de": {"prefix": "translate English to German: "}}
     new = {"en-fr": pairs(0, 60, target="fr")}
-    extend(model, tokenizer, old=data, new=new, args=arguments(tmp_path / "e"), dry_run=True, strategy="unadapted")
-    assert warning in caplog.text
+    with pytest.raises(HfKaError, match="The two sides of en-de are swapped"):
+        extend(model, tokenizer, old=data, new=new, args=arguments(tmp_path / "a"))
+    assert not (tmp_path / "a").exists()
 
 
 def test_screening_names_the_language_that_a_teacher_writes(tmp_path, caplog):

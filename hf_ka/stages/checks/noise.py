@@ -1,5 +1,6 @@
 """A candidate must lead the student by more than the best of the stage's models would by chance."""
 
+from hf_ka.evaluation.evidence import SURE_LEAD
 from hf_ka.evaluation.significance import critical_value
 from hf_ka.stages.checks.protocol import Check, Evidence
 
@@ -17,8 +18,11 @@ class BeyondNoise(Check):
         if noise is None:
             return None
 
+        if noise.unmoved:
+            return f"Dev rose by {evidence.gain:.2f}, which may be noise: {noise.unmoved} shows no gain."
+
         is_small = evidence.gain < _SMALL_GAIN * noise.score_error
-        by_chance = critical_value(noise.models, _LEVEL_OF_SMALL_GAINS if is_small else LEVEL)
+        by_chance = max(critical_value(noise.models, _LEVEL_OF_SMALL_GAINS if is_small else LEVEL), SURE_LEAD)
         if noise.lead > by_chance:
             return None
 

@@ -21,6 +21,7 @@ class Noise:
     sentences: int
     models: int  # that the stage scored on those sentences, and picked its best from
     score_error: float = 0.0  # the standard error of the student's own score
+    unmoved: str | None = None  # a measure of the translations that does not show the gain
 
 
 @dataclass(frozen=True)
