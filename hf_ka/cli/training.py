@@ -4,7 +4,6 @@ import argparse
 import os
 import re
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from hf_ka.cli.reading import MANY, CorpusSpec, job_for, read_monolingual
@@ -87,17 +86,14 @@ def add_unlabelled_arguments(parser: argparse.ArgumentParser) -> None:
 
 def unlabelled_texts(options: argparse.Namespace, pair: str) -> "tuple[Dataset | None, Dataset | None]":
     """Those in the pair's source language, and in its target language."""
-    from hf_ka.data.rules import reading_rules
-    from hf_ka.history.history import format_of_run
     from hf_ka.languages import languages_of
 
     source_lang, target_lang = languages_of(pair)
     sources = targets = None
-    with reading_rules(format_of_run(options.output_dir)):
-        if options.monolingual:
-            sources = read_monolingual(options.monolingual, source_lang, options)
-        if options.target_monolingual:
-            targets = read_monolingual(options.target_monolingual, target_lang, options)
+    if options.monolingual:
+        sources = read_monolingual(options.monolingual, source_lang, options)
+    if options.target_monolingual:
+        targets = read_monolingual(options.target_monolingual, target_lang, options)
     return sources, targets
 
 
@@ -127,18 +123,14 @@ def corpora(options: argparse.Namespace, flag: str, role: str) -> "dict[str, Dat
     """The corpora of one flag, by the names of their sets. `role` picks a dataset's split: train, dev or test."""
     from hf_ka.data.loading import load
     from hf_ka.data.pairs_or_sources import load_pairs_or_sources
-    from hf_ka.data.rules import reading_rules
-    from hf_ka.history.history import format_of_run
     from hf_ka.languages import languages_of
 
     read = load_pairs_or_sources if flag == "replay" else load
-    folder = getattr(options, "output_dir", None)
 
     found = {}
-    with reading_rules(format_of_run(folder)) if folder else nullcontext():
-        for name, path in named_paths(getattr(options, flag) or [], options, flag).items():
-            corpus = CorpusSpec.parse(path)
-            found[name] = read(corpus.source, job_for(corpus, languages_of(name), options, role))
+    for name, path in named_paths(getattr(options, flag) or [], options, flag).items():
+        corpus = CorpusSpec.parse(path)
+        found[name] = read(corpus.source, job_for(corpus, languages_of(name), options, role))
     return found
 
 

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 
 import chardet
 
-from hf_ka.data import encoding_version_1
 from hf_ka.data.report import logger, option
-from hf_ka.data.rules import rules_version
 from hf_ka.errors import HfKaError
 from hf_ka.languages import language_of
 
@@ -61,11 +59,8 @@ def find_encoding(head: bytes, sample: bytes, given: str | None, langs: Sequence
     if named and named not in _WIDE:  # these two names leave the byte order open
         return named
 
-    if rules_version() == 1:
-        guess = encoding_version_1.wide_encoding(head)
-    else:
-        sample = sample.removesuffix(b"\x1a")  # the end-of-file byte of DOS tools
-        guess = chardet.detect(sample, compat_names=False, no_match_encoding=None)["encoding"]
+    sample = sample.removesuffix(b"\x1a")  # the end-of-file byte of DOS tools
+    guess = chardet.detect(sample, compat_names=False, no_match_encoding=None)["encoding"]
 
     if guess and guess.startswith(_WIDE):
         return guess
@@ -136,6 +131,4 @@ def _confirmed_code_page(guess: str | None, sample: bytes, langs: Sequence[str],
 
 
 def _confirms(guess: str | None, page: str, sample: bytes) -> bool:
-    if rules_version() == 1:
-        return encoding_version_1.reads_well(sample, page)
     return guess is not None and sample.decode(page, "replace") == sample.decode(guess, "replace")

@@ -13,11 +13,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from hf_ka.data import encoding_version_1
 from hf_ka.data.encoding import find_encoding, marked_encoding
 from hf_ka.data.job import MAX_LINE, Job
 from hf_ka.data.report import option
-from hf_ka.data.rules import rules_version
 from hf_ka.errors import HfKaError, first_line
 
 if TYPE_CHECKING:
@@ -96,9 +94,6 @@ def open_bytes(source: Path | IO[bytes], name: str) -> Iterator[io.BufferedIOBas
 def _sample_beyond_ascii(path: Path) -> bytes:
     """The first stretch of a file that says anything about its encoding. Empty if the whole file is ASCII."""
     with open_bytes(path, str(path)) as stream:
-        if rules_version() == 1:
-            return encoding_version_1.sample_beyond_ascii(stream)
-
         while True:
             block = stream.read(_BLOCK_BYTES)
             if not block or not block.isascii():

@@ -9,7 +9,6 @@ from hf_ka.corpus.given import TextData
 from hf_ka.corpus.language_check import warn_of_wrong_languages
 from hf_ka.corpus.unknown_tokens import warn_of_unknown_tokens
 from hf_ka.data import CorpusSource
-from hf_ka.data.rules import reading_rules
 from hf_ka.history.history import History
 from hf_ka.history.origin import origin_of
 from hf_ka.history.run import RunKind
@@ -102,7 +101,7 @@ def accumulate(
     if train_dataset is None:
         check_run_without_pairs(eval_dataset is not None, monolingual is not None, all_teachers, args)
 
-    with RunFolder(args.output_dir, RunKind.ACCUMULATION, dry_run) as run, reading_rules(run.history.format_version):
+    with RunFolder(args.output_dir, RunKind.ACCUMULATION, dry_run) as run:
         args = with_method(args, run.history)
         first_rules = run.history.has_first_rules
 

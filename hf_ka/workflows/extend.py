@@ -12,7 +12,6 @@ from hf_ka.corpus.given import texts_by_name
 from hf_ka.corpus.language_check import warn_of_wrong_languages
 from hf_ka.corpus.unknown_tokens import warn_of_unknown_tokens
 from hf_ka.data import CorpusSource
-from hf_ka.data.rules import reading_rules
 from hf_ka.errors import HfKaError
 from hf_ka.history.origin import origin_of
 from hf_ka.history.run import RunKind
@@ -101,7 +100,7 @@ def extend(
     all_teachers = teacher_list(teachers, args.trust_remote_code)
     reverse = None if reverse_model is None else Teacher.of(reverse_model, args.trust_remote_code)
 
-    with RunFolder(args.output_dir, RunKind.EXTENSION, dry_run) as run, reading_rules(run.history.format_version):
+    with RunFolder(args.output_dir, RunKind.EXTENSION, dry_run) as run:
         args = with_method(args, run.history)
         first_rules = run.history.has_first_rules
         with ranks.together():

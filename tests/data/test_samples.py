@@ -6,14 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from hf_ka.data.rules import reading_rules
-from hf_ka.errors import HfKaError
 from tests.data.corpora import SAVINGS, load
 
 FILES = Path(__file__).parent / "files"
 CASES = json.loads((FILES / "expected.json").read_text(encoding="utf-8"))
-# What the first release read from each of them, right or wrong. It refused those that have null.
-FIRST_PAIRS = json.loads((FILES / "expected-version-1.json").read_text(encoding="utf-8"))
 
 
 def names_of(case):
@@ -48,13 +44,3 @@ def test_a_sample_gives_its_pairs_however_it_was_saved(case):
             if saving != "cp1252" or "-cs" not in path.name:
                 path.write_bytes(save(text))
         assert read_case(case, Path()) == case["pairs"], saving
-
-
-@each_case
-def test_the_first_rules_read_a_sample_as_the_first_release_did(case):
-    with reading_rules(1):
-        try:
-            pairs = read_case(case, FILES)
-        except HfKaError:
-            pairs = None
-    assert pairs == FIRST_PAIRS[names_of(case)[0]]

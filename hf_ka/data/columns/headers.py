@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from hf_ka.data.columns.picking import fits, pick
 from hf_ka.data.job import Job, Row
 from hf_ka.data.report import Place, listed, option
-from hf_ka.data.rules import rules_version
 from hf_ka.errors import HfKaError
 
 _MAX_HEADER_ROW = 20  # title rows may stand above the header
@@ -38,7 +37,7 @@ def find_header(sample: Sequence[Row], job: Job) -> tuple[Row, list[int]] | None
 
         # A header whose names the user gave is one wherever it stands.
         pair_stands_above = any(_is_pair(above, cells, picks) for _, above in rows[:position])
-        if job.columns or not pair_stands_above or rules_version() == 1:
+        if job.columns or not pair_stands_above:
             return (place, cells), picks
 
         remark_read_as_text([labels_of(cells)[index] for index in sorted(picks)], place, job)

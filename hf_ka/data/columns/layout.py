@@ -13,7 +13,6 @@ from hf_ka.data.columns.labels import language_in
 from hf_ka.data.columns.picking import fits, language_columns, names_a_language, no_match, note_picks
 from hf_ka.data.job import Job, Row
 from hf_ka.data.report import listed, logger, option
-from hf_ka.data.rules import rules_version
 from hf_ka.errors import HfKaError
 from hf_ka.languages import language_of
 
@@ -70,7 +69,7 @@ def _headerless_layout(sample: Sequence[Row], job: Job) -> Layout:
     typical_rows = [(place, cells) for place, cells in full_rows if width_of(cells) == width]
 
     picks = _used_columns(typical_rows)
-    may_have_notices = len(picks) > len(job.langs) and rules_version() > 1
+    may_have_notices = len(picks) > len(job.langs)
     notices = _licence_columns(typical_rows, picks) if may_have_notices else []
     picks = [index for index in picks if index not in notices]
     for index in notices:
@@ -121,10 +120,7 @@ def _is_language(label: str) -> bool:
 
 def _is_header_for_other_languages(labels: Sequence[str], job: Job) -> bool:
     """Whether a row names only one of the languages asked for, or nothing but languages."""
-    if rules_version() == 1:
-        if any(_names_a_role(label, job) for label in labels):
-            return True
-    elif _translates_a_language_name(labels, job):
+    if _translates_a_language_name(labels, job):
         return False
 
     if any(names_a_language(label, job) for label in labels):

@@ -9,7 +9,6 @@ from hf_ka.data.formats.json_.messages import messages_in
 from hf_ka.data.formats.markup import tmx, wmt, xliff
 from hf_ka.data.job import Job, Rows
 from hf_ka.data.report import option
-from hf_ka.data.rules import rules_version
 from hf_ka.data.text import COMPRESSED, job_text, open_bytes
 from hf_ka.errors import HfKaError
 
@@ -90,7 +89,7 @@ def read_files(paths: Sequence[Path], job: Job) -> Rows:
 
     if len(paths) == 1:
         return read_file(paths[0], job)
-    if rules_version() == 1 or job.format == "text":
+    if job.format == "text":
         return aligned.read(paths, job)
 
     if job.format in KEYED_ENDINGS or all(ending(path) in KEYED_ENDINGS for path in paths):
@@ -173,7 +172,7 @@ def _binary_format(path: Path) -> str | None:
 
 
 def _format_by_opening(path: Path, job: Job) -> str | None:
-    if rules_version() > 1 and _is_test_set(path, job.langs, job):
+    if _is_test_set(path, job.langs, job):
         return "wmt"
 
     opening = _opening(path, job.langs, job)

@@ -6,7 +6,6 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 from hf_ka.data.job import Job, Rows
-from hf_ka.data.rules import rules_version
 from hf_ka.data.text import job_lines
 from hf_ka.errors import HfKaError
 
@@ -23,9 +22,6 @@ def read(paths: Sequence[Path], job: Job) -> Rows:
     """Line n of each file, for every n."""
     job.report.choose("format", "text, one sentence a line")
     rows = _lines_side_by_side(paths, job)
-    if rules_version() == 1:
-        return rows
-
     if all(".tags." in path.name for path in paths):
         rows = _without_talk_details(rows, job)
     return _with_ranges_joined(rows, job)

@@ -11,7 +11,6 @@ from hf_ka.data.columns.picking import no_match, pick
 from hf_ka.data.formats.plurals import singular_and_plural
 from hf_ka.data.job import Job, Rows
 from hf_ka.data.report import option
-from hf_ka.data.rules import rules_version
 from hf_ka.data.text import job_lines
 from hf_ka.errors import HfKaError
 from hf_ka.languages import language_of
@@ -73,8 +72,6 @@ def _reason_to_drop(entry: polib.POEntry) -> str | None:
         return "obsolete"
     if entry.fuzzy:
         return "fuzzy"
-    if entry.msgid_plural and rules_version() == 1:
-        return "plural"
     if not entry.msgstr and not any(entry.msgstr_plural.values()):
         return "untranslated"
     return None

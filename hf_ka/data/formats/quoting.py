@@ -9,7 +9,6 @@ from statistics import mode
 
 from hf_ka.data.job import MAX_LINE, Job, Rows
 from hf_ka.data.report import Report, option
-from hf_ka.data.rules import rules_version
 from hf_ka.data.text import job_lines
 
 _Line = tuple[int, str]  # with its number
@@ -66,7 +65,7 @@ def split_quoted(lines: Iterable[str], delimiter: str, report: Report) -> Rows:
         if cells is not None and later_lines:
             texts = [line, *(text for _, text in later_lines)]
             width = widths.most_common(1)[0][0] if widths else max(len(cells), 2)
-            if rules_version() > 1 and _swallows_rows(texts, cells, delimiter, width):
+            if _swallows_rows(texts, cells, delimiter, width):
                 cells = None
             elif len(cells) > 1 and all(text.count(delimiter) >= len(cells) - 1 for text in texts):
                 report.remark("kept as one row, though its quotes span lines that look like rows", number)
@@ -143,7 +142,7 @@ def _tsv_rows(lines: Iterable[str], usual_tabs: int) -> Iterator[tuple[int, list
             quotes += text.count('"')
 
         # The rows after a stray quote are evidence of their own.
-        if rules_version() > 1 and _are_several_rows(row, usual_tabs):
+        if _are_several_rows(row, usual_tabs):
             queue.put_back(later_lines)
             row = [line]
         yield number, row
@@ -179,11 +178,11 @@ def quotes_are_markup(path: Path, head: list[str], job: Job) -> bool:
             continue
 
         row = "\n".join(lines)
-        if row.count('"') % 2 and rules_version() > 1:
+        if row.count('"') % 2:
             stray_rows += 1  # a row that was typed by hand may have one in either kind of file
         elif _are_several_rows(lines, usual_tabs) or not _WELL_QUOTED_ROW.fullmatch(row):
             text_rows += 1
-        elif re.fullmatch(_QUOTED_CELL, row) and has_tab and rules_version() > 1:
+        elif re.fullmatch(_QUOTED_CELL, row) and has_tab:
             text_rows += 1  # one side opens a quotation and the other closes one
         elif _needs_its_quotes(row):
             markup_rows += 1

@@ -18,7 +18,6 @@ from hf_ka.data.columns import tables
 from hf_ka.data.columns.headers import filled, find_header
 from hf_ka.data.job import Job, Row, Rows
 from hf_ka.data.report import listed, option
-from hf_ka.data.rules import rules_version
 from hf_ka.data.text import open_bytes
 from hf_ka.errors import HfKaError, first_line
 
@@ -44,12 +43,11 @@ def read(path: Path, job: Job) -> Rows:
 
 @contextmanager
 def _open_workbook(path: Path) -> Iterator[openpyxl.Workbook]:
-    has_limit = rules_version() > 1
     with open_bytes(path, str(path)) as stream:
-        data = io.BytesIO(stream.read(MAX_BYTES + 1 if has_limit else -1))
+        data = io.BytesIO(stream.read(MAX_BYTES + 1))
 
     try:
-        if has_limit and _is_too_large(data):
+        if _is_too_large(data):
             raise HfKaError(
                 f"{path} is over {MAX_BYTES / 1e6:,.0f} MB when unpacked, which is the limit for a workbook. "
                 "Save the sheet as CSV UTF-8, which is streamed and has no limit."

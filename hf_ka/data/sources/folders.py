@@ -9,7 +9,6 @@ import datasets
 from hf_ka.data.formats import ENDINGS, ending, read_files
 from hf_ka.data.job import Job, Rows
 from hf_ka.data.report import listed
-from hf_ka.data.rules import rules_version
 from hf_ka.data.sources.language_files import files_by_language
 from hf_ka.data.sources.paths import files_of, siblings
 from hf_ka.data.sources.splits import SPLITS, choose_config, choose_split, split_names
@@ -26,7 +25,7 @@ def open_folder(folder: Path, job: Job) -> datasets.Dataset | Rows:
         job.split = None  # it is chosen now, so a JSON reader must not look for it inside the file
         return read_files(paths, job)
 
-    shards = files_by_language(folder, job) if rules_version() > 1 and not job.config else []
+    shards = [] if job.config else files_by_language(folder, job)
     shards = shards or [[path] for path in _repository_files(folder, job)]
     job.split = None
     return _read_shards(shards, job)
@@ -58,7 +57,7 @@ def _files_named_after_split(folder: Path, job: Job) -> list[Path] | None:
 
     # If only other splits have files, say which. A dataset card may keep this one elsewhere.
     present = [split for split in chain.from_iterable(SPLITS.values()) if siblings(folder / split)]
-    is_folder_of_one_split = present == [folder.absolute().name] and rules_version() > 1
+    is_folder_of_one_split = present == [folder.absolute().name]
     if present and not _has_dataset_card(folder) and not is_folder_of_one_split:
         job.split = split_names(job)[0]
         choose_split(present, job)

@@ -10,7 +10,6 @@ from hf_ka.data.columns.picking import pick
 from hf_ka.data.formats import ENDINGS, ending, plain_name
 from hf_ka.data.job import Job
 from hf_ka.data.report import listed
-from hf_ka.data.rules import rules_version
 from hf_ka.errors import HfKaError
 from hf_ka.languages import language_of
 
@@ -58,9 +57,8 @@ def files_of(prefix: Path, job: Job) -> list[Path] | None:
     if len(whole_corpora) == 1:
         return whole_corpora
 
-    if rules_version() > 1:
-        structured = siblings(prefix, _STRUCTURED_FILE)
-        sides = pick_files({label: path for label, path in structured.items() if language_in(label)}, job)
+    structured = siblings(prefix, _STRUCTURED_FILE)
+    sides = pick_files({label: path for label, path in structured.items() if language_in(label)}, job)
     if sides or not found:
         return sides
 
@@ -74,8 +72,7 @@ def files_of(prefix: Path, job: Job) -> list[Path] | None:
 
 def _language_in_name(path: Path) -> str | None:
     stem = plain_name(path).removesuffix(".txt")
-    if rules_version() > 1:
-        stem = re.sub(f"{_STRUCTURED_ENDING}$", "", stem)
+    stem = re.sub(f"{_STRUCTURED_ENDING}$", "", stem)
     return language_in(re.split(r"[._]", stem)[-1])
 
 

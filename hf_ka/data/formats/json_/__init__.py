@@ -6,13 +6,11 @@ from pathlib import Path
 
 from hf_ka.data.columns import records, tables
 from hf_ka.data.columns.records import Records
-from hf_ka.data.formats.json_ import version_1
 from hf_ka.data.formats.json_.documents import records_in, records_in_items
 from hf_ka.data.formats.json_.nesting import RecordFinder
 from hf_ka.data.formats.json_.scanner import CHUNK, Scanner, parse_value
 from hf_ka.data.formats.json_.sides import sides_in
 from hf_ka.data.job import Job, Rows
-from hf_ka.data.rules import rules_version
 from hf_ka.data.text import job_lines, job_text
 from hf_ka.errors import HfKaError
 
@@ -22,9 +20,7 @@ def read(path: Path, job: Job, kind: str) -> Rows:
     by_line = _is_json_lines(path, job, kind)
     job.report.choose("format", "jsonl" if by_line else "json")
 
-    if rules_version() == 1:
-        values = _values_by_line(path, job) if by_line else version_1.records_in(path, job)
-    elif by_line:
+    if by_line:
         values = records_in_items(_values_by_line(path, job), RecordFinder(job), str(path), job)
     else:
         values = records_in(path, job)
@@ -75,7 +71,7 @@ def _is_list_of_sides(line: str) -> bool:
         value, _ = parse_value(line, 0, "")
     except ValueError:
         return False
-    return rules_version() > 1 and len(sides_in(value)) > 1
+    return len(sides_in(value)) > 1
 
 
 def _values_by_line(path: Path, job: Job) -> Records:

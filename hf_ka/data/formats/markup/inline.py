@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from xml.etree.ElementTree import Element
 
 from hf_ka.data.formats.markup.units import STAND_IN
-from hf_ka.data.rules import rules_version
 from hf_ka.data.text import DAMAGED
 
 # The markup of the original document that a file keeps apart from its segments, by the attribute and the value with
@@ -45,7 +44,7 @@ def _words(element: Element, originals: Originals, before: str = "") -> str:
     for child in element:
         tail = child.tail or ""
         if not _is_code(child) and not _is_deleted(child):
-            text = text + _words(child, originals) if rules_version() == 1 else _words(child, originals, text)
+            text = _words(child, originals, text)
         elif text.endswith(" "):
             tail = tail.removeprefix(" ")  # a code between two spaces leaves one
         elif _parts_words(child, originals) and not tail.startswith(" "):
@@ -56,23 +55,17 @@ def _words(element: Element, originals: Originals, before: str = "") -> str:
 
 def _is_code(element: Element) -> bool:
     # XLIFF 2 writes a character that XML forbids, such as Word's soft line break, as a `cp`.
-    return element.tag in _CODES or (element.tag == "cp" and rules_version() > 1)
+    return element.tag in _CODES or element.tag == "cp"
 
 
 def _is_deleted(element: Element) -> bool:
     """Whether an element holds text that a tracked change has removed, in Trados or in memoQ."""
     kind = element.get("mtype")
-    if rules_version() == 1:
-        return kind == "x-sdl-deleted"
     return kind in ("x-sdl-deleted", "x-sdl-feedback-deleted") or (kind == "x-mq-tc" and element.get("tctype") == "del")
 
 
 def _parts_words(code: Element, originals: Originals) -> bool:
     """Whether a code stands for a line break or other white space, without which two words would run together."""
-    if rules_version() == 1:
-        kind = code.get("ctype") or code.get("type")
-        return kind == "lb" or re.match(r"<br\b", code.text or "", re.IGNORECASE) is not None
-
     if _is_deleted(code):
         return False
     if code.tag == "cp":

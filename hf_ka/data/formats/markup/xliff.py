@@ -10,7 +10,6 @@ from hf_ka.data.columns.records import Records
 from hf_ka.data.formats.markup.inline import text_of
 from hf_ka.data.formats.markup.units import Unit, units
 from hf_ka.data.job import Job, Rows
-from hf_ka.data.rules import rules_version
 
 # Elements that keep the original document's markup, each with the attribute by which an inline code refers to it:
 # XLIFF 2's original data, and the tag definitions of Trados.
@@ -90,7 +89,7 @@ def _reason_to_drop(unit: Element, target: Element) -> str | None:
     state = target.get("state") or unit.get("state")
     if state in _NOT_STARTED_STATES:
         return _UNTRANSLATED
-    if rules_version() == 1 or state in _FINISHED_STATES or unit.get("approved") == "yes":
+    if state in _FINISHED_STATES or unit.get("approved") == "yes":
         return None
 
     is_unconfirmed_in_phrase = unit.get("confirmed") == "0"
@@ -113,7 +112,7 @@ def _segments(unit: Element, source: Element | None, target: Element) -> list[_S
     """Each sentence of a unit with its translation, or the whole unit where it is not split on both sides."""
     sources = _marked_segments(unit.find("seg-source"))
     targets = _marked_segments(target)
-    if not sources or not targets or rules_version() == 1:
+    if not sources or not targets:
         return [_Segment(source, target)]
 
     trados_statuses = {seg.get("id"): seg.get("conf", "Unspecified") for seg in unit.iterfind("seg-defs/seg")}
