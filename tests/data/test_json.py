@@ -61,6 +61,23 @@ def test_a_broken_line_is_counted_and_a_broken_document_refused():
     assert "line 3 is not valid JSON" in refusal(write("c.json", '[\n{"en": "a", "de": "b"},\n{"en": "a", "de'))
 
 
+@pytest.mark.parametrize("fault", ['{"en": "c", "de": NaN}', '{"en": "c", "de": "d",}', '{"en": "c\td", "de": "e"}'])
+def test_a_document_that_is_not_quite_json_is_refused_by_its_line(fault):
+    assert "line 3 is not valid JSON" in refusal(write("c.json", '[\n{"en": "a", "de": "b"},\n' + fault + "\n]"))
+
+
+@pytest.mark.parametrize("damage", [b"\xfc", b"\\ud83d", b"\\ude00"])
+def test_a_damaged_character_in_a_document_costs_one_record(damage):
+    write("c.json", '[\n{"en": "a", "de": "Grüße"},\n'.encode() + b'{"en": "c", "de": "T' + damage + b'r"}]')
+    pairs, report = reading("c.json")
+    assert (pairs, places(report.drops)) == ([("a", "Grüße")], {"bytes that do not decode": [3]})
+
+
+def test_a_document_on_one_long_line_is_read_whole():
+    rows = [{"n": 10**number, "en": "a \\" * 9000 + "a", "de": "ü" * 9000} for number in range(20)]
+    assert load(write("c.json", json.dumps(rows))) == [(row["en"], row["de"]) for row in rows]
+
+
 def test_lists_under_several_keys_are_splits():
     write("c.json", json.dumps({"train": FLAT, "test": FLAT[:1]}))
     assert "'train' and under 'test'" in refusal("c.json")

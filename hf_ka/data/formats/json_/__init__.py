@@ -1,5 +1,6 @@
 """JSON Lines, and JSON documents read one record at a time."""
 
+import json
 import re
 from itertools import chain, islice
 from pathlib import Path
@@ -8,11 +9,13 @@ from hf_ka.data.columns import records, tables
 from hf_ka.data.columns.records import Records
 from hf_ka.data.formats.json_.documents import records_in, records_in_items
 from hf_ka.data.formats.json_.nesting import RecordFinder
-from hf_ka.data.formats.json_.scanner import CHUNK, Scanner, parse_value
+from hf_ka.data.formats.json_.scanner import CHUNK, JsonStream, too_deep
 from hf_ka.data.formats.json_.sides import sides_in
-from hf_ka.data.job import Job, Rows
+from hf_ka.data.job import MAX_DEPTH, Job, Rows
 from hf_ka.data.text import job_lines, job_text
 from hf_ka.errors import HfKaError
+
+_DECODER = json.JSONDecoder(strict=False)  # lets a string hold a tab as it is
 
 
 def read(path: Path, job: Job, kind: str) -> Rows:
@@ -36,10 +39,10 @@ def read(path: Path, job: Job, kind: str) -> Rows:
 def load_whole(path: Path, lang: str, job: Job, kind: str) -> object:
     """A file in one language as one value. JSON Lines give a list. `kind` is as in `read`."""
     with job_text(path, job, [lang]) as file:
-        scanner = Scanner(file, str(path))
+        stream = JsonStream(file, str(path))
         values = []
-        while scanner.peek():
-            values.append(scanner.value())
+        while stream.event:
+            values.append(stream.value())
 
     is_one_document = len(values) == 1 and (kind != "jsonl" or isinstance(values[0], list))
     return values[0] if is_one_document else values
@@ -68,10 +71,9 @@ def _is_json_lines(path: Path, job: Job, kind: str) -> bool:
 
 def _is_list_of_sides(line: str) -> bool:
     try:
-        value, _ = parse_value(line, 0, "")
+        return len(sides_in(_parse_line(line, ""))) > 1
     except ValueError:
         return False
-    return len(sides_in(value)) > 1
 
 
 def _values_by_line(path: Path, job: Job) -> Records:
@@ -82,13 +84,33 @@ def _values_by_line(path: Path, job: Job) -> Records:
             continue
 
         try:
-            value, end = parse_value(line, 0, f"{path}, line {number}")
+            value = _parse_line(line, f"{path}, line {number}")
         except HfKaError:
             raise
         except ValueError:
-            end = 0
-
-        if end == len(line):
-            yield number, value
-        else:
             job.report.drop("not valid JSON", number)
+        else:
+            yield number, value
+
+
+def _parse_line(line: str, where: str) -> object:
+    """One line of JSON Lines. `where` names it in a message."""
+    try:
+        value = _DECODER.decode(line)
+    except RecursionError:
+        raise too_deep(where) from None
+
+    # Counting brackets is much faster than walking the value, and nearly always settles it.
+    if line.count("[") + line.count("{") > MAX_DEPTH and _is_deeper_than(MAX_DEPTH, value):
+        raise too_deep(where)
+    return value
+
+
+def _is_deeper_than(limit: int, value: object) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    if limit == 0:
+        return True
+
+    children = value.values() if isinstance(value, dict) else value
+    return any(_is_deeper_than(limit - 1, child) for child in children)

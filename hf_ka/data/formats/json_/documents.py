@@ -16,8 +16,8 @@ from hf_ka.data.formats.json_.nesting import (
     nearest_record,
     stated_languages,
 )
-from hf_ka.data.formats.json_.scanner import Scanner, too_deep
-from hf_ka.data.job import MAX_DEPTH, Job
+from hf_ka.data.formats.json_.scanner import JsonStream
+from hf_ka.data.job import Job
 from hf_ka.data.text import job_text
 from hf_ka.errors import HfKaError
 from hf_ka.files import JsonObject
@@ -32,14 +32,14 @@ def records_in(path: Path, job: Job) -> Records:
     """The records of a file that holds one JSON document, or several in a row."""
     finder = RecordFinder(job)
     with job_text(path, job) as file:
-        scanner = Scanner(file, str(path))
-        while scanner.peek():
-            if scanner.peek() == "[":
-                yield from records_in_items(scanner.list_items(), finder, str(path), job)
-            elif scanner.peek() == "{":
-                yield from _of_one_split(_Document(scanner, finder, job).records(), str(path), job)
+        stream = JsonStream(file, str(path))
+        while stream.event:
+            if stream.event == "start_array":
+                yield from records_in_items(stream.list_items(), finder, str(path), job)
+            elif stream.event == "start_map":
+                yield from _of_one_split(_Document(stream, finder, job).records(), str(path), job)
             else:
-                scanner.take("[", "{")  # raises the error
+                raise stream.invalid("expected [ or {")
 
 
 def records_in_items(items: Records, finder: RecordFinder, name: str, job: Job) -> Records:
@@ -105,14 +105,14 @@ def _split_of(path: KeyPath) -> str | None:
 class _Document:
     """One top-level object. Its lists of records are streamed, and all the rest of it is held in memory."""
 
-    def __init__(self, scanner: Scanner, finder: RecordFinder, job: Job) -> None:
-        self._scanner = scanner
+    def __init__(self, stream: JsonStream, finder: RecordFinder, job: Job) -> None:
+        self._stream = stream
         self._finder = finder
         self._job = job
         self._has_lists = False
 
     def records(self) -> Iterator[_Located]:
-        line = self._scanner.line
+        line = self._stream.line
         members = yield from self._read_object((), {})
 
         if not self._has_lists:
@@ -123,23 +123,19 @@ class _Document:
 
     def _read_object(self, path: KeyPath, outer: Record) -> Generator[_Located, None, JsonObject]:
         """Yield the records of the object's lists, and return its other members."""
-        scanner = self._scanner
-        if len(path) >= MAX_DEPTH:
-            raise too_deep(f"{scanner.name}, line {scanner.line}")
-
+        stream = self._stream
         members: JsonObject = {}
         is_record = False  # then the lists that it holds, such as other translations, are no part of the corpus
 
-        for key in scanner.object_keys():
-            opening = scanner.peek()
-            if opening == "{" and not is_record:
+        for key in stream.object_keys():
+            if stream.event == "start_map" and not is_record:
                 members[key] = yield from self._read_object((*path, key), stated_languages(members, outer))
-            elif opening == "[" and not is_record:
+            elif stream.event == "start_array" and not is_record:
                 items = yield from self._read_list((*path, key), members, stated_languages(members, outer))
                 if items is not None:
                     members[key] = items
             else:
-                members[key] = scanner.value()
+                members[key] = stream.value()
                 is_record = is_record or (bool(path) and self._finder.has_language({key: members[key]}))
         return members
 
@@ -147,7 +143,7 @@ class _Document:
         self, path: KeyPath, beside: JsonObject, outer: Record
     ) -> Generator[_Located, None, list[object] | None]:
         """Yield the records of a list that holds some, or else return the list."""
-        items = self._scanner.list_items()
+        items = self._stream.list_items()
         first = list(islice(items, 1))
         first_value = first[0][1] if first else None
         items = chain(first, items)
@@ -183,7 +179,7 @@ class _Document:
         return None if holds_records else [item for _, item in held_back]
 
     def _records_without_lists(self, members: JsonObject, line: int) -> Iterator[_Located]:
-        rows = _rows_of_columns(members, self._scanner.name)
+        rows = _rows_of_columns(members, self._stream.name)
         if rows is not None:
             self._job.report.unit = "row"
             yield from enumerate((Found((ITEM,), row) for row in rows), 1)
