@@ -121,8 +121,7 @@ def add_protection_arguments(parser: argparse.ArgumentParser, metavar: str) -> N
 
 def corpora(options: argparse.Namespace, flag: str, role: str) -> "dict[str, Dataset]":
     """The corpora of one flag, by the names of their sets. `role` picks a dataset's split: train, dev or test."""
-    from hf_ka.data.loading import load
-    from hf_ka.data.pairs_or_sources import load_pairs_or_sources
+    from hf_ka.data.loading import load, load_pairs_or_sources
     from hf_ka.languages import languages_of
 
     read = load_pairs_or_sources if flag == "replay" else load

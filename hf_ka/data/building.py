@@ -1,4 +1,4 @@
-"""Stream checked rows into a Dataset.
+"""Check each row, and stream the usable ones into a Dataset.
 
 Nothing is kept between runs, so nothing can be stale. A large corpus goes to a memory-mapped file in a folder that
 belongs to this process; the folder goes at exit, or at the next large load if the process was killed.
@@ -24,8 +24,7 @@ from datasets import Dataset, DatasetInfo, Features, Translation, Value
 from datasets.table import InMemoryTable, MemoryMappedTable
 from filelock import FileLock
 
-from hf_ka.data.job import Job, Rows
-from hf_ka.data.values import usable_rows
+from hf_ka.data.job import MAX_LINE, Job, Rows
 from hf_ka.errors import HfKaError
 from hf_ka.progress import progress
 
@@ -34,6 +33,12 @@ _BATCH_ROWS = 10_000
 _BATCH_BYTES = 8 << 20
 
 _Batch = list[list[bytes]]  # rows, each with its one or two sides
+
+INVISIBLE = "\ufeff\u200b"  # a byte-order mark and a zero-width space, which `str.strip` leaves
+
+
+class _Unusable(Exception):
+    """One side of a row cannot be used. The message is the reason under which the row is counted."""
 
 
 class _Fingerprint:
@@ -59,7 +64,7 @@ def features_of(langs: Sequence[str]) -> Features:
 
 def build(rows: Rows, job: Job) -> Dataset:
     """A Dataset of the usable rows."""
-    return _dataset(_counted(_batched(usable_rows(rows, job)), job), job.langs)
+    return _dataset(_counted(_batched(_usable_rows(rows, job)), job), job.langs)
 
 
 def dataset_of_pairs(pairs: Iterable[tuple[str, str]], source_lang: str, target_lang: str) -> Dataset:
@@ -184,3 +189,52 @@ def _remove_abandoned_folders(root: Path) -> None:
             with FileLock(folder / "owner.lock", timeout=0):
                 pass
             shutil.rmtree(folder)
+
+
+def _why_not_text(value: object, side: str) -> str:
+    if value is None:
+        return f"null or missing {side}"
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return f"{side} is a number"
+    return f"{side} is not text"
+
+
+def _encoded(value: object, side: str) -> bytes:
+    """One side of a row as UTF-8, without outer white space."""
+    if not isinstance(value, str):
+        raise _Unusable(_why_not_text(value, side))
+
+    text = value.strip()
+    if not text.strip(INVISIBLE):
+        raise _Unusable(f"blank {side}")
+
+    if "\0" in text:
+        # Fixed-width exports pad with NUL; anywhere else it is a sign of damage.
+        text = text.strip("\0").strip()
+        if "\0" in text or not text:
+            raise _Unusable(f"{side} holds a NUL character")
+
+    if len(text) > MAX_LINE:
+        raise _Unusable(f"{side} is over {MAX_LINE:,} characters")
+
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise _Unusable("bytes that do not decode") from None
+
+
+def _is_blank(values: Sequence[object]) -> bool:
+    return all(isinstance(value, str) and not value.strip() for value in values)
+
+
+def _usable_rows(rows: Rows, job: Job) -> Iterator[list[bytes]]:
+    """The sides of each sound row, as UTF-8. Every other row is counted in the report."""
+    side_names = ("source", "target") if job.is_parallel else ("text",)
+
+    for place, values in rows:
+        try:
+            sides = [_encoded(value, side) for value, side in zip(values, side_names, strict=True)]
+        except _Unusable as reason:
+            job.report.drop("blank" if _is_blank(values) else str(reason), place)
+        else:
+            yield sides

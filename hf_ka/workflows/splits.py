@@ -14,8 +14,8 @@ from hf_ka.corpus.given import TextData, is_tokenised, texts_by_name
 from hf_ka.corpus.held_out import HeldOut
 from hf_ka.data import CorpusSource
 from hf_ka.data.job import Job
+from hf_ka.data.loading import load_pairs_or_sources
 from hf_ka.data.pairs import corpus_digest, count_overlap, hold_out, sentence_key, sentences_in
-from hf_ka.data.pairs_or_sources import load_pairs_or_sources
 from hf_ka.errors import HfKaError
 from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.files import JsonObject

@@ -198,7 +198,7 @@ def test_a_line_break_that_is_defined_apart_from_its_segment():
 
 
 def test_an_embedded_document_does_not_count_as_a_long_unit(monkeypatch):
-    monkeypatch.setattr("hf_ka.data.formats.markup.units.MAX_UNIT", 200_000)
+    monkeypatch.setattr("hf_ka.data.formats.xml_units.MAX_UNIT", 200_000)
     long_text = "QUJD\n" * 100_000
     assert load(tool_file(f"<internal-file>{long_text}</internal-file>" + unit())) == [("a", "x")]
     assert "a unit is over" in refusal(tool_file(unit(long_text)))

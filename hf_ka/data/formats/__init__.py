@@ -4,9 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hf_ka.data.formats import aligned, arrow, delimited, json_, keyed, po
-from hf_ka.data.formats.json_.messages import messages_in
-from hf_ka.data.formats.markup import tmx, wmt, xliff
+from hf_ka.data.formats import aligned, arrow, delimited, json_, keyed, po, tmx_xliff, wmt
 from hf_ka.data.job import Job, Rows
 from hf_ka.data.report import option
 from hf_ka.data.text import COMPRESSED, job_text, open_bytes
@@ -65,8 +63,8 @@ def _read_workbook(path: Path, job: Job) -> Rows:
 _READERS: dict[str, Callable[[Path, Job], Rows]] = {
     "xlsx": _read_workbook,
     "parquet": arrow.read_parquet,
-    "tmx": tmx.read,
-    "xliff": xliff.read,
+    "tmx": tmx_xliff.read_tmx,
+    "xliff": tmx_xliff.read_xliff,
     "po": po.read,
     "wmt": wmt.read,
 }
@@ -117,7 +115,7 @@ def _read_by_key(paths: Sequence[Path], job: Job) -> Rows:
     for path, lang in zip(paths, job.langs, strict=True):
         kind = job.format or ENDINGS.get(ending(path), "json")
         document = arrow.load_whole(path) if kind == "parquet" else json_.load_whole(path, lang, job, kind)
-        sides.append(messages_in(document, lang, str(path)))
+        sides.append(keyed.messages_in(document, lang, str(path)))
 
     sources, targets = sides
     return keyed.join(sources, targets, paths, job)

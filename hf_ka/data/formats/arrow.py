@@ -9,11 +9,10 @@ import pyarrow.compute as pc
 from datasets import Dataset
 from pyarrow import parquet
 
-from hf_ka.data.building import features_of
-from hf_ka.data.columns import records
-from hf_ka.data.columns.picking import language_columns, no_match, note_picks, pick
+from hf_ka.data import records
+from hf_ka.data.building import INVISIBLE, features_of
 from hf_ka.data.job import MAX_LINE, Job, Rows
-from hf_ka.data.values import INVISIBLE
+from hf_ka.data.labels import language_columns, no_match, note_picks, pick
 from hf_ka.errors import HfKaError, first_line
 
 _BATCH_ROWS = 2000
@@ -109,7 +108,7 @@ def is_loaded(dataset: Dataset, job: Job) -> bool:
 
 
 def _is_clean(texts: pa.Array) -> bool:
-    """The checks of `usable_rows`, for a whole column at once."""
+    """The checks that `build` makes of each row, for a whole column at once."""
     if texts.null_count:
         return False
 

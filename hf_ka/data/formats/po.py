@@ -1,15 +1,16 @@
 """gettext catalogs."""
 
+import gettext
 import re
+from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 import polib
 
-from hf_ka.data.columns.labels import means
-from hf_ka.data.columns.picking import no_match, pick
-from hf_ka.data.formats.plurals import singular_and_plural
 from hf_ka.data.job import Job, Rows
+from hf_ka.data.labels import means, no_match, pick
 from hf_ka.data.report import option
 from hf_ka.data.text import job_lines
 from hf_ka.errors import HfKaError
@@ -22,6 +23,9 @@ _STRING_LINE = re.compile(r'(?:msg\S+\s+)?"(?:[^"\\]++|\\.)*+"')
 # polib splits with str.splitlines, so the characters at which only that splits are hidden from it.
 _HIDE = {ord(letter): 0xD800 + index for index, letter in enumerate("\r\v\f\x1c\x1d\x1e\x85\u2028\u2029")}
 _SHOW = {hidden: letter for letter, hidden in _HIDE.items()}
+
+_PLURAL_FORMS = re.compile(r"nplurals\s*=\s*(\d{1,3})\s*;\s*plural\s*=([^;]+)")
+_COUNTS = range(2, 200)  # the rules of nearly all languages repeat after 100
 
 
 def read(path: Path, job: Job) -> Rows:
@@ -58,7 +62,7 @@ def _pairs_of(entry: polib.POEntry, plural_forms: str) -> list[tuple[str | None,
         return [(entry.msgid, entry.msgstr)]
 
     forms = dict(entry.msgstr_plural)
-    singular, plural = singular_and_plural(plural_forms, len(forms))
+    singular, plural = _singular_and_plural(plural_forms, len(forms))
 
     pairs: list[tuple[str | None, str]] = []
     if singular is not None:
@@ -159,3 +163,31 @@ def _direction(translated_into: str, job: Job) -> list[str]:
             f"Set {option('columns')} to msgstr,msgid or to msgid,msgstr."
         )
     return ["msgid", "msgstr"]
+
+
+@lru_cache(maxsize=64)
+def _singular_and_plural(plural_forms: str, form_count: int) -> tuple[int | None, int]:
+    """The index of each of the two, in an entry with `form_count` forms under the header `plural_forms`.
+
+    The singular is the form for 1, and the plural is the form that most other numbers take. The forms for 0 or 2, as
+    in Arabic, often spell the number out. A language with a single form has no singular.
+    """
+    if form_count <= 1:
+        return None, 0
+
+    by_position = 0, form_count - 1
+    header = _PLURAL_FORMS.search(plural_forms)
+    if header is None or int(header[1]) != form_count:
+        return by_position
+
+    try:
+        form_for = gettext.c2py(header[2].strip())
+        singular = form_for(1)
+        other_forms = Counter(form for form in map(form_for, _COUNTS) if form != singular)
+    except (ValueError, SyntaxError, ArithmeticError):
+        return by_position
+
+    if not other_forms:
+        return by_position
+    plural, _ = other_forms.most_common(1)[0]
+    return singular, plural

@@ -14,10 +14,10 @@ from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
-from hf_ka.data.columns import tables
-from hf_ka.data.columns.headers import filled, find_header
+from hf_ka.data import tables
 from hf_ka.data.job import Job, Row, Rows
 from hf_ka.data.report import listed, option
+from hf_ka.data.tables import filled, find_header
 from hf_ka.data.text import open_bytes
 from hf_ka.errors import HfKaError, first_line
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from datasets import Dataset
 
-from hf_ka.data.columns import records
+from hf_ka.data import records
 from hf_ka.data.formats import ENDINGS, ending, read_file, read_files
 from hf_ka.data.job import Job, Rows
 from hf_ka.data.sources.folders import open_folder

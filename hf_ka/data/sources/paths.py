@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hf_ka.data.columns.labels import language_in
-from hf_ka.data.columns.picking import pick
 from hf_ka.data.formats import ENDINGS, ending, plain_name
 from hf_ka.data.job import Job
+from hf_ka.data.labels import language_in, pick
 from hf_ka.data.report import listed
 from hf_ka.errors import HfKaError
 from hf_ka.languages import language_of

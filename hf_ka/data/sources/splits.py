@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from hf_ka.data.columns.labels import means
 from hf_ka.data.job import Job
+from hf_ka.data.labels import means
 from hf_ka.data.report import listed, option
 from hf_ka.errors import HfKaError
 

@@ -4,21 +4,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from hf_ka.data.columns.labels import Fit, fit
-from hf_ka.data.columns.picking import language_columns, no_match, note_picks, oriented, pick
 from hf_ka.data.job import Job, Rows
+from hf_ka.data.labels import Fit, fit, language_columns, no_match, note_picks, oriented, pick
 
 # A position, and whatever was found there.
 Records = Iterator[tuple[int, object]]
 
 _LOOK_AHEAD = 200  # records whose labels are known before the first one is matched
 _MAX_LABELS = 1000
-_MAX_PLANS = 10_000
+_MAX_CACHED = 10_000
 _TRANSLATION_KEYS = ("translation", "translations", "Translation", "TRANSLATION")
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _WantedKeys:
     """What to take from the records that have one set of keys."""
 
     text_keys: Sequence[object] = ()  # empty if a language is absent
@@ -31,7 +30,7 @@ class _Matcher:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.labels: dict[str, None] = {}  # all that were seen, in order
-        self._plans: dict[tuple[object, ...], _Plan] = {}
+        self._wanted_keys: dict[tuple[object, ...], _WantedKeys] = {}
 
     def remember(self, labels: Iterable[object]) -> None:
         if len(self.labels) < _MAX_LABELS:
@@ -40,31 +39,31 @@ class _Matcher:
     def values_of(self, record: Mapping[object, object], place: int) -> Sequence[object] | None:
         """The record's value for each language, or None if it lacks one."""
         keys = tuple(record)
-        if keys not in self._plans:
-            if len(self._plans) > _MAX_PLANS:
-                self._plans.clear()
+        if keys not in self._wanted_keys:
+            if len(self._wanted_keys) > _MAX_CACHED:
+                self._wanted_keys.clear()
             self.remember(keys)
-            self._plans[keys] = self._plan(keys, place)
-        plan = self._plans[keys]
+            self._wanted_keys[keys] = self._find_keys(keys, place)
+        wanted = self._wanted_keys[keys]
 
-        values = [record[key] for key in plan.text_keys]
-        if not plan.language_keys:
+        values = [record[key] for key in wanted.text_keys]
+        if not wanted.language_keys:
             return values or None
 
-        stated = [record[key] for key in plan.language_keys]
+        stated = [record[key] for key in wanted.language_keys]
         self.remember(stated)
         return oriented(values, stated, self.job)
 
-    def _plan(self, keys: Sequence[object], place: int) -> _Plan:
+    def _find_keys(self, keys: Sequence[object], place: int) -> _WantedKeys:
         unwanted = self._other_regions()
         labels = ["" if key in unwanted else str(key) for key in keys]
         picks = pick(labels, self.job)
         if picks is None:
-            return _Plan()
+            return _WantedKeys()
 
         note_picks([labels[index] for index in picks], self.job, place)
         stating = language_columns(labels, picks, self.job) or []
-        return _Plan([keys[index] for index in picks], [keys[index] for index in stating])
+        return _WantedKeys([keys[index] for index in picks], [keys[index] for index in stating])
 
     def _other_regions(self) -> set[str]:
         """The labels to pass over: pt-PT stands in for pt-BR only in a corpus that has no pt-BR."""

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from hf_ka.data.columns.picking import LANGUAGE_COLUMNS, fits, names_a_language, pick
-from hf_ka.data.columns.records import fields_of
-from hf_ka.data.formats.json_.messages import leaves
-from hf_ka.data.formats.json_.sides import LabelledText, holds_sides, own_side, sides_in, text_key_of
+from hf_ka.data.formats.keyed import leaves
 from hf_ka.data.job import Job
+from hf_ka.data.labels import LANGUAGE_COLUMNS, fits, names_a_language, pick
+from hf_ka.data.records import fields_of
 from hf_ka.files import JsonObject
+from hf_ka.languages import language_of
 
 Record = Mapping[object, object]
 
@@ -18,9 +18,23 @@ ITEM = "[]"
 
 _MAX_CACHED = 10_000
 
+# The keys of a side that is an object, in lower case and without separators.
+_TEXT_KEYS = ("text", "value", "content", "sentence", "segment", "string", "translation")
+_LANGUAGE_KEYS = ("lang", "language", "locale", "langcode", "languagecode", "code")
+
+
+@dataclass(frozen=True)
+class _LabelledText:
+    """A side of a pair that states its language, such as {"lang": "de", "text": "Hund"}."""
+
+    lang: str
+    text: object
+
 
 @dataclass(frozen=True)
 class Found:
+    """A record, and where in the document it lies."""
+
     path: KeyPath
     record: object
 
@@ -96,7 +110,7 @@ class RecordFinder:
             return self.find_in_members(record, path, outer) or self._pair_by_key(record, path)
 
         # Monolingual text would be found under `text`, whichever language that is in.
-        states_language = not self._job.is_parallel and all(self._job.langs) and own_side(value) is not None
+        states_language = not self._job.is_parallel and all(self._job.langs) and _own_side(value) is not None
         if not _all_of_type(values, str) or states_language:
             record = self._with_plain_sides(fields_of(self._with_plain_sides(value, path)), path)
             values = self._values(record)
@@ -139,25 +153,25 @@ class RecordFinder:
             return record
 
         plain: dict[object, object] = {}
-        sides: list[LabelledText] = []
+        sides: list[_LabelledText] = []
 
         for key, value in record.items():
             member_sides = sides_in(value)
-            text_key = text_key_of(value)
+            text_key = _text_key_of(value)
             # At the top of a document, an object for each language holds that language's messages.
             is_named_side = bool(path) and any(rank is not None for rank in fits(str(key), self._job))
 
             if member_sides:
                 sides += member_sides
-            elif isinstance(value, dict) and text_key and is_named_side and not holds_sides(value):
+            elif isinstance(value, dict) and text_key and is_named_side and not _holds_sides(value):
                 plain[key] = value[text_key]
             else:
                 plain[key] = value
 
         # A sentence may state its own language, and hold its translations.
-        sentence = own_side(record)
+        sentence = _own_side(record)
         if sentence and sides:
-            del plain[text_key_of(record)]
+            del plain[_text_key_of(record)]
             sides.insert(0, sentence)
 
         by_language = _by_language(sides)
@@ -210,7 +224,7 @@ def _first_list_of_objects(value: object) -> list[object]:
     return []
 
 
-def _by_language(sides: Sequence[LabelledText]) -> Record:
+def _by_language(sides: Sequence[_LabelledText]) -> Record:
     """The first text of each language."""
     texts: dict[object, object] = {}
     for side in sides:
@@ -222,8 +236,49 @@ def _texts_of(value: object) -> object:
     """A list with each sentence that is an object replaced by its text, so that ids and notes are not paired."""
     if not isinstance(value, list):
         return value
-    return [item.get(text_key_of(item)) if isinstance(item, dict) else item for item in value]
+    return [item.get(_text_key_of(item)) if isinstance(item, dict) else item for item in value]
 
 
 def _all_of_type(values: Sequence[object], kind: type) -> bool:
     return bool(values) and all(isinstance(value, kind) for value in values)
+
+
+def _text_key_of(value: object) -> str | None:
+    """The key under which an object keeps its text."""
+    return _key_among(value, _TEXT_KEYS)
+
+
+def _own_side(value: object) -> _LabelledText | None:
+    """The language and the text that an object states."""
+    language_key = _key_among(value, _LANGUAGE_KEYS)
+    text_key = _text_key_of(value) if language_key else None
+    if isinstance(value, Mapping) and text_key and language_of(value[language_key] or ""):
+        return _LabelledText(value[language_key], value[text_key])
+    return None
+
+
+def sides_in(value: object) -> list[_LabelledText]:
+    """The sides that a value is, or lists. A sentence that holds its translations is a whole record, and no side."""
+    sides = []
+    for item in value if isinstance(value, list) else [value]:
+        side = _own_side(item)
+        if side and not _holds_sides(item):
+            sides.append(side)
+    return sides
+
+
+def _holds_sides(value: object) -> bool:
+    """Whether a member of an object is a side or a list of sides."""
+    return isinstance(value, Mapping) and any(map(sides_in, value.values()))
+
+
+def _key_among(value: object, names: tuple[str, ...]) -> str | None:
+    """The key that has the first of `names` to occur, however it is spelled, and that holds text or null."""
+    if not isinstance(value, Mapping):
+        return None
+
+    keys = {}
+    for key, member in value.items():
+        if member is None or isinstance(member, str):
+            keys[key.lower().replace("-", "").replace("_", "")] = key
+    return next((keys[name] for name in names if name in keys), None)

@@ -1,26 +1,30 @@
-"""Stream the records of a JSON document, in the shapes that people and pandas give it."""
+"""JSON Lines and JSON documents, read one record at a time, in the shapes that people and pandas give them."""
 
+import json
 import re
 from collections.abc import Generator, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from hf_ka.data.columns.records import Records
-from hf_ka.data.formats.json_.columns import rows_of_indexed_columns, rows_of_lists
-from hf_ka.data.formats.json_.nesting import (
+from hf_ka.data import records, tables
+from hf_ka.data.formats.json_records import (
     ITEM,
     Found,
     KeyPath,
     Record,
     RecordFinder,
     nearest_record,
+    sides_in,
     stated_languages,
 )
-from hf_ka.data.formats.json_.scanner import JsonStream
-from hf_ka.data.job import Job
-from hf_ka.data.text import job_text
+from hf_ka.data.formats.json_stream import CHUNK, JsonStream, too_deep
+from hf_ka.data.job import MAX_DEPTH, Job, Rows
+from hf_ka.data.records import Records
+from hf_ka.data.text import job_lines, job_text
 from hf_ka.errors import HfKaError
 from hf_ka.files import JsonObject
+
+_DECODER = json.JSONDecoder(strict=False)  # lets a string hold a tab as it is
 
 _Located = tuple[int, Found]  # with its line
 
@@ -28,21 +32,119 @@ _SPLIT_NAME = re.compile(r"(?:train(?:ing)?|dev|val(?:id(?:ation)?)?|(?:dev)?tes
 _MAX_UNMATCHED = 1000  # items of a list that are held back until it shows whether it is a list of records
 
 
-def records_in(path: Path, job: Job) -> Records:
+def read(path: Path, job: Job, kind: str) -> Rows:
+    """`kind` is json or jsonl, as the file's name says."""
+    by_line = _is_json_lines(path, job, kind)
+    job.report.choose("format", "jsonl" if by_line else "json")
+
+    if by_line:
+        values = _records_in_items(_values_by_line(path, job), RecordFinder(job), str(path), job)
+    else:
+        values = _records_in(path, job)
+
+    first = list(islice(values, 1))
+    is_table = any(isinstance(value, list) for _, value in first)
+    values = chain(first, values)
+    if is_table:
+        return tables.select(_as_cells(values), job)
+    return records.select(values, job)
+
+
+def load_whole(path: Path, lang: str, job: Job, kind: str) -> object:
+    """A file in one language as one value. JSON Lines give a list. `kind` is as in `read`."""
+    with job_text(path, job, [lang]) as file:
+        stream = JsonStream(file, str(path))
+        values = []
+        while stream.event:
+            values.append(stream.value())
+
+    is_one_document = len(values) == 1 and (kind != "jsonl" or isinstance(values[0], list))
+    return values[0] if is_one_document else values
+
+
+def _as_cells(values: Records) -> Rows:
+    for place, value in values:
+        yield place, value if isinstance(value, list) else [value]
+
+
+def _is_json_lines(path: Path, job: Job, kind: str) -> bool:
+    """Each kind is often saved under the other's name."""
+    with job_text(path, job) as file:
+        lines = [line.strip() for line in file.read(CHUNK).split("\n") if line.strip()]
+    if not lines or job.split:
+        return False
+
+    first = lines[0]
+    opens_a_document = first in ("[", "{") or re.match(r"\[\s*[\[{]", first)
+    if opens_a_document and not (len(lines) > 1 and _is_list_of_sides(first)):
+        return False
+
+    is_whole_value = first[0] + first[-1] in ("{}", "[]")
+    return kind == "jsonl" or (is_whole_value and len(lines) > 1)
+
+
+def _is_list_of_sides(line: str) -> bool:
+    try:
+        return len(sides_in(_parse_line(line, ""))) > 1
+    except ValueError:
+        return False
+
+
+def _values_by_line(path: Path, job: Job) -> Records:
+    for number, line in enumerate(job_lines(path, job), 1):
+        line = line.strip().removesuffix(",")
+        if not line:
+            job.report.drop("blank", number)
+            continue
+
+        try:
+            value = _parse_line(line, f"{path}, line {number}")
+        except HfKaError:
+            raise
+        except ValueError:
+            job.report.drop("not valid JSON", number)
+        else:
+            yield number, value
+
+
+def _parse_line(line: str, where: str) -> object:
+    """One line of JSON Lines. `where` names it in a message."""
+    try:
+        value = _DECODER.decode(line)
+    except RecursionError:
+        raise too_deep(where) from None
+
+    # Counting brackets is much faster than walking the value, and nearly always settles it.
+    if line.count("[") + line.count("{") > MAX_DEPTH and _is_deeper_than(MAX_DEPTH, value):
+        raise too_deep(where)
+    return value
+
+
+def _is_deeper_than(limit: int, value: object) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    if limit == 0:
+        return True
+
+    children = value.values() if isinstance(value, dict) else value
+    return any(_is_deeper_than(limit - 1, child) for child in children)
+
+
+def _records_in(path: Path, job: Job) -> Records:
     """The records of a file that holds one JSON document, or several in a row."""
     finder = RecordFinder(job)
     with job_text(path, job) as file:
         stream = JsonStream(file, str(path))
         while stream.event:
             if stream.event == "start_array":
-                yield from records_in_items(stream.list_items(), finder, str(path), job)
+                yield from _records_in_items(stream.list_items(), finder, str(path), job)
             elif stream.event == "start_map":
                 yield from _of_one_split(_Document(stream, finder, job).records(), str(path), job)
             else:
                 raise stream.invalid("expected [ or {")
 
 
-def records_in_items(items: Records, finder: RecordFinder, name: str, job: Job) -> Records:
+def _records_in_items(items: Records, finder: RecordFinder, name: str, job: Job) -> Records:
     """The records in each item of a top-level list, or in each line of JSON Lines."""
 
     def located() -> Iterator[_Located]:
@@ -215,9 +317,28 @@ def _rows_of_columns(members: JsonObject, name: str) -> list[JsonObject] | None:
     lists = {key: value for key, value in columns.items() if isinstance(value, list)}
     holds_objects = any(isinstance(item, dict) for item in chain.from_iterable(column[:1] for column in lists.values()))
     if lists and len(lists) == len(columns) and not holds_objects:
-        return rows_of_lists(lists, name)
+        return _rows_of_lists(lists, name)
 
     objects = _objects_in(members)
     if objects and all(key.isdecimal() for key in chain.from_iterable(objects.values())):
-        return rows_of_indexed_columns(objects)
+        return _rows_of_indexed_columns(objects)
     return None
+
+
+def _rows_of_lists(columns: dict[str, list[object]], name: str) -> list[JsonObject]:
+    """One list a column. `name` is what to call the file in a message."""
+    if len({len(column) for column in columns.values()}) > 1:
+        lengths = ", ".join(f"{key!r} has {len(column):,}" for key, column in columns.items())
+        raise HfKaError(f"The lists in {name} are not aligned: {lengths}. Make them equally long.")
+
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _rows_of_indexed_columns(columns: dict[str, JsonObject]) -> list[JsonObject]:
+    """pandas' default layout, in which each column maps row numbers to values."""
+    row_numbers = dict.fromkeys(chain.from_iterable(columns.values()))
+
+    rows: list[JsonObject] = []
+    for number in row_numbers:
+        rows.append({name: column.get(number) for name, column in columns.items()})
+    return rows

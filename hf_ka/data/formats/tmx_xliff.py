@@ -1,15 +1,18 @@
-"""XLIFF 1.2 and 2, as translation tools hand it back."""
+"""The files of translation tools: TMX memories, and XLIFF 1.2 and 2. Both mark formatting with inline codes."""
 
+import html
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from hf_ka.data.columns import records
-from hf_ka.data.columns.labels import means
-from hf_ka.data.columns.records import Records
-from hf_ka.data.formats.markup.inline import text_of
-from hf_ka.data.formats.markup.units import Unit, units
+from hf_ka.data import records
+from hf_ka.data.formats.xml_units import STAND_IN, Unit, units
 from hf_ka.data.job import Job, Rows
+from hf_ka.data.labels import means
+from hf_ka.data.records import Records
+from hf_ka.data.text import DAMAGED
 
 # Elements that keep the original document's markup, each with the attribute by which an inline code refers to it:
 # XLIFF 2's original data, and the tag definitions of Trados.
@@ -41,19 +44,59 @@ _MEMOQ_STATUSES = {
     "Rejected": _DRAFT,
 }
 
+# The markup of the original document that a file keeps apart from its segments, by the attribute and the value with
+# which an inline code refers to it.
+_Originals = Mapping[tuple[str, str], str]
+
+# These elements hold, or stand for, the formatting of the original document.
+_CODES = {"bpt", "ept", "it", "ph", "ut", "x", "bx", "ex", "sc", "ec"}
+
+# A line, page or column break or a tab, as the type of a code: `lb`, `xlf:lb`, `x-html-br`, `LINE_BREAK_1`.
+_BREAK_TYPE = re.compile(r"(?:.*[-:])?(?:lb|pb|cb|br|tab|newline|line[-_]?break(?:_\d+)?)", re.IGNORECASE)
+
+# The same, as the original document wrote it.
+_BREAK_MARKUP = re.compile(
+    r"""
+      <(?:\w+:)?(?:br|cr|lb|tab|line-?break|soft-?break)\b  # HTML, Word, OpenDocument
+    | </?(?:p|div|li|t[dhr]|h[1-6])[\s/>]                   # the edge of a block in HTML
+    | \\(?:line|par|page|tab|[nrt])(?![a-z]) | \\~          # RTF, and escapes in a program's strings
+    | <mq:ch\s+val="\s+"                                    # memoQ's code for a character
+    | \A\s+\Z                                               # the character itself
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+
 
 @dataclass(frozen=True)
 class _Segment:
+    """One sentence of an XLIFF unit, and its translation."""
+
     source: Element | None
     target: Element | None
     reason_to_drop: str | None = None
 
 
-def read(path: Path, job: Job) -> Rows:
-    return records.select(_texts_by_language(path, job), job, "languages")
+def read_tmx(path: Path, job: Job) -> Rows:
+    return records.select(_tmx_records(path, job), job, "languages")
 
 
-def _texts_by_language(path: Path, job: Job) -> Records:
+def _tmx_records(path: Path, job: Job) -> Records:
+    for unit in units(path, job, {"tu"}):
+        texts: dict[str, str | None] = {}
+        for variant in unit.element.findall("tuv"):
+            lang = variant.get("lang", "").strip()
+            if lang in texts:
+                job.report.remark("a language comes twice in a unit, and the first is read", unit.line)
+            else:
+                texts[lang] = _text_of(variant.find("seg"))
+        yield unit.line, texts
+
+
+def read_xliff(path: Path, job: Job) -> Rows:
+    return records.select(_xliff_records(path, job), job, "languages")
+
+
+def _xliff_records(path: Path, job: Job) -> Records:
     originals: dict[tuple[str, str], str] = {}
 
     for unit in units(path, job, {"trans-unit", "segment", *_ORIGINALS}):
@@ -79,8 +122,8 @@ def _texts_by_language(path: Path, job: Job) -> Records:
                 job.report.drop(reason, unit.line)
                 continue
 
-            source_text = text_of(segment.source, originals)
-            target_text = text_of(segment.target, originals)
+            source_text = _text_of(segment.source, originals)
+            target_text = _text_of(segment.target, originals)
             yield unit.line, {source_label: source_text, target_label: target_text}
 
 
@@ -122,7 +165,7 @@ def _segments(unit: Element, source: Element | None, target: Element) -> list[_S
         target_mark = targets.get(segment_id)
         # Trados names the halves of a split segment "3 a" and "3 b", and escapes the space in `mid`.
         status = trados_statuses.get(segment_id.replace("_x0020_", " "), "")
-        reason = _TRADOS_STATUSES.get(status) if text_of(target_mark) else _UNTRANSLATED
+        reason = _TRADOS_STATUSES.get(status) if _text_of(target_mark) else _UNTRANSLATED
         segments.append(_Segment(source_mark, target_mark, reason))
     return segments
 
@@ -144,3 +187,51 @@ def _labels(unit: Unit, source: Element | None, target: Element, job: Job) -> tu
     # The target language is optional: it is then the one of the two that the source is not.
     first, second = job.langs
     return source_lang, second if means(source_lang, first) else first
+
+
+def _text_of(element: Element | None, originals: _Originals | None = None) -> str | None:
+    """A segment's words. None if there is no segment."""
+    if element is None:
+        return None
+    return _words(element, originals or {}).replace(STAND_IN, DAMAGED)
+
+
+def _words(element: Element, originals: _Originals, before: str = "") -> str:
+    """`before` with the element's words after it."""
+    text = before + (element.text or "")
+    for child in element:
+        tail = child.tail or ""
+        if not _is_code(child) and not _is_deleted(child):
+            text = _words(child, originals, text)
+        elif text.endswith(" "):
+            tail = tail.removeprefix(" ")  # a code between two spaces leaves one
+        elif _parts_words(child, originals) and not tail.startswith(" "):
+            text += " "
+        text += tail
+    return text
+
+
+def _is_code(element: Element) -> bool:
+    # XLIFF 2 writes a character that XML forbids, such as Word's soft line break, as a `cp`.
+    return element.tag in _CODES or element.tag == "cp"
+
+
+def _is_deleted(element: Element) -> bool:
+    """Whether an element holds text that a tracked change has removed, in Trados or in memoQ."""
+    kind = element.get("mtype")
+    return kind in ("x-sdl-deleted", "x-sdl-feedback-deleted") or (kind == "x-mq-tc" and element.get("tctype") == "del")
+
+
+def _parts_words(code: Element, originals: _Originals) -> bool:
+    """Whether a code stands for a line break or other white space, without which two words would run together."""
+    if _is_deleted(code):
+        return False
+    if code.tag == "cp":
+        return code.get("hex", "").lstrip("0").upper() in ("9", "A", "B", "C", "D")
+    if any(_BREAK_TYPE.fullmatch(code.get(name, "")) for name in ("ctype", "type", "subtype", "equiv")):
+        return True
+
+    markups = [code.text or ""]
+    markups += [code.get(name, "") for name in ("equiv", "equiv-text", "disp")]
+    markups += [originals.get(attribute, "") for attribute in code.attrib.items()]
+    return any(_BREAK_MARKUP.search(html.unescape(markup)) for markup in markups)

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
-from hf_ka.data.columns import records
-from hf_ka.data.columns.labels import means
+from hf_ka.data import records
 from hf_ka.data.formats.keyed import KeyedTexts, join
 from hf_ka.data.job import Job, Rows
+from hf_ka.data.labels import means
 from hf_ka.data.text import job_text
 from hf_ka.errors import HfKaError
 from hf_ka.languages import language_of
@@ -52,7 +52,7 @@ class _Tag:
 
 
 @dataclass(frozen=True)
-class _Segment:
+class _TestSegment:
     line: int
     key: tuple[object, ...]  # the same for a sentence and for its translations
     role: _Role
@@ -97,7 +97,7 @@ def read_two(paths: Sequence[Path], job: Job) -> Rows:
     return join(sources, targets, paths, job)
 
 
-def _segments_in_language(path: Path, lang: str, job: Job) -> list[_Segment]:
+def _segments_in_language(path: Path, lang: str, job: Job) -> list[_TestSegment]:
     """One side of a test set. A file of the newer kind may hold the other side as well."""
     segments = list(_segments(path, job, [lang]))
     in_language = [segment for segment in segments if segment.lang and means(segment.lang, lang)]
@@ -107,8 +107,8 @@ def _segments_in_language(path: Path, lang: str, job: Job) -> list[_Segment]:
     return _first_of_each_key(by_people or candidates, job)
 
 
-def _first_of_each_key(segments: list[_Segment], job: Job) -> list[_Segment]:
-    first: dict[object, _Segment] = {}
+def _first_of_each_key(segments: list[_TestSegment], job: Job) -> list[_TestSegment]:
+    first: dict[object, _TestSegment] = {}
     for segment in segments:
         first.setdefault(segment.key, segment)
 
@@ -121,7 +121,7 @@ def _note_several_references(job: Job) -> None:
     job.report.note("where a sentence has several references, the first is read")
 
 
-def _check_languages(sides: list[list[_Segment]], paths: Sequence[Path], job: Job) -> None:
+def _check_languages(sides: list[list[_TestSegment]], paths: Sequence[Path], job: Job) -> None:
     """Refuse files that say they are in the other order. Any other disagreement only gets a note."""
     stated = [side[0].lang if side else None for side in sides]
     one_agrees = any(found and means(found, wanted) for found, wanted in zip(stated, job.langs, strict=True))
@@ -134,7 +134,7 @@ def _check_languages(sides: list[list[_Segment]], paths: Sequence[Path], job: Jo
         job.report.note(f"{path} is read as {wanted!r}, though it says {found!r}")
 
 
-def _segments(path: Path, job: Job, langs: Sequence[str]) -> Iterator[_Segment]:
+def _segments(path: Path, job: Job, langs: Sequence[str]) -> Iterator[_TestSegment]:
     with job_text(path, job, langs) as file:
         text = re.sub(r"\r\n?", "\n", file.read())
 
@@ -149,7 +149,7 @@ def _segments(path: Path, job: Job, langs: Sequence[str]) -> Iterator[_Segment]:
             # An id that is absent or repeated is told apart by its count.
             segment_id = tag.attributes.get("id")
             segment_ids[segment_id] += 1
-            yield _Segment(tag.line, (document, segment_id, segment_ids[segment_id]), role, lang, tag.text)
+            yield _TestSegment(tag.line, (document, segment_id, segment_ids[segment_id]), role, lang, tag.text)
             continue
 
         segment_ids.clear()

@@ -2,7 +2,7 @@ import pytest
 
 from hf_ka import HfKaError
 from hf_ka.data.job import Job
-from hf_ka.data.pairs_or_sources import load_pairs_or_sources
+from hf_ka.data.loading import load_pairs_or_sources
 
 SOURCES = ["Yes, please.", "No, thanks.", "Well, why not?"]
 TARGETS = ["Ja, bitte.", "Nein, danke.", "Nun, warum nicht?"]
