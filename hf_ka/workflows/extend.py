@@ -10,7 +10,6 @@ from hf_ka.corpus.building import only_pairs
 from hf_ka.corpus.corpus import Corpus
 from hf_ka.corpus.given import texts_by_name
 from hf_ka.data import CorpusSource
-from hf_ka.data.rules import reading_rules
 from hf_ka.errors import HfKaError
 from hf_ka.history.origin import origin_of
 from hf_ka.history.run import RunKind
@@ -99,7 +98,7 @@ def extend(
     all_teachers = teacher_list(teachers, args.trust_remote_code)
     reverse = None if reverse_model is None else Teacher.of(reverse_model, args.trust_remote_code)
 
-    with RunFolder(args.output_dir, RunKind.EXTENSION, dry_run) as run, reading_rules(run.history.format_version):
+    with RunFolder(args.output_dir, RunKind.EXTENSION, dry_run) as run:
         args = with_method(args, run.history)
         first_rules = run.history.has_first_rules
         with ranks.together():

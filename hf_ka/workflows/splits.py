@@ -15,7 +15,7 @@ from hf_ka.corpus.language_check import check_languages
 from hf_ka.data import CorpusSource
 from hf_ka.data.job import Job
 from hf_ka.data.pairs import corpus_digest, hold_out, sentences_in
-from hf_ka.data.pairs_or_sources import load_pairs_or_sources
+from hf_ka.data.loading import load_pairs_or_sources
 from hf_ka.errors import HfKaError
 from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.files import JsonObject
