@@ -9,8 +9,8 @@ from hf_ka.cli.demo import FRENCH_DEV
 from hf_ka.cli.demo_text import messages_of, part
 from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.evaluation.scoring import Scorer
+from hf_ka.models.codec import codec_for
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.models.markers import codec_for
 
 LANGUAGES = ("de", "fr", "ro")
 

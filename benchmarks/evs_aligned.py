@@ -15,9 +15,9 @@ import sacrebleu
 
 from hf_ka import load_parallel, substitute_vocabulary
 from hf_ka.languages import split_pair
+from hf_ka.models.codec import codec_for
 from hf_ka.models.decoding import translate
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.models.markers import codec_for
 
 BAR = 7.0
 MAX_LENGTH = 80

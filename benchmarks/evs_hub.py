@@ -11,8 +11,8 @@ import sacrebleu
 from benchmarks import small
 from hf_ka import KATrainingArguments, extend, load_parallel
 from hf_ka.languages import split_pair
+from hf_ka.models.codec import codec_for
 from hf_ka.models.decoding import translate
-from hf_ka.models.markers import codec_for
 
 MODEL = "google-t5/t5-small"
 OLD_PAIR = "en-de"

@@ -17,9 +17,8 @@ from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.evaluation.scoring import Scorer
 from hf_ka.files import remove
 from hf_ka.languages import split_pair
-from hf_ka.models.codec import Codec
+from hf_ka.models.codec import Codec, codecs_for
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.models.markers import codecs_for
 from hf_ka.tokenization import respell
 
 PAIRS, DEV, PIECES, SHAPE = 4000, 200, 1000, (96, 192, (2, 1))

@@ -15,8 +15,8 @@ from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.evaluation.scoring import Scorer
 from hf_ka.history.history import History
 from hf_ka.languages import split_pair
+from hf_ka.models.codec import codec_for
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.models.markers import codec_for
 
 MAX_LENGTH = 128
 

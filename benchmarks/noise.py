@@ -24,9 +24,9 @@ from hf_ka.evaluation.significance import difference_between
 from hf_ka.evaluation.statistics import score_of_sums
 from hf_ka.files import remove
 from hf_ka.metrics import sentence_counts
+from hf_ka.models.codec import codec_for
 from hf_ka.models.decoding import translate
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.models.markers import codec_for
 from hf_ka.workflows.delivery import Delivery
 
 REAL_GAIN = 1.5

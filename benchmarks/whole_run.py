@@ -24,10 +24,10 @@ from hf_ka.cli.main import main
 from hf_ka.corpus.padding import pad_batch
 from hf_ka.data import load_monolingual
 from hf_ka.evaluation.scoring import Scorer
+from hf_ka.models.codec import codec_for
 from hf_ka.models.decoding import length_batches
 from hf_ka.models.directions import Direction
 from hf_ka.models.loading import load_model, model_and_tokenizer, weights_digest
-from hf_ka.models.markers import codec_for
 from hf_ka.soft_targets.store import Store
 from hf_ka.teachers.backends import encoder_decoder
 

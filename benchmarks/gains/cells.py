@@ -11,9 +11,9 @@ from benchmarks.gains.rows import CONTROLS, ROWS, Row, Start
 from hf_ka import KATrainingArguments, accumulate
 from hf_ka.files import atomic
 from hf_ka.history.history import History
+from hf_ka.models.codec import codec_for
 from hf_ka.models.decoding import translate
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.models.markers import codec_for
 from hf_ka.stages.checks.guard import Guard
 from hf_ka.synthetic.spliced import splice
 from hf_ka.workflows.delivery import Delivery

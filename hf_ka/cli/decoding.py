@@ -86,7 +86,7 @@ def codec_from_flags(
     model: "PreTrainedModel", tokenizer: "PreTrainedTokenizerBase", options: argparse.Namespace, pair: str | None = None
 ) -> "Codec":
     """The codec for `pair`, or else for the direction that the flags and the model agree on."""
-    from hf_ka.models.markers import Markers, codec_for
+    from hf_ka.models.codec import Markers, codec_for
     from hf_ka.translation.loading import choose_pair
 
     pair = pair or choose_pair(model, tokenizer, options.source_lang, options.target_lang)

@@ -144,9 +144,9 @@ def add_russian(model: Path, folder: Path) -> "Result":
 def _show_sentences(model_before: str | Path, result: "Result", pair: str) -> None:
     """The run's own examples, which are evenly spaced, so that none is picked for looking good."""
     from hf_ka.history.examples import read_examples
+    from hf_ka.models.codec import codec_for
     from hf_ka.models.decoding import translate
     from hf_ka.models.loading import model_and_tokenizer
-    from hf_ka.models.markers import codec_for
     from hf_ka.terminal import printable
 
     examples = read_examples(result.output_dir).get(result.history.best.index)

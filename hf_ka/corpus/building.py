@@ -16,9 +16,8 @@ from hf_ka.data.building import dataset_of_pairs
 from hf_ka.data.pairs import iter_pairs
 from hf_ka.errors import HfKaError
 from hf_ka.languages import pair_name
-from hf_ka.models.codec import IGNORE, Codec, max_positions
+from hf_ka.models.codec import IGNORE, Codec, Markers, codec_for, codecs_for, max_positions
 from hf_ka.models.directions import Direction
-from hf_ka.models.markers import Markers, codec_for, codecs_for
 from hf_ka.progress import progress
 from hf_ka.terminal import get_logger
 

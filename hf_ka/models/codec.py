@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 import torch
 
-from hf_ka.models.directions import Direction, is_marian
+from hf_ka.errors import HfKaError
+from hf_ka.languages import languages_of
+from hf_ka.models.directions import Direction, is_marian, resolve_direction
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedTokenizerBase
@@ -160,3 +162,47 @@ class Codec:
         finally:
             self.tokenizer.src_lang = source_before
             self.tokenizer.tgt_lang = target_before
+
+
+# ----------------------------------------------------------------------------------------------------------------------
+# Make the codec for a pair, with the prefix or the language codes that a user asks for.
+
+
+@dataclass(frozen=True)
+class Markers:
+    """Each is None where the model's own record, or its family's rule, should decide."""
+
+    prefix: str | None = None
+    source_code: str | None = None
+    target_code: str | None = None
+
+
+def codec_for(
+    config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase, pair: str, markers: Markers | None = None
+) -> Codec:
+    """The codec with which a model reads and writes one pair, such as en-de, or a set of it, such as en-de/news."""
+    source_lang, target_lang = languages_of(pair)
+    direction = resolve_direction(config, tokenizer, source_lang, target_lang, **asdict(markers or Markers()))
+    return Codec(config, tokenizer, direction)
+
+
+def codecs_for(
+    config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase, pairs: Iterable[str], markers: Markers | None = None
+) -> dict[str, Codec]:
+    """A codec for each of a student's pairs or sets. Two pairs that would look the same to it are refused."""
+    codecs = {pair: codec_for(config, tokenizer, pair, markers) for pair in pairs}
+
+    pair_by_look: dict[tuple[str, str, str | None], str] = {}
+    for codec in codecs.values():
+        pair = codec.direction.pair
+        look = (codec.direction.source_lang, codec.direction.prefix, codec.direction.target_code)
+        if pair_by_look.get(look, pair) != pair:
+            raise HfKaError(f"The student cannot tell {pair} from {pair_by_look[look]}. {_remedy(pair, markers)}")
+        pair_by_look[look] = pair
+    return codecs
+
+
+def _remedy(pair: str, markers: Markers | None) -> str:
+    if markers and (markers.prefix is not None or markers.target_code):
+        return "A prefix or a target_code that you set applies to every pair. Leave it out."
+    return f"A pair gets a marker of its own where it is added as new: --new {pair}=DATA, in `hf-ka extend`."

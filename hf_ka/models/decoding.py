@@ -10,9 +10,8 @@ from transformers import PreTrainedModel
 
 from hf_ka.models.codec import Codec, max_positions
 from hf_ka.models.greedy import greedy_search, supports_greedy_search
-from hf_ka.models.memory import in_parts_that_fit
+from hf_ka.models.memory import in_parts_that_fit, input_device
 from hf_ka.models.modules import WrappedModule
-from hf_ka.models.offloading import input_device
 from hf_ka.models.states import frozen
 from hf_ka.progress import progress
 from hf_ka.terminal import get_logger

@@ -8,7 +8,7 @@ from transformers import GenerationConfig, PreTrainedModel
 
 from hf_ka.models.codec import decoder_start
 from hf_ka.models.families import translates_only
-from hf_ka.models.offloading import is_spread_out
+from hf_ka.models.memory import is_spread_out
 
 # The generation settings that `greedy_search` honours, or that make no difference to any greedy search.
 _SUPPORTED_SETTINGS = {

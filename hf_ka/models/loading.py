@@ -20,11 +20,10 @@ from transformers import (
 from transformers.utils import logging
 
 from hf_ka.errors import HfKaError, first_line
-from hf_ka.models.busy_hub import outlasts_busy_hub
 from hf_ka.models.decoding import STOCK_MAX_LENGTH
-from hf_ka.models.locating import loaded_revision, locate
-from hf_ka.models.marian import has_stale_head, tie_stale_head, warn_of_stale_head
-from hf_ka.models.offloading import with_values
+from hf_ka.models.families import has_stale_head, tie_stale_head, warn_of_stale_head
+from hf_ka.models.locating import loaded_revision, locate, outlasts_busy_hub
+from hf_ka.models.memory import with_values
 
 # A Hub id, the path of a folder, or the thing itself, already loaded.
 ModelSource: TypeAlias = str | os.PathLike[str] | PreTrainedModel

@@ -11,8 +11,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_ka.errors import first_line
 from hf_ka.models.codec import max_positions
 from hf_ka.models.decoding import length_batches, pad_batch
-from hf_ka.models.memory import in_parts_that_fit
-from hf_ka.models.offloading import input_device
+from hf_ka.models.memory import in_parts_that_fit, input_device
 from hf_ka.models.states import frozen
 from hf_ka.progress import progress
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from hf_ka.errors import HfKaError
 from hf_ka.losses.heads import Head
 from hf_ka.models.families import check_trainable
-from hf_ka.models.offloading import tensor_of
+from hf_ka.models.memory import tensor_of
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedModel

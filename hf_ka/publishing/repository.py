@@ -9,7 +9,7 @@ from pathlib import Path
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
 from hf_ka.errors import HfKaError
-from hf_ka.models.busy_hub import outlasts_busy_hub
+from hf_ka.models.locating import outlasts_busy_hub
 from hf_ka.publishing.export import Files
 
 _SHA256_DIGITS = 64

@@ -15,9 +15,8 @@ from hf_ka.losses.heads import BucketHead, Head, Logits, Reader
 from hf_ka.losses.targets import Bucketed, Dense, Target
 from hf_ka.losses.variants import Inverse
 from hf_ka.models.codec import IGNORE
-from hf_ka.models.memory import in_parts_that_fit
+from hf_ka.models.memory import in_parts_that_fit, input_device
 from hf_ka.models.modules import WrappedModule
-from hf_ka.models.offloading import input_device
 from hf_ka.models.states import final_states, frozen, output_head
 from hf_ka.soft_targets.alignment import Alignment
 from hf_ka.teachers.loaded import LoadedTeacher

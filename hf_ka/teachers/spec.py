@@ -12,10 +12,10 @@ import torch
 from hf_ka.data import CorpusSource
 from hf_ka.errors import HfKaError
 from hf_ka.languages import english_name, same_language, split_pair
+from hf_ka.models.codec import Markers
 from hf_ka.models.directions import Direction
 from hf_ka.models.loading import DeviceMap, TokenizerSource
 from hf_ka.models.locating import hub_revision
-from hf_ka.models.markers import Markers
 
 
 @dataclass(eq=False)

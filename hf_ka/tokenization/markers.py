@@ -9,14 +9,16 @@ from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from hf_ka.errors import HfKaError
 from hf_ka.languages import english_name, language_of, same_language, split_pair
-from hf_ka.models.codes import MarkerError, UnknownPair, pick_code
 from hf_ka.models.directions import (
     T5_TYPES,
     Direction,
+    MarkerError,
+    UnknownPair,
     is_marian,
     language_codes,
     marian_tag_codes,
     marian_tags,
+    pick_code,
     resolve_direction,
 )
 from hf_ka.models.families import check_addressable

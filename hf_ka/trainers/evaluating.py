@@ -17,8 +17,8 @@ from hf_ka.evaluation.eval_set import EvalSet, length_limit
 from hf_ka.evaluation.scoring import Evaluation, Scorer
 from hf_ka.history.records import LogEntry
 from hf_ka.history.scores import Scores
+from hf_ka.models.codec import codecs_for
 from hf_ka.models.decoding import generation_limit
-from hf_ka.models.markers import codecs_for
 from hf_ka.models.states import frozen
 from hf_ka.trainers.settings import corpus_settings
 from hf_ka.trainers.stock_fixes import MendedSeq2SeqTrainer

@@ -17,10 +17,9 @@ from hf_ka.history.origin import origin_of
 from hf_ka.history.records import Decoding, DirectionRecord, StageSettings, direction_record
 from hf_ka.history.stage import Stage, StageKind, Status
 from hf_ka.metrics import quality_name
-from hf_ka.models.codec import Codec
+from hf_ka.models.codec import Codec, codecs_for
 from hf_ka.models.decoding import generation_limit
 from hf_ka.models.loading import no_bars, save_model
-from hf_ka.models.markers import codecs_for
 from hf_ka.models.shipping import with_languages
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger

@@ -21,8 +21,8 @@ from transformers import (
 from transformers.trainer_utils import EvalLoopOutput, EvalPrediction, TrainOutput
 
 from hf_ka.models.codec import IGNORE
+from hf_ka.models.families import pad_row
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.models.marian import pad_row
 from hf_ka.trainers.collator import ScriptCollator
 
 _TOKEN_IDS = ("bos_token_id", "eos_token_id", "pad_token_id")

@@ -10,7 +10,7 @@ from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.history.history import History
 from hf_ka.history.vocabulary import surgery_record
 from hf_ka.languages import pair_of
-from hf_ka.models.markers import Markers, codec_for
+from hf_ka.models.codec import Markers, codec_for
 from hf_ka.stages.context import RunContext
 from hf_ka.stages.extension import REFERENCE, score_base
 from hf_ka.tokenization import EVSReport, substitute_vocabulary

@@ -10,10 +10,9 @@ from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 from hf_ka.corpus.language_check import warn_of_text_language
 from hf_ka.history.verdict import some_of
 from hf_ka.languages import languages_of
-from hf_ka.models.codec import Codec
+from hf_ka.models.codec import Codec, Markers, codec_for, codecs_for
 from hf_ka.models.directions import Direction, check_own_direction, language_codes
 from hf_ka.models.known_pairs import other_directions, same_pair
-from hf_ka.models.markers import Markers, codec_for, codecs_for
 from hf_ka.models.varieties import same_writing
 from hf_ka.stages.context import RunContext
 from hf_ka.stages.inputs import Inputs

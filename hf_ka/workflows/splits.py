@@ -21,7 +21,7 @@ from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.files import JsonObject
 from hf_ka.languages import languages_of, pair_of
 from hf_ka.metrics import bleu_for
-from hf_ka.models.markers import codecs_for
+from hf_ka.models.codec import codecs_for
 from hf_ka.stages.inputs import Inputs
 from hf_ka.terminal import get_logger
 

@@ -3,8 +3,8 @@
 from hf_ka.errors import HfKaError
 from hf_ka.languages import pair_name
 from hf_ka.losses.weights import Weights
+from hf_ka.models.codec import Markers, codec_for
 from hf_ka.models.loading import ModelSource, TokenizerSource, model_and_tokenizer
-from hf_ka.models.markers import Markers, codec_for
 from hf_ka.reporting.token_view import TokenView
 from hf_ka.soft_targets.token_view import token_view
 from hf_ka.teachers.teacher import Teacher, TeacherSource

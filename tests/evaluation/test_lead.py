@@ -4,8 +4,8 @@ import pytest
 from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.evaluation.lead import Measure, lead_in_standard_errors, predicted_tokens
 from hf_ka.evaluation.statistics import mean_of_sums
+from hf_ka.models.codec import codec_for
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.models.markers import codec_for
 from tests.tiny import pairs
 
 

@@ -6,7 +6,7 @@ from transformers.models.mbart50.tokenization_mbart50 import FAIRSEQ_LANGUAGE_CO
 from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES as NLLB
 
 from hf_ka import HfKaError
-from hf_ka.models.codes import UnknownPair, pick_code
+from hf_ka.models.directions import UnknownPair, pick_code
 
 CODES = {
     "nllb": NLLB,

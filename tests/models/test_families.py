@@ -5,7 +5,7 @@ import torch
 import transformers as tf
 
 from hf_ka import HfKaError, Teacher, accumulate, screen
-from hf_ka.models.codes import UnknownPair
+from hf_ka.models.directions import UnknownPair
 from tests.models.codecs import codec_of
 from tests.runs import PLAIN_STEP, arguments, corpora, trained
 from tests.teachers.asking import translations

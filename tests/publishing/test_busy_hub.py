@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from hf_ka import HfKaError
-from hf_ka.models.busy_hub import ATTEMPTS
 from hf_ka.models.loading import model_and_tokenizer
+from hf_ka.models.locating import ATTEMPTS
 from hf_ka.publishing.repository import Repository
 from tests import loopback
 from tests.runs import same_weights

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from hf_ka import Teacher
-from hf_ka.models.markers import codec_for
+from hf_ka.models.codec import codec_for
 from hf_ka.teachers.backends import ctranslate2_engine, encoder_decoder
 from tests.runs import train_tiny
 from tests.teachers.asking import CPU, EN_DE, translations

@@ -13,9 +13,9 @@ from transformers.convert_slow_tokenizer import import_protobuf
 from hf_ka.cli.main import main
 from hf_ka.errors import HfKaError
 from hf_ka.languages import split_pair
+from hf_ka.models.codec import codecs_for
 from hf_ka.models.directions import Direction, record_direction, resolve_direction
 from hf_ka.models.known_pairs import other_directions
-from hf_ka.models.markers import codecs_for
 from hf_ka.tokenization import substitute_vocabulary
 from tests.tiny import pairs, save_tiny, sentences, tiny
 from tests.tokenization.surgery import operate, vocabularies

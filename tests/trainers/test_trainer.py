@@ -14,7 +14,7 @@ from transformers import (
 
 from hf_ka import HfKaError, KATrainer, Teacher
 from hf_ka.losses import ka_loss
-from hf_ka.models.markers import codec_for
+from hf_ka.models.codec import codec_for
 from tests.runs import PLAIN_STEP, arguments, assert_close, same_weights, trained, weights
 from tests.tiny import FAMILIES, pairs, save_tiny, sentences, tiny
 

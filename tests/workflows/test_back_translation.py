@@ -6,7 +6,7 @@ import pytest
 
 from hf_ka import HfKaError, KATrainer, Teacher
 from hf_ka.cli.main import main
-from hf_ka.models.markers import codec_for
+from hf_ka.models.codec import codec_for
 from hf_ka.models.reversing import turned_codec
 from hf_ka.publishing.licenses import license_warnings
 from hf_ka.publishing.redaction import public_history

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from hf_ka import HfKaError, KATrainer, accumulate, extend
+from hf_ka.models.codec import codec_for
 from hf_ka.models.decoding import translate
 from hf_ka.models.loading import load_model, model_and_tokenizer
-from hf_ka.models.markers import codec_for
 from tests.runs import arguments, run, same_weights, trained_text
 from tests.tiny import pairs, sentences
 

@@ -10,9 +10,9 @@ from transformers import AutoTokenizer
 from hf_ka import HfKaError, extend
 from hf_ka.cli.main import main
 from hf_ka.history.facts import stage_rows
+from hf_ka.models.codec import codec_for
 from hf_ka.models.known_pairs import other_directions
 from hf_ka.models.loading import load_model, model_and_tokenizer
-from hf_ka.models.markers import codec_for
 from hf_ka.publishing.releases import find_releases
 from hf_ka.runs import folder as run_folder
 from tests.runs import arguments, run, same_weights

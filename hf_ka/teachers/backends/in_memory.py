@@ -9,7 +9,7 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka.models.directions import declared_languages
-from hf_ka.models.offloading import is_spread_out
+from hf_ka.models.memory import is_spread_out
 from hf_ka.teachers.backends.protocol import Abilities, Translator
 from hf_ka.teachers.spec import TeacherSpec
 
