@@ -20,11 +20,10 @@ from hf_ka.errors import HfKaError
 from hf_ka.history.records import StageSettings
 from hf_ka.losses.chunked import Guidance
 from hf_ka.losses.targets import Target
-from hf_ka.losses.variants import Mixture, Noise
+from hf_ka.losses.variants import Mixture, NoiseTarget
 from hf_ka.soft_targets.alignment import align_teacher
-from hf_ka.soft_targets.cache import CacheFolder
 from hf_ka.soft_targets.outputs import ModelOutputs, SoftTargets, student_outputs, teacher_outputs
-from hf_ka.soft_targets.store import StoreKind
+from hf_ka.soft_targets.store import CacheFolder, StoreKind
 from hf_ka.synthetic.cache import TranslationCache
 from hf_ka.teachers.teacher import Teacher, blamed_on
 from hf_ka.terminal import get_logger
@@ -103,7 +102,7 @@ class Supervision:
 
         negatives = []
         if self._objective.negatives != "teacher":
-            negatives = [Noise(self._objective.negatives) for _ in range(self._objective.noise_samples)]
+            negatives = [NoiseTarget(self._objective.negatives) for _ in range(self._objective.noise_samples)]
         return Guidance(teacher, previous, covered, sentences, negatives)
 
     def close(self) -> None:

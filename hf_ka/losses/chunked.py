@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from hf_ka.losses.heads import Buffers, Head, chunk_rows
-from hf_ka.losses.targets import Comparison, Target
+from hf_ka.losses.targets import Target, TargetComparison
 from hf_ka.losses.weights import Weights
 
 # The rows of the second result of `chunked_loss`, which has a column for each token.
@@ -45,12 +45,12 @@ class Guidance:
 class _WeightedKL(NamedTuple):
     """One KL divergence in the loss, and the slope of the loss with respect to it at each token."""
 
-    comparison: Comparison
+    comparison: TargetComparison
     slope: Tensor
 
 
 def _contrastive_term(
-    teacher: Comparison, negatives: Sequence[Comparison], verdicts: Tensor, weights: Weights, terms: Tensor
+    teacher: TargetComparison, negatives: Sequence[TargetComparison], verdicts: Tensor, weights: Weights, terms: Tensor
 ) -> list[_WeightedKL]:
     """Write Eq. 7 into `terms`, and return its slope with respect to each KL in it."""
     beneficial = verdicts > 0

@@ -40,7 +40,7 @@ def predictions_of(q: Tensor, p: Tensor, gold: Tensor) -> Predictions:
     )
 
 
-class Comparison(NamedTuple):
+class TargetComparison(NamedTuple):
     """A target beside the student, on one chunk of tokens.
 
     Attributes:
@@ -65,11 +65,13 @@ class Target(Protocol):
     def dense(self) -> bool:
         """Whether a comparison needs buffers as wide as the vocabulary."""
 
-    def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison:
+    def compare(
+        self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str
+    ) -> TargetComparison:
         """Compare the tokens `at` with the student's. `name` keeps this target's buffers apart from the others'."""
 
 
-def compare_whole(log_q: Tensor, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers) -> Comparison:
+def compare_whole(log_q: Tensor, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers) -> TargetComparison:
     """Compare two whole distributions. This overwrites `log_q`."""
     log_ratio = torch.sub(log_q, log_p, out=buffers.take("scratch", len(p), p.shape[1], p.device))
     gold_log_ratio = log_ratio.gather(1, gold).squeeze(1)
@@ -79,7 +81,7 @@ def compare_whole(log_q: Tensor, log_p: Tensor, p: Tensor, gold: Tensor, buffers
     def add_gradient(gradient: Tensor, slope: Tensor) -> None:
         gradient.addcmul_(q, slope[:, None], value=-1)
 
-    return Comparison(kl, gold_log_ratio, 1.0, add_gradient, lambda: predictions_of(q, p, gold))
+    return TargetComparison(kl, gold_log_ratio, 1.0, add_gradient, lambda: predictions_of(q, p, gold))
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,9 @@ class Dense:
         out = buffers.take(name, len(states), self.reader.columns, states.device)
         return self.reader.log_probs(states, contexts, out, buffers)
 
-    def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison:
+    def compare(
+        self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str
+    ) -> TargetComparison:
         return compare_whole(self.log_probs(at, buffers, name), log_p, p, gold, buffers)
 
 
@@ -124,7 +128,9 @@ class Compact:
         rest = log_q.exp_().sum(1)
         return cls(gold_log_prob, ids, log_probs.clamp_(min=IMPOSSIBLE), rest)
 
-    def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison:
+    def compare(
+        self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str
+    ) -> TargetComparison:
         # From here on the gold token is entry 0.
         ids = torch.cat([gold, self.ids[at]], 1)
         q = torch.cat([self.gold_log_prob[at, None], self.log_probs[at]], 1).exp()
@@ -158,7 +164,7 @@ class Compact:
                 entropy_gap=_entropy(p_outcomes) - _entropy(q_outcomes),
             )
 
-        return Comparison(kl, gold_log_ratio, 1 - rest_ratio, add_gradient, predictions)
+        return TargetComparison(kl, gold_log_ratio, 1 - rest_ratio, add_gradient, predictions)
 
 
 def _with_rest(probs: Tensor) -> Tensor:
@@ -199,7 +205,9 @@ class Bucketed:
     def dense(self) -> bool:
         return self.inner.dense
 
-    def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison:
+    def compare(
+        self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str
+    ) -> TargetComparison:
         def bucket_buffer(part: str) -> Tensor:
             return buffers.take(f"{name} {part}", len(p), self.count, p.device)
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hf_ka.losses.heads import TINY, Buffers
-from hf_ka.losses.targets import Comparison, Dense, Predictions, Target, compare_whole, predictions_of
+from hf_ka.losses.targets import Dense, Predictions, Target, TargetComparison, compare_whole, predictions_of
 
 # The kinds of noise that are the softmax of random numbers, and how each draws its numbers.
 _RANDOM_LOGITS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -32,7 +32,9 @@ class Mixture:
     def dense(self) -> bool:
         return any(member.dense for member in self.members)
 
-    def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison:
+    def compare(
+        self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str
+    ) -> TargetComparison:
         comparisons = [
             member.compare(at, log_p, p, gold, buffers, f"{name} {index}") for index, member in enumerate(self.members)
         ]
@@ -57,7 +59,7 @@ class Mixture:
         kl = mean([one.kl for one in comparisons])
         scale = mean([one.scale for one in comparisons])
         gold_log_ratio = (gold_log_ratios + shares.log()).logsumexp(0)
-        return Comparison(kl, gold_log_ratio, scale, add_gradient, predictions)
+        return TargetComparison(kl, gold_log_ratio, scale, add_gradient, predictions)
 
     def _shares(self, gold_log_ratios: Tensor, covered: Tensor) -> Tensor:
         """Each member's weight at each token. They sum to one, or to zero where no member covers the token."""
@@ -87,7 +89,9 @@ class Inverse:
     inner: Dense
     dense = True
 
-    def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison:
+    def compare(
+        self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str
+    ) -> TargetComparison:
         log_q = self.inner.log_probs(at, buffers, name)
         kl, kl_gradient = _kl_with_gradient(log_p, log_q)
         gold_log_ratio = (log_q.gather(1, gold) - log_p.gather(1, gold)).squeeze(1)
@@ -95,11 +99,11 @@ class Inverse:
         def add_gradient(gradient: Tensor, slope: Tensor) -> None:
             gradient.addcmul_(kl_gradient, slope[:, None])
 
-        return Comparison(kl, gold_log_ratio, 0.0, add_gradient, lambda: predictions_of(log_q.exp(), p, gold))
+        return TargetComparison(kl, gold_log_ratio, 0.0, add_gradient, lambda: predictions_of(log_q.exp(), p, gold))
 
 
 @dataclass(frozen=True)
-class Noise:
+class NoiseTarget:
     """A random distribution to learn against.
 
     Attributes:
@@ -110,7 +114,9 @@ class Noise:
     kind: str
     dense = True
 
-    def compare(self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str) -> Comparison:
+    def compare(
+        self, at: slice, log_p: Tensor, p: Tensor, gold: Tensor, buffers: Buffers, name: str
+    ) -> TargetComparison:
         if self.kind in _RANDOM_LOGITS:
             logits = _RANDOM_LOGITS[self.kind](p)
             return compare_whole(logits.log_softmax(1), log_p, p, gold, buffers)

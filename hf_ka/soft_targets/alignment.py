@@ -13,10 +13,9 @@ from hf_ka.models.codec import max_positions
 from hf_ka.models.modules import WrappedModule
 from hf_ka.models.states import output_head
 from hf_ka.progress import progress
+from hf_ka.soft_targets.buckets import UNCOVERED, Buckets, Vocabulary, align, matching_rows
 from hf_ka.teachers.backends.protocol import DistributionModel
 from hf_ka.teachers.loaded import LoadedTeacher
-from hf_ka.tokenization.alignment import UNCOVERED, align
-from hf_ka.tokenization.buckets import Buckets, Vocabulary, matching_rows
 
 _SENTENCES_COMPARED = 200  # to tell whether two tokenizers cut text alike
 

@@ -10,10 +10,10 @@ from hf_ka.losses.weights import Weights
 from hf_ka.models.codec import Codec
 from hf_ka.reporting.token_view import TokenRow, TokenView
 from hf_ka.soft_targets.alignment import align_teacher
+from hf_ka.soft_targets.buckets import Vocabulary
 from hf_ka.soft_targets.outputs import teacher_outputs
 from hf_ka.soft_targets.probe import probe
 from hf_ka.teachers.loaded import LoadedTeacher
-from hf_ka.tokenization.buckets import Vocabulary
 
 
 def token_view(

@@ -10,7 +10,7 @@ from hf_ka import ranks
 from hf_ka.distillation.transfer import Resources
 from hf_ka.errors import TeacherError
 from hf_ka.history.records import MixtureMember, StageSettings
-from hf_ka.soft_targets.mixing import LEAST_GAIN, fit_mixture
+from hf_ka.soft_targets.probe import LEAST_GAIN, fit_mixture
 from hf_ka.soft_targets.store import StoreKind
 from hf_ka.stages.context import RunContext
 from hf_ka.stages.examination import Findings

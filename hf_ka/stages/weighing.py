@@ -10,8 +10,8 @@ from hf_ka.corpus.building import CorpusBuilder, as_dataset
 from hf_ka.corpus.corpus import Corpus
 from hf_ka.models.codec import max_positions
 from hf_ka.soft_targets.alignment import align_teacher
-from hf_ka.soft_targets.mixing import gold_log_ratios
 from hf_ka.soft_targets.outputs import teacher_outputs
+from hf_ka.soft_targets.probe import gold_log_ratios
 from hf_ka.stages.inputs import Inputs
 from hf_ka.teachers.loaded import LoadedTeacher
 

@@ -11,8 +11,7 @@ from hf_ka.distillation.objective import Objective, Transfer, choose_store
 from hf_ka.distillation.supervision import SupervisionSettings
 from hf_ka.distillation.transfer import TransferSettings
 from hf_ka.languages import pair_name
-from hf_ka.losses.detectors import Detector
-from hf_ka.losses.weights import SCHEDULES, Weights
+from hf_ka.losses.weights import SCHEDULES, Detector, Weights
 from hf_ka.models.codec import Markers
 from hf_ka.models.states import default_learning_rate
 from hf_ka.soft_targets.store import StoreKind

@@ -7,11 +7,10 @@ import torch
 
 from hf_ka.distillation.methods import DETECTORS
 from hf_ka.losses.chunked import TERMS, Guidance, chunked_loss
-from hf_ka.losses.detectors import Detector
 from hf_ka.losses.heads import Head
 from hf_ka.losses.targets import Bucketed, Compact, Dense
-from hf_ka.losses.variants import Inverse, Mixture, Noise
-from hf_ka.losses.weights import Weights
+from hf_ka.losses.variants import Inverse, Mixture, NoiseTarget
+from hf_ka.losses.weights import Detector, Weights
 from tests.losses.cases import WEIGHTS, Case, log_probs
 
 TRIVIAL = replace(WEIGHTS, detector=Detector(*DETECTORS["trivial"]))
@@ -143,4 +142,4 @@ def test_noise_is_learned_against_in_the_teachers_place(kind, samples):
     slow = case.cross_entropy() + 0.3 * torch.where(ahead, 1.5 * kl(log_q, log_p), 2.0 * hinge).mean()
 
     torch.manual_seed(5)
-    case.agree(fast(case, Guidance(case.teacher, negatives=[Noise(kind)] * samples), weights), slow)
+    case.agree(fast(case, Guidance(case.teacher, negatives=[NoiseTarget(kind)] * samples), weights), slow)

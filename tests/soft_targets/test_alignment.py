@@ -12,9 +12,8 @@ from hf_ka import Teacher
 from hf_ka.corpus.building import CorpusSettings, build_corpus
 from hf_ka.losses.heads import Buffers
 from hf_ka.soft_targets.alignment import align_teacher
+from hf_ka.soft_targets.buckets import END, OTHER, UNCOVERED, Buckets, Vocabulary, align
 from hf_ka.soft_targets.outputs import teacher_outputs
-from hf_ka.tokenization.alignment import UNCOVERED, align
-from hf_ka.tokenization.buckets import END, OTHER, Buckets, Vocabulary
 from tests.runs import PLAIN_STEP, assert_close, same_weights, trained
 from tests.tiny import pairs, save_tiny, tiny
 

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from hf_ka.soft_targets.mixing import fit_mixture
+from hf_ka.soft_targets.probe import fit_mixture
 
 
 def test_a_mixture_worked_by_hand():

@@ -19,9 +19,8 @@ from hf_ka.languages import same_language
 from hf_ka.metrics import Quality, quality_name
 from hf_ka.models.decoding import translate
 from hf_ka.soft_targets.alignment import align_teacher
-from hf_ka.soft_targets.mixing import LEAST_GAIN, FittedMixture, fit_mixture
 from hf_ka.soft_targets.outputs import teacher_outputs
-from hf_ka.soft_targets.probe import probe
+from hf_ka.soft_targets.probe import LEAST_GAIN, FittedMixture, fit_mixture, probe
 from hf_ka.stages.inputs import Inputs
 from hf_ka.stages.screening.diagnosis import Diagnosis, diagnose
 from hf_ka.stages.screening.results import Screening
