@@ -52,7 +52,7 @@ def run(options: argparse.Namespace) -> int:
     from hf_ka.history.facts import search_title
     from hf_ka.languages import split_pair
     from hf_ka.models.codec import Markers, codecs_for
-    from hf_ka.translation.loading import choose_pair, load_on_device
+    from hf_ka.translation.translator import choose_pair, load_on_device
     from hf_ka.workflows.compare import CompareSettings, Contender, compare
 
     metric = None if options.metric_command is None else MetricCommand(options.metric_command)

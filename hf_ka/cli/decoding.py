@@ -76,7 +76,7 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
 
 def load(options: argparse.Namespace) -> tuple["PreTrainedModel", "Codec"]:
     """The model on its device, and its codec for the direction."""
-    from hf_ka.translation.loading import load_on_device
+    from hf_ka.translation.translator import load_on_device
 
     model, tokenizer = load_on_device(options.model, None, options.trust_remote_code)
     return model, codec_from_flags(model, tokenizer, options)
@@ -87,7 +87,7 @@ def codec_from_flags(
 ) -> "Codec":
     """The codec for `pair`, or else for the direction that the flags and the model agree on."""
     from hf_ka.models.codec import Markers, codec_for
-    from hf_ka.translation.loading import choose_pair
+    from hf_ka.translation.translator import choose_pair
 
     pair = pair or choose_pair(model, tokenizer, options.source_lang, options.target_lang)
     return codec_for(model.config, tokenizer, pair, Markers(options.prefix, options.source_code, options.target_code))

@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from hf_ka.translation.loading import load_on_device
+    from hf_ka.translation.translator import load_on_device
 
     if options.output and len(options.test) > 1:
         raise HfKaError("--output holds the translations of one corpus. Give --test once.")
@@ -119,8 +119,7 @@ def _score_protected(
 ) -> tuple["JsonObject", list[str]]:
     """Likewise, of what `hf-ka translate` gives."""
     from hf_ka.translation.placeholders import count_kept
-    from hf_ka.translation.problems import warn_of_problems
-    from hf_ka.translation.translator import TextTranslator
+    from hf_ka.translation.translator import TextTranslator, warn_of_problems
 
     translator = TextTranslator(model, test.codec, num_beams=options.num_beams, max_length=options.max_length)
     translations = translator.translate_in_blocks(test.sources)
@@ -137,8 +136,7 @@ def _score_protected(
 
 
 def _write_lines(path: Path, hypotheses: list[str]) -> None:
-    from hf_ka.translation.documents.lines import as_one_line
-    from hf_ka.translation.documents.writing import open_output
+    from hf_ka.translation.documents import as_one_line, open_output
 
     with open_output(path) as file:
         file.writelines(as_one_line(hypothesis) + "\n" for hypothesis in hypotheses)

@@ -14,7 +14,7 @@ from hf_ka.cli.decoding import add_model_arguments, load
 from hf_ka.errors import HfKaError
 
 if TYPE_CHECKING:
-    from hf_ka.translation.documents.reading import FileLines, StreamLines
+    from hf_ka.translation.documents import FileLines, StreamLines
 
 INTERRUPTED = "What was translated has been written."
 _LINES_LEFT_BLANK = 3  # an exit status
@@ -38,11 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from hf_ka.translation.documents.catalog import Catalog
-    from hf_ka.translation.documents.formats import CATALOG, format_by_name, format_by_opening, read_opening
-    from hf_ka.translation.documents.lines import translate_lines
-    from hf_ka.translation.problems import Problem, ProblemLog
-    from hf_ka.translation.translator import TextTranslator
+    from hf_ka.translation.catalog import Catalog
+    from hf_ka.translation.documents import CATALOG, format_by_name, format_by_opening, read_opening, translate_lines
+    from hf_ka.translation.translator import Problem, ProblemLog, TextTranslator
 
     path = _input_path(options)
     name = str(path or "The input")
@@ -93,7 +91,7 @@ def _input_path(options: argparse.Namespace) -> Path | None:
 
 
 def _open_input(path: Path | None, encoding: str | None, lang: str) -> "FileLines | StreamLines":
-    from hf_ka.translation.documents.reading import FileLines, StreamLines
+    from hf_ka.translation.documents import FileLines, StreamLines
 
     if path is None:
         # Python aborts at exit if a thread still waits on the buffered stream.
@@ -104,7 +102,7 @@ def _open_input(path: Path | None, encoding: str | None, lang: str) -> "FileLine
 
 
 def _open_output(name: str | None, source: Path | None) -> AbstractContextManager[TextIO]:
-    from hf_ka.translation.documents.writing import open_output
+    from hf_ka.translation.documents import open_output
 
     if name:
         return open_output(Path(name).expanduser(), _status_of(source))

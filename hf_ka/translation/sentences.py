@@ -45,7 +45,7 @@ Bounds = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """A text as `gaps[0] + sentences[0] + gaps[1] + ... + gaps[-1]`."""
 
     sentences: list[str]
@@ -67,7 +67,7 @@ def _gap_in(lang: str, gap: str) -> str:
     return gap or " "
 
 
-def lay_out(text: str, lang: str, fits: Callable[[str], bool], *, split: bool = True) -> Layout:
+def lay_out(text: str, lang: str, fits: Callable[[str], bool], *, split: bool = True) -> TextLayout:
     """Find the sentences of a text. Without `split`, a line is one sentence. One that does not fit is cut."""
     outline = _outline(text)
 
@@ -79,7 +79,7 @@ def lay_out(text: str, lang: str, fits: Callable[[str], bool], *, split: bool = 
 
     edges = [0, *(edge for part in parts for edge in part), len(text)]
     pieces = [text[start:end] for start, end in pairwise(edges)]
-    return Layout(sentences=pieces[1::2], gaps=pieces[::2], was_cut=len(parts) > len(whole))
+    return TextLayout(sentences=pieces[1::2], gaps=pieces[::2], was_cut=len(parts) > len(whole))
 
 
 def _outline(text: str) -> str:

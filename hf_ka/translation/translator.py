@@ -1,19 +1,81 @@
 """Translate texts sentence by sentence, and see to it that their placeholders come through."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from enum import Enum
 
 import regex
-from transformers import PreTrainedModel
+from accelerate import PartialState
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_ka.errors import HfKaError
+from hf_ka.history.origin import origin_of
+from hf_ka.languages import pair_name
 from hf_ka.models.codec import Codec, max_positions
 from hf_ka.models.decoding import generation_limit, translate
+from hf_ka.models.loading import ModelSource, TokenizerSource, model_and_tokenizer
 from hf_ka.progress import progress
-from hf_ka.translation.masking import STYLES, Masked, joined, mask
+from hf_ka.terminal import get_logger
+from hf_ka.translation.masking import STYLES, Masked, Speller, joined, mask
 from hf_ka.translation.placeholders import Kind, Span, count_missing, has_same_placeholders
-from hf_ka.translation.problems import Problem
 from hf_ka.translation.sentences import lay_out
-from hf_ka.translation.spelling import Speller
+
+logger = get_logger(__name__)
+
+# ----------------------------------------------------------------------------------------------------------------------
+# What can go wrong with one text, and the warnings that name the texts to look at.
+
+_MOST_NAMED = 50
+
+
+class Problem(Enum):
+    """Each value is what the user reads."""
+
+    PLACEHOLDER = "The model lost a placeholder, so the words around it were translated piece by piece"
+    CUT = "A sentence was too long for the model, and was translated in parts"
+    UNTRANSLATED = "Words that the model cannot read, or for which it wrote nothing, were left as they were"
+    BAD_BYTES = "Bytes that are not valid text were found, and a blank line was written. --encoding may help"
+
+
+class ProblemLog:
+    """The numbers of the lines, or of the texts, that had each problem."""
+
+    def __init__(self, unit: str) -> None:
+        self._unit = unit
+        self.numbers: dict[Problem, list[int]] = defaultdict(list)
+
+    def add(self, number: int, problems: Iterable[Problem]) -> None:
+        for problem in problems:
+            self.numbers[problem].append(number)
+
+    def warn(self, at_limit: int) -> None:
+        """`at_limit` counts the model's outputs that reached the length limit."""
+        for problem in Problem:
+            if problem in self.numbers:
+                logger.warning("%s: %s.", problem.value, self._named(self.numbers[problem]))
+        if at_limit:
+            logger.warning("%d translations reached the length limit. --max-length raises it.", at_limit)
+
+    def _named(self, numbers: list[int]) -> str:
+        if len(numbers) == 1:
+            return f"1 {self._unit} ({self._unit} {numbers[0]})"
+
+        named = ", ".join(map(str, numbers[:_MOST_NAMED]))
+        more = ", ..." if len(numbers) > _MOST_NAMED else ""
+        return f"{len(numbers):,} {self._unit}s ({self._unit}s {named}{more})"
+
+
+def warn_of_problems(problems: Iterable[Iterable[Problem]], unit: str, first_number: int, at_limit: int) -> None:
+    """Warn at once, given the problems of every text in order."""
+    log = ProblemLog(unit)
+    for number, of_one_text in enumerate(problems, first_number):
+        log.add(number, of_one_text)
+    log.warn(at_limit)
+
+
+# ----------------------------------------------------------------------------------------------------------------------
+# The translator.
 
 # The most tokens that a model is shown at once. Models skip parts of longer sentences than they were trained on.
 _SENTENCE_TOKENS = 200
@@ -171,3 +233,37 @@ class TextTranslator:
         result = translate(self._model, self._codec, plain, num_beams=self._num_beams, max_length=limit)
         self.at_limit += result.at_limit
         return result.texts
+
+
+# ----------------------------------------------------------------------------------------------------------------------
+# Load a model to translate with, and work out its direction.
+
+
+def load_on_device(
+    source: ModelSource, tokenizer: TokenizerSource | None = None, trust_remote_code: bool = False
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """A model that is named goes to the best device. One that is loaded already stays where its owner put it."""
+    model, tokenizer = model_and_tokenizer(source, tokenizer, trust_remote_code)
+    if model is not source:
+        model = model.to(PartialState().device)
+    return model, tokenizer
+
+
+def choose_pair(
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, source_lang: str | None, target_lang: str | None
+) -> str:
+    """The languages that were given. The model fills in the rest, if only one of its directions fits."""
+    recorded = origin_of(model).history.directions.values()
+    known = [(direction["source_lang"], direction["target_lang"]) for direction in recorded]
+    if not known:
+        known = [(getattr(tokenizer, "source_lang", ""), getattr(tokenizer, "target_lang", ""))]
+
+    fitting = [
+        (source, target) for source, target in known if source_lang in (None, source) and target_lang in (None, target)
+    ]
+    if len(fitting) == 1:
+        source_lang, target_lang = fitting[0]
+
+    if not source_lang or not target_lang:
+        raise HfKaError("The direction is unknown. Give --source-lang and --target-lang, such as en and de.")
+    return pair_name(source_lang, target_lang)

@@ -5,9 +5,7 @@ from collections.abc import Iterable
 from hf_ka.errors import HfKaError
 from hf_ka.models.codec import Markers, codec_for
 from hf_ka.models.loading import ModelSource, TokenizerSource
-from hf_ka.translation.loading import choose_pair, load_on_device
-from hf_ka.translation.problems import warn_of_problems
-from hf_ka.translation.translator import TextTranslator
+from hf_ka.translation.translator import TextTranslator, choose_pair, load_on_device, warn_of_problems
 
 
 def translate(

@@ -8,8 +8,8 @@ import pytest
 from tokenizers.normalizers import NFKC
 
 import hf_ka
-from hf_ka.translation.problems import Problem
 from hf_ka.translation.sentences import lay_out
+from hf_ka.translation.translator import Problem
 from tests.tiny import sentences, tiny
 from tests.translation.scripted import ascii_translator, script_the_model
 

@@ -1,1 +1,0 @@
-"""What `hf-ka translate` reads and writes: plain lines and gettext catalogs, from files and pipes."""
