@@ -29,7 +29,7 @@ from hf_ka.models.decoding import length_batches
 from hf_ka.models.directions import Direction
 from hf_ka.models.loading import load_model, model_and_tokenizer, weights_digest
 from hf_ka.soft_targets.store import Store
-from hf_ka.teachers.backends import encoder_decoder
+from hf_ka.teachers.backends import pretrained
 
 EN_DE = Direction("en", "de")
 TIMED_STEP = 4  # plain fine-tuning takes every fourth of the run's batches, and its time is scaled
@@ -64,7 +64,7 @@ def translation_times(options, name, count):
 
     sample = texts[: count // 5]
     outputs = ours(sample)
-    with mock.patch.object(encoder_decoder, "convert", return_value=None):
+    with mock.patch.object(pretrained, "convert", return_value=None):
         started = time.perf_counter()
         by_torch = ours(sample)
         times.append(5 * (time.perf_counter() - started))
@@ -93,7 +93,7 @@ class Watch(ExitStack):
         self._wrap(KATrainer, "training_step", self._training_step)
         self._wrap(Store, "fill", self._fill)
         self._wrap(Scorer, "_translate", self._by_student)
-        self._wrap(encoder_decoder.EncoderDecoder, "translate_at_least", self._by_teacher)
+        self._wrap(pretrained.EncoderDecoder, "translate_at_least", self._by_teacher)
 
     def _wrap(self, owner, name, wrapper):
         real = getattr(owner, name)

@@ -16,9 +16,32 @@ from hf_ka.errors import HfKaError, TeacherError, first_line
 from hf_ka.files import JsonObject
 from hf_ka.history.records import TeacherRecord
 from hf_ka.models.locating import license_of, loaded_revision
-from hf_ka.teachers.backends.table import backend_for
+from hf_ka.teachers.backends.converted import CTranslate2Backend
+from hf_ka.teachers.backends.function import FunctionBackend
+from hf_ka.teachers.backends.pretrained import PretrainedBackend, TorchModuleBackend
+from hf_ka.teachers.backends.protocol import Backend
+from hf_ka.teachers.backends.server import ServerBackend
+from hf_ka.teachers.backends.translation_file import TranslationFileBackend
 from hf_ka.teachers.loaded import LoadedTeacher
 from hf_ka.teachers.spec import TeacherSpec
+
+# The kinds of teacher. The first that accepts a teacher loads it.
+BACKENDS: list[Backend] = [
+    TranslationFileBackend(),
+    FunctionBackend(),
+    ServerBackend(),
+    CTranslate2Backend(),
+    TorchModuleBackend(),
+    PretrainedBackend(),  # last, because it takes any string for a Hub id or a folder
+]
+
+
+def backend_for(spec: TeacherSpec) -> Backend:
+    for backend in BACKENDS:
+        if backend.accepts(spec):
+            return backend
+    raise HfKaError(f"A teacher is a Hub id, a folder, a model or a function, not a {type(spec.model).__name__}.")
+
 
 # The options that change what a teacher answers. Stored runs hash them in this order.
 _DECISIVE_OPTIONS = ("revision", "prefix", "source_code", "target_code", "pairs", "prompt", "shuffle", "dtype")

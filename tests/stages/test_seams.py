@@ -12,7 +12,7 @@ from hf_ka.stages.checks.table import CHECKS
 from hf_ka.synthetic.protocol import MadePairs, PairSource
 from hf_ka.synthetic.table import PAIR_SOURCES
 from hf_ka.teachers.backends.protocol import Backend, Translator
-from hf_ka.teachers.backends.table import BACKENDS
+from hf_ka.teachers.teacher import BACKENDS
 from tests.runs import QUICK, arguments, corpora, same_weights
 from tests.tiny import sentences
 

@@ -6,7 +6,7 @@ import transformers as tf
 from hf_ka import accumulate
 from hf_ka.synthetic.filters import flaw
 from hf_ka.synthetic.spliced import splice, swap_words
-from hf_ka.teachers.backends.encoder_decoder import EncoderDecoder
+from hf_ka.teachers.backends.pretrained import EncoderDecoder
 from tests.runs import PLAIN_STEP, QUICK, arguments, corpora, trained
 from tests.tiny import sentences, tiny
 

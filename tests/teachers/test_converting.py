@@ -5,12 +5,12 @@ import torch
 
 from hf_ka import Teacher
 from hf_ka.models.codec import codec_for
-from hf_ka.teachers.backends import ctranslate2_engine, encoder_decoder
+from hf_ka.teachers.backends import converted, pretrained
 from tests.runs import train_tiny
 from tests.teachers.asking import CPU, EN_DE, translations
 from tests.tiny import sentences, tiny
 
-ENGLISH = sentences("en")[: encoder_decoder.WORTH_CONVERTING]
+ENGLISH = sentences("en")[: pretrained.WORTH_CONVERTING]
 
 
 def by_stock_generate(model, tokenizer, limit):
@@ -27,9 +27,9 @@ def decoded(monkeypatch):
 
     def counted(engine, codec, sources, *rest):
         sizes.append(len(sources))
-        return ctranslate2_engine.decode(engine, codec, sources, *rest)
+        return converted.decode(engine, codec, sources, *rest)
 
-    monkeypatch.setattr(encoder_decoder, "decode", counted)
+    monkeypatch.setattr(pretrained, "decode", counted)
     return sizes
 
 
@@ -55,14 +55,14 @@ def test_a_few_sentences_and_half_precision_stay_with_torch(zoo, decoded):
 
 def test_a_conversion_that_writes_something_else_is_not_used(zoo, monkeypatch):
     expected = translations(Teacher(zoo.good), ENGLISH)
-    stranger = ctranslate2_engine.convert(*tiny("marian", seed=5))
-    monkeypatch.setattr(encoder_decoder, "convert", lambda *_: stranger)
+    stranger = converted.convert(*tiny("marian", seed=5))
+    monkeypatch.setattr(pretrained, "convert", lambda *_: stranger)
     assert stranger is not None
     assert translations(Teacher(zoo.good), ENGLISH) == expected
 
 
 def test_a_model_that_does_not_convert_is_decoded_by_torch():
     model, tokenizer = tiny("marian", activation_function="tanh")
-    assert ctranslate2_engine.convert(model, tokenizer) is None
+    assert converted.convert(model, tokenizer) is None
     with torch.no_grad():
         assert len(translations(Teacher(model, tokenizer), ENGLISH)) == len(ENGLISH)

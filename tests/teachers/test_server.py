@@ -9,7 +9,7 @@ import pytest
 from hf_ka import HfKaError, Teacher, accumulate, screen
 from hf_ka.cli.main import main
 from hf_ka.errors import TeacherError
-from hf_ka.teachers.serving.client import RETRIES
+from hf_ka.teachers.backends.server import RETRIES
 from tests.chat_server import completion, translating
 from tests.runs import QUICK, arguments, corpora, write_corpora
 from tests.teachers.asking import CPU, EN_DE, translations

@@ -8,8 +8,7 @@ import torch
 from hf_ka.corpus.corpus import Corpus
 from hf_ka.errors import TeacherError, first_line
 from hf_ka.models.directions import Direction
-from hf_ka.teachers.backends.protocol import Backend, Translator
-from hf_ka.teachers.hashing import hash_values
+from hf_ka.teachers.backends.protocol import Backend, Translator, hash_values
 from hf_ka.teachers.spec import TeacherSpec
 
 

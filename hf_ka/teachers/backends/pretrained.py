@@ -1,19 +1,167 @@
-"""A transformers model: a Hub id, a folder, or a model that the caller has loaded."""
+"""Teachers that are torch models: an encoder-decoder, a language model, or any module that returns logits."""
 
-from contextlib import AbstractContextManager
+import gc
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka.errors import HfKaError
+from hf_ka.languages import language_of
+from hf_ka.models.codec import Codec, max_positions
+from hf_ka.models.decoding import generation_limit, translate, truncate_sources
+from hf_ka.models.directions import Direction, declared_languages
+from hf_ka.models.families import translates_only
+from hf_ka.models.greedy import banned_tokens
 from hf_ka.models.loading import load_model, load_tokenizer, model_and_tokenizer, weights_digest
 from hf_ka.models.locating import locate
-from hf_ka.teachers.backends.encoder_decoder import EncoderDecoder
-from hf_ka.teachers.backends.language_model import LanguageModel
-from hf_ka.teachers.backends.protocol import Backend, Translator
-from hf_ka.teachers.hashing import hash_files
+from hf_ka.models.memory import is_spread_out
+from hf_ka.models.modules import WrappedModule
+from hf_ka.models.prompting import Message, complete, wants_language_codes
+from hf_ka.teachers.backends.converted import convert, decode
+from hf_ka.teachers.backends.protocol import Abilities, Addressed, Backend, DistributionModel, Translator, hash_files
 from hf_ka.teachers.spec import TeacherSpec
+from hf_ka.terminal import get_logger
+
+if TYPE_CHECKING:
+    import ctranslate2
+
+logger = get_logger(__name__)
+
+
+class ModelTranslator(Translator):
+    """A translator that holds a model and its tokenizer."""
+
+    def __init__(self, spec: TeacherSpec, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
+        self.spec = spec
+        self.model = model
+        self.config = model.config
+        self.tokenizer = tokenizer
+
+    def abilities(self) -> Abilities:
+        parameters = sum(parameter.numel() for parameter in self.model.parameters())
+        return Abilities(parameters=parameters, declared_languages=declared_languages(self.tokenizer))
+
+    @contextmanager
+    def on_device(self, device: torch.device) -> Iterator[Translator]:
+        """Afterwards the model's memory is free, and a model that the caller gave is back where it was."""
+        home = self.model.device
+        movable = not (self.spec.device_map or getattr(self.model, "hf_device_map", None) or is_spread_out(self.model))
+        if movable:
+            self.model.to(device)
+        try:
+            yield self
+        finally:
+            if movable and isinstance(self.spec.model, torch.nn.Module):
+                self.spec.model.to(home)
+            self._release_model()
+            if device.type == "cuda":
+                torch.cuda.empty_cache()
+
+    def _release_model(self) -> None:
+        remains = weakref.ref(self.model)
+        self.model = None
+        held_by_cycles = remains() not in (None, self.spec.model)
+        if held_by_cycles:
+            gc.collect()
+
+
+# ----------------------------------------------------------------------------------------------------------------------
+# An encoder-decoder: the kind of teacher that gives distributions as well as translations.
+
+WORTH_CONVERTING = 256  # sentences at once
+_PROBE_SIZE = 8
+_PROBE_LIMIT = 16  # tokens
+
+
+class EncoderDecoder(ModelTranslator, Addressed):
+    def __init__(self, spec: TeacherSpec, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
+        super().__init__(spec, model, tokenizer)
+        self._engine_agrees: dict[Direction, bool] = {}
+
+    def distributions(self) -> DistributionModel | None:
+        return None if translates_only(self.config) else self
+
+    def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
+        return self.translate_at_least(direction, texts, 0)
+
+    def translate_at_least(self, direction: Direction, texts: Sequence[str], max_length: int) -> list[str]:
+        codec = self.codec(direction)
+        sources = codec.encode_sources(texts)
+        limit = max(generation_limit(self.model, expected=max(map(len, sources))), max_length)
+
+        if len(texts) >= WORTH_CONVERTING and self._can_use_engine(codec, texts[:_PROBE_SIZE]):
+            return self._by_engine(codec, sources, limit)
+        return translate(self.model, codec, texts, max_length=limit).texts
+
+    @cached_property
+    def _engine(self) -> "ctranslate2.Translator | None":
+        return convert(self.model, self.tokenizer)
+
+    def _can_use_engine(self, codec: Codec, probe: Sequence[str]) -> bool:
+        """A conversion can go wrong in silence, so it must first write what torch writes."""
+        if self._engine is None:
+            return False
+
+        if codec.direction not in self._engine_agrees:
+            expected = translate(self.model, codec, probe, max_length=_PROBE_LIMIT).texts
+            agrees = self._by_engine(codec, codec.encode_sources(probe), _PROBE_LIMIT) == expected
+            self._engine_agrees[codec.direction] = agrees
+            if not agrees:
+                logger.info("%s translates otherwise in CTranslate2, so torch decodes it.", self.spec.name)
+        return self._engine_agrees[codec.direction]
+
+    def _by_engine(self, codec: Codec, sources: list[list[int]], limit: int) -> list[str]:
+        settings = self.model.generation_config
+        sources, _ = truncate_sources(sources, max_positions(self.config))
+        limit = generation_limit(self.model, limit)
+        if settings.forced_eos_token_id is not None:
+            limit -= 1  # transformers gives the last place to the end token
+        return decode(self._engine, codec, sources, limit, banned_tokens(settings))
+
+    def _release_model(self) -> None:
+        vars(self).pop("_engine", None)
+        super()._release_model()
+
+
+# ----------------------------------------------------------------------------------------------------------------------
+# A decoder-only language model, which translates after a prompt.
+
+DEFAULT_PROMPT = "Translate from {source_lang} into {target_lang}.\n{source_lang}: {source}\n{target_lang}:"
+
+
+class LanguageModel(ModelTranslator):
+    def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
+        return complete(self.model, self.tokenizer, self._messages(direction, texts), texts)
+
+    def _messages(self, direction: Direction, texts: Sequence[str]) -> Sequence[Message]:
+        if not wants_language_codes(self.tokenizer):
+            template = self.spec.prompt_for(direction, DEFAULT_PROMPT)
+            return [template.replace("{source}", text) for text in texts]
+
+        # Its chat template writes the instruction itself.
+        self.spec.require_languages(direction)
+        template = self.spec.prompt_for(direction, "{source}")
+        codes = {
+            "source_lang_code": self.spec.source_code or _short_code(direction.source_lang),
+            "target_lang_code": self.spec.target_code or _short_code(direction.target_lang),
+        }
+        return [[{"type": "text", **codes, "text": template.replace("{source}", text)}] for text in texts]
+
+
+def _short_code(label: str) -> str:
+    """`de` for `German` or `deu_Latn`. A code such as `pt-BR` keeps its region."""
+    language = language_of(label) or label
+    return label if label.startswith((f"{language}-", f"{language}_")) else language
+
+
+# ----------------------------------------------------------------------------------------------------------------------
+# The back end for a transformers model: a Hub id, a folder, or a model that the caller has loaded.
 
 _DTYPES = ("float32", "bfloat16", "float16", "auto")
 
@@ -56,3 +204,21 @@ def _model_and_tokenizer(spec: TeacherSpec) -> tuple[PreTrainedModel, PreTrained
     model.requires_grad_(False)
     tokenizer = spec.tokenizer or load_tokenizer(spec.model, commit, spec.trust_remote_code)
     return model_and_tokenizer(model, tokenizer, spec.trust_remote_code)
+
+
+# ----------------------------------------------------------------------------------------------------------------------
+# The back end for any torch module that returns logits. Once wrapped, it works as an encoder-decoder does.
+
+
+class TorchModuleBackend(Backend):
+    def accepts(self, spec: TeacherSpec) -> bool:
+        is_stock = isinstance(getattr(spec.model, "config", None), PretrainedConfig)
+        return isinstance(spec.model, torch.nn.Module) and not is_stock
+
+    def fingerprint(self, spec: TeacherSpec) -> str:
+        assert isinstance(spec.model, torch.nn.Module)
+        return weights_digest(spec.model)
+
+    def load(self, spec: TeacherSpec, device: torch.device) -> AbstractContextManager[Translator]:
+        module, tokenizer = model_and_tokenizer(spec.model, spec.tokenizer, spec.trust_remote_code)
+        return EncoderDecoder(spec, WrappedModule(module, tokenizer), tokenizer).on_device(device)

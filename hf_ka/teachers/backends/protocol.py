@@ -1,16 +1,20 @@
 """What a kind of teacher must provide: a `Backend` that loads it, and the `Translator` that it is once loaded."""
 
+import hashlib
+import json
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import torch
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka.corpus.corpus import Corpus
+from hf_ka.errors import HfKaError, TeacherError
 from hf_ka.models.codec import Codec
-from hf_ka.models.directions import Direction
+from hf_ka.models.directions import Direction, UnknownPair, resolve_direction
 from hf_ka.teachers.spec import TeacherSpec
 
 
@@ -82,3 +86,62 @@ class Backend(Protocol):
 
     def load(self, spec: TeacherSpec, device: torch.device) -> AbstractContextManager[Translator]:
         """The teacher at work, until the block ends. Raise `HfKaError` if it cannot be loaded."""
+
+
+# ----------------------------------------------------------------------------------------------------------------------
+# A base for encoder-decoders, which have their own prefix or codes for each of the student's directions.
+
+
+class Addressed(Translator):
+    """A translator that is told the direction as its family requires."""
+
+    spec: TeacherSpec
+    config: PreTrainedConfig
+    tokenizer: PreTrainedTokenizerBase
+
+    def codec(self, direction: Direction) -> Codec:
+        if not direction.source_lang and self.spec.prefix is not None:
+            return Codec(self.config, self.tokenizer, Direction("", "", self.spec.prefix))
+
+        self.spec.require_languages(direction)
+        try:
+            own_direction = resolve_direction(
+                self.config,
+                self.tokenizer,
+                direction.source_lang,
+                direction.target_lang,
+                **asdict(self.spec.markers),
+                check=self.spec.pairs is None,  # a user who names the pairs knows better than the model's files
+            )
+        except UnknownPair:
+            raise
+        except HfKaError as error:  # such as a mistyped or ambiguous code, which is no fault of the other teachers
+            raise TeacherError(f"The teacher {self.spec.name} cannot be asked for {direction.pair}. {error}") from error
+        return Codec(self.config, self.tokenizer, own_direction)
+
+    def refusal(self, direction: Direction) -> str | None:
+        if not direction.source_lang:
+            return None
+        try:
+            self.codec(direction)
+        except UnknownPair as error:
+            return str(error)
+        return None
+
+
+# ----------------------------------------------------------------------------------------------------------------------
+# Hashes for `Backend.fingerprint`. Stored runs hold them, so they must not change.
+
+
+def hash_files(paths: Iterable[Path]) -> str:
+    """Of their contents, taken in the order of their names."""
+    digest = hashlib.sha256()
+    for path in sorted(paths):
+        with open(path, "rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:32]
+
+
+def hash_values(*values: object) -> str:
+    """Of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]

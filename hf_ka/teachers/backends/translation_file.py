@@ -16,8 +16,7 @@ from hf_ka.data.pairs import corpus_digest, iter_pairs, sentences_in
 from hf_ka.data.text import read_lines
 from hf_ka.errors import HfKaError, TeacherError
 from hf_ka.models.directions import Direction
-from hf_ka.teachers.backends.protocol import Abilities, Backend, Translator
-from hf_ka.teachers.hashing import hash_files
+from hf_ka.teachers.backends.protocol import Abilities, Backend, Translator, hash_files
 from hf_ka.teachers.spec import TeacherSpec
 
 

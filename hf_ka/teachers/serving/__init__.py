@@ -1,1 +1,0 @@
-"""Talking to a chat server: one request, and the answers that are kept on disk."""
