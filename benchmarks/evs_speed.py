@@ -22,10 +22,10 @@ from datasets import Dataset
 
 from hf_ka.models.loading import load_tokenizer
 from hf_ka.tokenization import substitute_vocabulary
-from hf_ka.tokenization.strategies.selection import match, rank_by_counts
+from hf_ka.tokenization.segmenters import count_pieces
+from hf_ka.tokenization.selection import match, rank_by_counts
+from hf_ka.tokenization.tables import Table, read_tables
 from hf_ka.tokenization.texts import BATCH
-from hf_ka.tokenization.vocabulary.counting import count_pieces
-from hf_ka.tokenization.vocabulary.tables import Table, read_tables
 
 UNION, NEWCOMERS, LANGUAGES = 300_000, 50_000, 10
 

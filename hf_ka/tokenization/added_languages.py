@@ -13,17 +13,16 @@ from typing import TypedDict
 from transformers import PreTrainedTokenizerBase
 
 from hf_ka.models.varieties import same_variety
+from hf_ka.tokenization.segmenters import count_pieces
+from hf_ka.tokenization.tables import PairSide, TableEdit
 from hf_ka.tokenization.texts import LanguageText
-from hf_ka.tokenization.vocabulary.counting import count_pieces
-from hf_ka.tokenization.vocabulary.plan import TableEdit
-from hf_ka.tokenization.vocabulary.tables import Side
 
 CONFIG_KEY = "hf_ka_added_languages"
 MIN_SCRIPT_SHARE = 0.05  # of a language's letters; a rarer script is that of foreign names
 _LAST_LATIN = 0x24F  # up to here lie `º` and `µ` too, and the characters by which byte-level BPE writes its bytes
 
 
-class _Record(TypedDict):
+class _StoredLanguage(TypedDict):
     language: str
     side: str
     alphabet: str
@@ -35,16 +34,16 @@ class AddedLanguage:
     """A language that an earlier surgery gave its pieces."""
 
     language: str
-    side: Side
+    side: PairSide
     alphabet: frozenset[str]  # its characters, apart from the letters of foreign names
     pieces: frozenset[str]  # those that its text used, old and new
 
 
 def read_added_languages(tokenizer: PreTrainedTokenizerBase) -> list[AddedLanguage]:
-    records: list[_Record] = tokenizer.init_kwargs.get(CONFIG_KEY, [])
+    records: list[_StoredLanguage] = tokenizer.init_kwargs.get(CONFIG_KEY, [])
     return [
         AddedLanguage(
-            one["language"], Side(one["side"]), frozenset(one["alphabet"]), frozenset(one["pieces"].split(" "))
+            one["language"], PairSide(one["side"]), frozenset(one["alphabet"]), frozenset(one["pieces"].split(" "))
         )
         for one in records
     ]
@@ -66,7 +65,9 @@ def record_added_languages(
         for one in languages:
             pieces = " ".join(sorted(one.pieces & edit.new_ids.keys()))
             alphabet = "".join(sorted(one.alphabet))
-            records.append(_Record(language=one.language, side=one.side.value, alphabet=alphabet, pieces=pieces))
+            records.append(
+                _StoredLanguage(language=one.language, side=one.side.value, alphabet=alphabet, pieces=pieces)
+            )
 
     if records:
         tokenizer.init_kwargs[CONFIG_KEY] = records

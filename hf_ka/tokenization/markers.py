@@ -23,7 +23,7 @@ from hf_ka.models.directions import (
 )
 from hf_ka.models.families import check_addressable
 from hf_ka.models.varieties import likely_same_variety, name_beside, same_variety, same_writing, variety_of
-from hf_ka.tokenization.vocabulary.tables import Table
+from hf_ka.tokenization.tables import Table
 
 _NLLB_CODE = re.compile(r"[a-z]{3}_([A-Z][a-z]{3}|[A-Z]{2})")  # with a script, or with a region
 

@@ -4,6 +4,7 @@ import copy
 import random
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from itertools import accumulate, chain
 from typing import NamedTuple
 
@@ -11,13 +12,93 @@ import torch
 from transformers import PreTrainedModel
 
 from hf_ka.errors import HfKaError
-from hf_ka.tokenization.aligning.mixing import Finish, counterparts_in, mix_in
-from hf_ka.tokenization.aligning.pivoting import Counterparts
+from hf_ka.tokenization.counterparts import Counterpart, Counterparts
 from hf_ka.tokenization.request import Init
 from hf_ka.tokenization.respelling import min_cost
-from hf_ka.tokenization.vocabulary.id_settings import move_id_settings
-from hf_ka.tokenization.vocabulary.plan import TableEdit
-from hf_ka.tokenization.vocabulary.tables import SOURCE_TABLE, TARGET_TABLE, Side, Table
+from hf_ka.tokenization.tables import SOURCE_TABLE, TARGET_TABLE, PairSide, Table, TableEdit, move_id_settings
+
+# ----------------------------------------------------------------------------------------------------------------------
+# Start each new row from the rows of its counterparts, and keep it from taking their place in the old pairs.
+# To the output layer, the row of the new `▁chien` looks much like that of `▁Hund`. Held back, it is a mean of old rows,
+# whose logit never exceeds those of all its parts, so greedy search does not write it. Beam search would, so its bias
+# is lowered too or, where the layer has none, the row is drawn towards the mean of all rows.
+
+HALF_TRUST = 2  # a piece that occurred so often starts halfway between its spelling and its counterparts
+BIAS_PENALTY = 4.0
+SHRINKAGE = 0.7  # the part that is left of a row's distance from the mean of all rows
+
+
+class Finish(Enum):
+    """What is done to a weighted mean of old rows."""
+
+    NONE = auto()
+    SCALED = auto()  # to the mean length of its parts, which averaging has shortened
+    LOWERED = auto()  # by the penalty; for a bias
+    SHRUNK = auto()
+
+
+def counterparts_in(by_role: Mapping[PairSide, Counterparts], roles: Collection[PairSide]) -> Counterparts:
+    """For a tensor that serves these roles. A piece that has both gets a mixture, by how often it has each."""
+    found: Counterparts = {}
+    for role, counterparts in by_role.items():
+        if role in roles:
+            for piece, counterpart in counterparts.items():
+                found[piece] = _mixture(found[piece], counterpart) if piece in found else counterpart
+    return found
+
+
+def _mixture(one: Counterpart, other: Counterpart) -> Counterpart:
+    occurrences = one.occurrences + other.occurrences
+    weights: dict[str, float] = {}
+    for part in (one, other):
+        for piece, weight in part.weights.items():
+            weights[piece] = weights.get(piece, 0.0) + weight * part.occurrences / occurrences
+    return Counterpart(weights, occurrences)
+
+
+def mix_in(rows: torch.Tensor, ids: Mapping[str, int], counterparts: Counterparts, finish: Finish) -> None:
+    """Move the new pieces' rows, which hold the means of their spellings, towards their counterparts."""
+    if not counterparts:
+        return
+    exact_rows = rows.float().cpu()
+    new_ids = [ids[piece] for piece in counterparts]
+
+    aligned = _weighted_means(exact_rows, ids, counterparts.values())
+    if finish == Finish.SCALED:
+        lengths = _weighted_means(exact_rows.norm(dim=1, keepdim=True), ids, counterparts.values())
+        aligned = torch.nn.functional.normalize(aligned, dim=1) * lengths
+
+    occurrences = torch.tensor([[counterpart.occurrences] for counterpart in counterparts.values()])
+    mixed = torch.lerp(exact_rows[new_ids], aligned, occurrences / (occurrences + HALF_TRUST))
+
+    if finish == Finish.LOWERED:
+        mixed -= BIAS_PENALTY
+    elif finish == Finish.SHRUNK:
+        used_ids = [index for index in ids.values() if index < len(rows)]
+        mixed = torch.lerp(exact_rows[used_ids].mean(0), mixed, SHRINKAGE)
+    rows[new_ids] = mixed.to(rows)
+
+
+def _weighted_means(rows: torch.Tensor, ids: Mapping[str, int], counterparts: Collection[Counterpart]) -> torch.Tensor:
+    old_ids: list[int] = []
+    weights: list[float] = []
+    starts = []
+    for counterpart in counterparts:
+        starts.append(len(old_ids))
+        old_ids += [ids[piece] for piece in counterpart.weights]
+        weights += counterpart.weights.values()
+
+    return torch.nn.functional.embedding_bag(
+        torch.tensor(old_ids),
+        rows.contiguous(),
+        torch.tensor(starts),
+        mode="sum",
+        per_sample_weights=torch.tensor(weights),
+    )
+
+
+# ----------------------------------------------------------------------------------------------------------------------
+# Edit every tensor that has an entry for each piece.
 
 STAND_INS = 4  # old rows that are averaged for a character which no old piece spells
 
@@ -30,7 +111,9 @@ class RowInit:
     seed: int
     new_markers: Collection[str]  # the language tags and codes among the new pieces
     old_markers: Collection[str]  # those that the vocabulary had
-    counterparts: Mapping[Side, Counterparts]  # by role, the old pieces that new ones translate; empty unless aligned
+    counterparts: Mapping[
+        PairSide, Counterparts
+    ]  # by role, the old pieces that new ones translate; empty unless aligned
     hold_back: bool  # whether aligned rows are kept from being written before they are trained
 
 
@@ -38,12 +121,12 @@ class _PieceTensor(NamedTuple):
     """One of the model's tensors that has an entry for each piece."""
 
     tensor: torch.Tensor
-    role: Side  # whether it serves the sources or the targets
+    role: PairSide  # whether it serves the sources or the targets
     axis: int = 0  # the one that the ids index
 
     @property
     def table(self) -> int:
-        return SOURCE_TABLE if self.role == Side.SOURCE else TARGET_TABLE
+        return SOURCE_TABLE if self.role == PairSide.SOURCE else TARGET_TABLE
 
 
 def check_rows(model: PreTrainedModel, tables: Sequence[Table]) -> None:
@@ -121,7 +204,7 @@ def _output_biases(model: PreTrainedModel) -> list[torch.Tensor]:
     return [bias for bias in biases if bias is not None]
 
 
-def _roles_of(tensor: torch.Tensor, model: PreTrainedModel) -> set[Side]:
+def _roles_of(tensor: torch.Tensor, model: PreTrainedModel) -> set[PairSide]:
     """A tied tensor serves both. A bias goes with the output layer, so that the two are means of the same pieces."""
     if any(tensor is bias for bias in _output_biases(model)):
         tensor = model.get_output_embeddings().weight
@@ -140,18 +223,18 @@ def _piece_tensors(model: PreTrainedModel) -> list[_PieceTensor]:
     """The embeddings, the output layer and its biases. Tied tensors come more than once."""
     head = model.get_output_embeddings()
     tensors = [
-        _PieceTensor(model.get_encoder().embed_tokens.weight, Side.SOURCE),
-        _PieceTensor(model.get_decoder().embed_tokens.weight, Side.TARGET),
-        _PieceTensor(head.weight, Side.TARGET),
+        _PieceTensor(model.get_encoder().embed_tokens.weight, PairSide.SOURCE),
+        _PieceTensor(model.get_decoder().embed_tokens.weight, PairSide.TARGET),
+        _PieceTensor(head.weight, PairSide.TARGET),
     ]
 
     shared = getattr(model.base_model, "shared", None)
     if shared is not None:
-        tensors.append(_PieceTensor(shared.weight, Side.SOURCE))
+        tensors.append(_PieceTensor(shared.weight, PairSide.SOURCE))
     if head.bias is not None:
-        tensors.append(_PieceTensor(head.bias, Side.TARGET))
+        tensors.append(_PieceTensor(head.bias, PairSide.TARGET))
     if hasattr(model, "final_logits_bias"):
-        tensors.append(_PieceTensor(model.final_logits_bias, Side.TARGET, axis=1))
+        tensors.append(_PieceTensor(model.final_logits_bias, PairSide.TARGET, axis=1))
     return tensors
 
 

@@ -12,8 +12,7 @@ from hf_ka.history.origin import EVS_FILE, carry, origin_of, surgery_history
 from hf_ka.models.directions import declared_directions, record_direction
 from hf_ka.models.loading import ModelSource, TokenizerSource, model_and_tokenizer, save_model
 from hf_ka.tokenization.added_languages import record_added_languages
-from hf_ka.tokenization.aligning.pivoting import Alignment, align_new_pieces
-from hf_ka.tokenization.corpora import Purpose, read_corpora
+from hf_ka.tokenization.counterparts import PieceAlignment, align_new_pieces
 from hf_ka.tokenization.markers import (
     describe_marker,
     directions_to_record,
@@ -22,16 +21,15 @@ from hf_ka.tokenization.markers import (
     old_markers,
     protect_prefixes,
 )
-from hf_ka.tokenization.measuring import expected_unchanged, measure
-from hf_ka.tokenization.notes import notes_on
+from hf_ka.tokenization.measuring import expected_unchanged, measure, notes_on
+from hf_ka.tokenization.planning import plan_tables
 from hf_ka.tokenization.report import EVSReport
 from hf_ka.tokenization.request import Init, SelectionSettings, Strategy, check_request
 from hf_ka.tokenization.rows import RowInit, attach_embeddings, check_rows, remap_model
-from hf_ka.tokenization.strategies.planning import plan_tables
 from hf_ka.tokenization.survey import survey_languages
-from hf_ka.tokenization.vocabulary.plan import assign_ids
-from hf_ka.tokenization.vocabulary.tables import SOURCE_TABLE, read_tables
-from hf_ka.tokenization.vocabulary.writing import write_tokenizer
+from hf_ka.tokenization.tables import SOURCE_TABLE, assign_ids, read_tables
+from hf_ka.tokenization.texts import Purpose, read_corpora
+from hf_ka.tokenization.writing import write_tokenizer
 
 
 def substitute_vocabulary(
@@ -121,7 +119,7 @@ def substitute_vocabulary(
     record_added_languages(new_tokenizer, survey.added_earlier, survey.texts, edits)
 
     # Build a model that has their rows.
-    alignment = align_new_pieces(survey.texts, survey.known, edits, seed) if init == Init.ALIGNED else Alignment()
+    alignment = align_new_pieces(survey.texts, survey.known, edits, seed) if init == Init.ALIGNED else PieceAlignment()
     row_init = RowInit(Init(init), seed, new_markers, old_markers(old_tokenizer), alignment.by_role, hold_back)
     new_model = remap_model(old_model, edits, row_init)
     for direction in directions_to_record(given_directions, own_directions, added_directions):

@@ -7,8 +7,8 @@ from collections import defaultdict
 import pytest
 import torch
 
-from hf_ka.tokenization import substitute_vocabulary
-from hf_ka.tokenization.aligning import lexicons, model_one
+from hf_ka.tokenization import counterparts, substitute_vocabulary
+from hf_ka.tokenization.counterparts import count_links
 from tests.tiny import FAMILIES, WORDS, pairs, tiny
 from tests.tokenization.surgery import operate, rows
 
@@ -87,7 +87,7 @@ def test_the_counts_are_those_of_a_plain_implementation():
     sentences = [[[draw.randrange(9) for _ in range(draw.randint(1, 6))] for _ in "lr"] for _ in range(300)]
 
     forward = backward = defaultdict(lambda: 1.0)
-    for _ in range(model_one.ITERATIONS):
+    for _ in range(counterparts.ITERATIONS):
         counts = defaultdict(float)
         for left, right in sentences:
             cells = [(i, j) for i in range(len(left)) for j in range(len(right))]
@@ -100,14 +100,14 @@ def test_the_counts_are_those_of_a_plain_implementation():
         forward = {(a, b): count / sum(counts.get((a, k), 0) for k in range(9)) for (a, b), count in counts.items()}
         backward = {(a, b): count / sum(counts.get((k, b), 0) for k in range(9)) for (a, b), count in counts.items()}
 
-    found = {(int(a), int(b)): count for a, b, count in zip(*model_one.count_links(sentences), strict=True)}
+    found = {(int(a), int(b)): count for a, b, count in zip(*count_links(sentences), strict=True)}
     assert found == pytest.approx(counts, rel=1e-3, abs=1e-4)
 
 
 @pytest.mark.parametrize(("bound", "value"), [("MAX_PAIRS", 20), ("MAX_CELLS", 1000)])
 def test_a_large_corpus_is_aligned_on_a_bounded_sample(monkeypatch, bound, value):
     sizes = []
-    monkeypatch.setattr(lexicons, bound, value)
-    monkeypatch.setattr(lexicons, "count_links", lambda some: sizes.append(len(some)) or model_one.count_links(some))
+    monkeypatch.setattr(counterparts, bound, value)
+    monkeypatch.setattr(counterparts, "count_links", lambda some: sizes.append(len(some)) or count_links(some))
     assert operate(*tiny("marian"))[2].origins
     assert len(sizes) == 2 and max(sizes) <= 20

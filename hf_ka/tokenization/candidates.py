@@ -14,9 +14,9 @@ import sentencepiece
 from tokenizers import Tokenizer, models, trainers
 
 from hf_ka.errors import HfKaError, first_line
+from hf_ka.tokenization.segmenters import SPACE, Merge, Pieces, Segmenter
+from hf_ka.tokenization.tables import PairSide, Table
 from hf_ka.tokenization.texts import LanguageText
-from hf_ka.tokenization.vocabulary.segmenters import SPACE, Merge, Pieces, Segmenter
-from hf_ka.tokenization.vocabulary.tables import Side, Table
 
 PIECES_PER_LANGUAGE = 4_000  # candidates, unless the user sets new_vocab_size
 TRAINING_SENTENCES = 200_000  # of all languages together
@@ -39,7 +39,7 @@ class PiecePool:
         return self.old | self.candidates
 
 
-def piece_pool(table: Table, side: Side, texts: Sequence[LanguageText], size: int | None) -> PiecePool:
+def piece_pool(table: Table, side: PairSide, texts: Sequence[LanguageText], size: int | None) -> PiecePool:
     """The old pieces that a segmenter may keep, and about `size` candidates for its new languages.
 
     The characters that the other texts need are candidates too.

@@ -2,23 +2,103 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
 from hf_ka.progress import progress
+from hf_ka.tokenization.candidates import PiecePool
+from hf_ka.tokenization.rates import TYPICAL_LENGTH, old_rates, probabilities, word_rates
 from hf_ka.tokenization.respelling import min_cost
-from hf_ka.tokenization.strategies.candidates import PiecePool
-from hf_ka.tokenization.strategies.rates import old_rates, word_rates
-from hf_ka.tokenization.strategies.recutting import RecutDetector
-from hf_ka.tokenization.strategies.selection import all_merges, match
-from hf_ka.tokenization.strategies.task import TableTask
-from hf_ka.tokenization.vocabulary.counting import count_pieces
-from hf_ka.tokenization.vocabulary.plan import Plan, Swap
-from hf_ka.tokenization.vocabulary.segmenters import Pieces, Segmenter
-from hf_ka.tokenization.vocabulary.tables import Side, Table
+from hf_ka.tokenization.segmenters import Pieces, Segmenter, count_pieces
+from hf_ka.tokenization.selection import TableTask, all_merges, match
+from hf_ka.tokenization.tables import PairSide, Swap, Table, TablePlan
+
+# ----------------------------------------------------------------------------------------------------------------------
+# Find the candidates that would change how old-language text is cut.
+
+# In uses a sentence. It is above 0 because a large corpus holds nearly every short string once, in some foreign name.
+TOLERATED_RATE = 1 / 5_000
+NEAR_MISS = 0.02  # a candidate inside an old word, though not chosen there, counts as this much of a use
+NEAR_MISS_MAX_RATE = 1e-3  # a more frequent word counts for no more than this in a near miss
+
+
+class Recuts(NamedTuple):
+    """What the candidates would do to old-language text."""
+
+    refused: set[str]  # the candidates that the old samples would use too often
+    risks: dict[str, float]  # how often an old sentence is expected to use each candidate
+
+
+class RecutDetector:
+    """Tries candidates on the words of the old languages.
+
+    Args:
+        segmenter: The old segmenter.
+        candidates: The new pieces that are longer than one character.
+        old_languages: Each old language's words, with their occurrences a sentence.
+        prefix_words: The words of the model's prefixes, which are in every sentence.
+    """
+
+    def __init__(
+        self,
+        segmenter: Segmenter,
+        candidates: Collection[str],
+        old_languages: Sequence[Mapping[str, float]],
+        prefix_words: Sequence[str],
+    ) -> None:
+        self._candidates = set(candidates)
+        self._language_count = max(len(old_languages), 1)
+
+        # The risk in text that no sample shows.
+        old_probabilities = probabilities(segmenter)
+        self._unseen_risks = {piece: _rate_of_old_spelling(piece, old_probabilities) for piece in candidates}
+
+        # Only a word that has a candidate inside it can be cut anew, so the others need not be tried.
+        self._word_rates = defaultdict[str, float](float, dict.fromkeys(prefix_words, 1.0))
+        beginnings = {piece[:end] for piece in candidates for end in range(1, len(piece) + 1)}
+        for words in old_languages:
+            for word, rate in words.items():
+                inside = self._candidates.intersection(_substrings_among(word, beginnings))
+                if inside:
+                    self._word_rates[word] += rate
+                for piece in inside:
+                    self._unseen_risks[piece] += NEAR_MISS * min(rate, NEAR_MISS_MAX_RATE) / self._language_count
+
+    def inspect(self, trial: Segmenter) -> Recuts:
+        """Cut the old words with a segmenter that has candidates, and see which of them it uses."""
+        use_rates = defaultdict[str, float](float)
+        for word, rate in self._word_rates.items():
+            for piece in self._candidates.intersection(trial.split(word)):
+                use_rates[piece] += rate
+
+        refused = {piece for piece, rate in use_rates.items() if rate > TOLERATED_RATE}
+        risks = {
+            piece: unseen_risk + use_rates.get(piece, 0.0) / self._language_count
+            for piece, unseen_risk in self._unseen_risks.items()
+        }
+        return Recuts(refused, risks)
+
+
+def _rate_of_old_spelling(piece: str, old_probabilities: Mapping[str, float]) -> float:
+    """How often a sentence has the old pieces that spell `piece` in a row. It is 0 if a character is new."""
+    parts = min_cost(piece, old_probabilities)
+    return TYPICAL_LENGTH * math.prod(old_probabilities.get(part, 0.0) for part in parts)
+
+
+def _substrings_among(word: str, beginnings: Collection[str]) -> Iterator[str]:
+    """The substrings of `word` that are in `beginnings`, a set that has every beginning of each of its members."""
+    for start in range(len(word)):
+        end = start + 1
+        while end <= len(word) and word[start:end] in beginnings:
+            yield word[start:end]
+            end += 1
+
+
+# ----------------------------------------------------------------------------------------------------------------------
+# Choose among the other candidates.
 
 MARGIN = 2.0  # a new piece must save this many tokens for each token that the eviction costs
 MIN_UNCHANGED = 0.85  # without max_swaps, swapping stops where fewer old sentences would keep their ids
@@ -51,7 +131,7 @@ class _Appraisal(NamedTuple):
 class _SideCandidates:
     """One segmenter's candidates, as they are pruned."""
 
-    def __init__(self, task: TableTask, side: Side, pool: PiecePool) -> None:
+    def __init__(self, task: TableTask, side: PairSide, pool: PiecePool) -> None:
         self.pool = pool
         self._segmenter = task.table.segmenters[side]
         self._new_texts = [text for text in task.texts_of(side) if text.is_new]
@@ -116,7 +196,7 @@ class _SideCandidates:
         return rates
 
 
-def plan_guarded(task: TableTask, pools: Mapping[Side, PiecePool]) -> Plan:
+def plan_guarded(task: TableTask, pools: Mapping[PairSide, PiecePool]) -> TablePlan:
     """Prune the candidates in rounds, because what a piece saves depends on which others stay."""
     table = task.table
     sides = {side: _SideCandidates(task, side, pool) for side, pool in pools.items()}
@@ -150,7 +230,7 @@ def plan_guarded(task: TableTask, pools: Mapping[Side, PiecePool]) -> Plan:
                 candidates.drop(dropped)
             bar.update()
 
-    plan = Plan.of_swaps(table, swaps, unions)
+    plan = TablePlan.of_swaps(table, swaps, unions)
     plan.expected_unchanged = math.exp(-_running_changes(swaps, estimates)[-1])
     return plan
 

@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 import torch
 
-from hf_ka.tokenization.strategies.rates import old_rates, word_rates
-from hf_ka.tokenization.strategies.selection import entropy_scores, match, rank_by_counts
+from hf_ka.tokenization.rates import old_rates, word_rates
+from hf_ka.tokenization.segmenters import count_pieces
+from hf_ka.tokenization.selection import entropy_scores, match, rank_by_counts
+from hf_ka.tokenization.tables import PairSide, Table, read_tables
 from hf_ka.tokenization.texts import LanguageText
-from hf_ka.tokenization.vocabulary.counting import count_pieces
-from hf_ka.tokenization.vocabulary.tables import Side, Table, read_tables
 from tests.tiny import sentences, tiny
 
 LANGUAGES = [{"own": 5, "ab": 3, "abcd": 30, "xy": 9}, {"ab": 3, "abcd": 30, "xy": 1, "solo": 2}]
@@ -73,7 +73,7 @@ def test_counts_equal_the_stock_tokenizers(family):
 
 
 def test_counting_memory_is_flat():
-    segmenter = read_tables(*tiny("marian"))[0].segmenters[Side.SOURCE]
+    segmenter = read_tables(*tiny("marian"))[0].segmenters[PairSide.SOURCE]
 
     def peak(batches):
         tracemalloc.start()
@@ -89,8 +89,8 @@ def test_counting_memory_is_flat():
 def test_an_unseen_piece_near_the_sampled_ones_is_thought_likelier():
     model, tokenizer = tiny("t5")
     (table,) = read_tables(model, tokenizer)
-    segmenter = table.segmenters[Side.BOTH]
-    text = LanguageText("de", Side.BOTH, is_new=False, sample=sentences("de")[:3])
+    segmenter = table.segmenters[PairSide.BOTH]
+    text = LanguageText("de", PairSide.BOTH, is_new=False, sample=sentences("de")[:3])
     seen = count_pieces(segmenter, [text.sample]).pieces
     unseen = next(piece for piece in reversed(segmenter.pieces.scores) if piece not in seen)
 

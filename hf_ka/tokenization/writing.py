@@ -10,13 +10,22 @@ from transformers import PreTrainedTokenizerBase
 
 from hf_ka.errors import HfKaError
 from hf_ka.models.directions import is_marian
-from hf_ka.tokenization.vocabulary.pipeline_segmenter import PipelineSegmenter
-from hf_ka.tokenization.vocabulary.plan import TableEdit
-from hf_ka.tokenization.vocabulary.sentencepiece_segmenter import SentencePieceSegmenter
-from hf_ka.tokenization.vocabulary.tables import SOURCE_TABLE, TARGET_TABLE, USE_SUPPORTED_TOKENIZER, Side, is_m2m100
+from hf_ka.tokenization.segmenters import PipelineSegmenter, SentencePieceSegmenter
+from hf_ka.tokenization.tables import (
+    SOURCE_TABLE,
+    TARGET_TABLE,
+    USE_SUPPORTED_TOKENIZER,
+    PairSide,
+    TableEdit,
+    is_m2m100,
+)
 
-_MARIAN_FILES = {Side.SOURCE: ["source.spm"], Side.TARGET: ["target.spm"], Side.BOTH: ["source.spm", "target.spm"]}
-_M2M100_FILES = {Side.BOTH: ["sentencepiece.bpe.model"]}
+_MARIAN_FILES = {
+    PairSide.SOURCE: ["source.spm"],
+    PairSide.TARGET: ["target.spm"],
+    PairSide.BOTH: ["source.spm", "target.spm"],
+}
+_M2M100_FILES = {PairSide.BOTH: ["sentencepiece.bpe.model"]}
 
 
 def write_tokenizer(
@@ -61,7 +70,7 @@ def _check_ids(tokenizer: PreTrainedTokenizerBase, ids: Mapping[str, int]) -> No
         )
 
 
-def _write_sentencepiece_models(folder: Path, edit: TableEdit, file_names: Mapping[Side, Sequence[str]]) -> None:
+def _write_sentencepiece_models(folder: Path, edit: TableEdit, file_names: Mapping[PairSide, Sequence[str]]) -> None:
     """Replace the SentencePiece files. A segmenter whose pieces stay may still have other rules of normalisation."""
     for side, segmenter in edit.table.segmenters.items():
         assert isinstance(segmenter, SentencePieceSegmenter)
@@ -91,7 +100,7 @@ def _write_id_files(folder: Path, tokenizer: PreTrainedTokenizerBase, edits: Seq
 
 def _write_pipeline(folder: Path, edit: TableEdit) -> None:
     """Replace the subword model and the normaliser in tokenizer.json."""
-    segmenter = edit.table.segmenters[Side.BOTH]
+    segmenter = edit.table.segmenters[PairSide.BOTH]
     assert isinstance(segmenter, PipelineSegmenter)
 
     # Added tokens are numbered from the subword model's end, so it must list them too once it grows past them.
@@ -102,7 +111,7 @@ def _write_pipeline(folder: Path, edit: TableEdit) -> None:
 
     pipeline_file = folder / "tokenizer.json"
     pipeline = json.loads(pipeline_file.read_text(encoding="utf-8"))
-    pipeline["model"] = segmenter.model_state(edit.plan.pieces[Side.BOTH], names)
+    pipeline["model"] = segmenter.model_state(edit.plan.pieces[PairSide.BOTH], names)
     pipeline["normalizer"] = segmenter.normalizer_state
     _write_json(pipeline_file, pipeline)
 

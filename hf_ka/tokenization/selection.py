@@ -1,13 +1,29 @@
-"""Score pieces, and cut the union of two vocabularies back to the size of the old one."""
+"""What all strategies share: their task, and cutting the union of two vocabularies back to the old one's size."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from hf_ka.errors import HfKaError
-from hf_ka.tokenization.vocabulary.plan import Swap
-from hf_ka.tokenization.vocabulary.segmenters import Merge, Pieces
-from hf_ka.tokenization.vocabulary.tables import Table
+from hf_ka.tokenization.segmenters import Merge, Pieces
+from hf_ka.tokenization.survey import Unsampled
+from hf_ka.tokenization.tables import PairSide, Swap, Table
+from hf_ka.tokenization.texts import LanguageText
+
+
+@dataclass(frozen=True)
+class TableTask:
+    """One table, the text that its segmenters cut, and the bounds on the plan for it."""
+
+    table: Table
+    texts: Sequence[LanguageText]
+    required: Sequence[str]  # the tags and characters that must get a row
+    max_swaps: int | None  # this table's part of the user's limit, the required pieces included
+    unsampled: Unsampled
+
+    def texts_of(self, side: PairSide) -> list[LanguageText]:
+        return [text for text in self.texts if text.side == side]
 
 
 def entropy_scores(languages: Iterable[Mapping[str, int]]) -> dict[str, float]:

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from hf_ka.tokenization.segmenters import Segmenter, count_pieces
+from hf_ka.tokenization.tables import Table
 from hf_ka.tokenization.texts import LanguageText
-from hf_ka.tokenization.vocabulary.counting import count_pieces
-from hf_ka.tokenization.vocabulary.segmenters import Segmenter
-from hf_ka.tokenization.vocabulary.tables import Table
 
 TYPICAL_LENGTH = 30  # tokens a sentence, for languages without a sample
 PRIOR_OCCURRENCES = 4.0  # the tokenizer's scores weigh as much as this many occurrences in the sample

@@ -1,1 +1,0 @@
-"""Decide which pieces come and go. `planning.py` is the way in."""
