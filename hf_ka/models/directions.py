@@ -256,6 +256,11 @@ def _t5_prefix(source: str, target: str) -> str:
     for label in (source, target):
         if language_of(label) is None:
             raise MarkerError(f"{label!r} names no known language, so T5's prefix cannot be made.", "Give a prefix.")
+    return instruction_for(source, target)
+
+
+def instruction_for(source: str, target: str) -> str:
+    """T5's wording, which a surgery also gives to families that have no markers of their own."""
     return f"translate {english_name(source)} to {english_name(target)}: "
 
 

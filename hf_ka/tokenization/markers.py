@@ -14,6 +14,7 @@ from hf_ka.models.directions import (
     Direction,
     MarkerError,
     UnknownPair,
+    instruction_for,
     is_marian,
     language_codes,
     marian_tag_codes,
@@ -138,7 +139,7 @@ def _prefix(
     else:
         choices = [one.prefix for one in known if same_variety(one.target_lang, target)]
         choices += [one.prefix for one in known if likely_same_variety(one.target_lang, target)]
-        choices += _tags_for(tokenizer, target) if is_marian(tokenizer) else [_instruction(source, target)]
+        choices += _tags_for(tokenizer, target) if is_marian(tokenizer) else [instruction_for(source, target)]
 
     for prefix in choices:
         if prefix not in taken:
@@ -160,7 +161,7 @@ def _t5_prefix(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase, sou
     if language_of(source) and language_of(target):
         with suppress(MarkerError):  # MADLAD-400 has no tag for it
             return resolve_direction(config, tokenizer, source, target).prefix
-    return _instruction(source, target)
+    return instruction_for(source, target)
 
 
 def _tags_for(tokenizer: PreTrainedTokenizerBase, target: str) -> list[str]:
@@ -170,10 +171,6 @@ def _tags_for(tokenizer: PreTrainedTokenizerBase, target: str) -> list[str]:
     with suppress(HfKaError):
         codes.insert(0, pick_code(target, fitting, "a tag"))
     return [f">>{code}<< " for code in codes]
-
-
-def _instruction(source: str, target: str) -> str:
-    return f"translate {english_name(source)} to {english_name(target)}: "
 
 
 def _assign_codes(
