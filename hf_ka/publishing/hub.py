@@ -30,6 +30,7 @@ def publish(
     private: bool | None = None,
     revision: str | None = None,
     commit_message: str | None = None,
+    force: bool = False,
 ) -> str:
     """Upload each kept student of a run, or one model, as a commit with a tag. A repeat sends only what is missing.
 
@@ -37,22 +38,26 @@ def publish(
         folder: A run folder, or a model's folder.
         repo_id: The repository, as `user/model`. It is created if need be.
         token: A Hub token that may write. By default, that of `hf auth login` or `HF_TOKEN`.
-        private: Create the repository as private, and refuse one that is public.
+        private: A new repository is private unless this is False. One that exists keeps its visibility, and True
+            refuses it if it is public.
         revision: The branch to push to. It is created if need be.
         commit_message: A message in place of each stage's own.
+        force: Push a model even if its verdict is `worse`.
 
     Returns:
         The model's address on the Hub.
 
     Raises:
-        HfKaError: If the folder holds no model, or the upload fails.
+        HfKaError: If the folder holds no model, its verdict is `worse`, or the upload fails.
 
     Example:
-        >>> publish("runs/legal", "you/legal-en-de", private=True)
+        >>> publish("runs/legal", "you/legal-en-de")
         'https://huggingface.co/you/legal-en-de'
     """
     try:
         releases = find_releases(folder)
+        if not force:
+            releases = _without_worse_models(releases)
         _check_before_upload(releases[-1])
 
         repository = Repository(repo_id, token, private, revision)
@@ -64,12 +69,26 @@ def publish(
     return repository.url
 
 
+def _is_worse(release: Release) -> bool:
+    return verdict_on(release.history) == Outcome.WORSE
+
+
+def _without_worse_models(releases: list[Release]) -> list[Release]:
+    """Refuse a best student that is worse. An earlier one that was is left out, since its tag could be loaded too."""
+    if _is_worse(releases[-1]):
+        raise HfKaError(
+            "The model was not pushed, because its verdict is `worse` than the model as it came. "
+            "To push it all the same, give --force (in Python, force=True)."
+        )
+    return [release for release in releases if not _is_worse(release)]
+
+
 def _check_before_upload(best: Release) -> None:
     """Warn of what is doubtful, and fail now on a model that cannot be published, before there is a repository."""
     model_files(best.folder)  # reads the configs, and finds the weights
     Usage(best.folder, best.history)  # loads the tokenizer
 
-    if verdict_on(best.history) == Outcome.WORSE:
+    if _is_worse(best):
         logger.warning("The verdict on this model is `worse` than the model as it came. Its card will say so.")
     for warning in license_warnings(public_history(best.history)):
         logger.warning("%s", printable(warning))

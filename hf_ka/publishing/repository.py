@@ -11,6 +11,9 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from hf_ka.errors import HfKaError
 from hf_ka.models.busy_hub import outlasts_busy_hub
 from hf_ka.publishing.export import Files
+from hf_ka.terminal import get_logger
+
+logger = get_logger(__name__)
 
 _SHA256_DIGITS = 64
 
@@ -66,10 +69,10 @@ class Repository:
 
     @outlasts_busy_hub
     def _open(self, repo_id: str, private: bool | None, branch: str | None) -> None:
-        self.id = self._api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+        # The model has learned the user's own text, so only `private=False` makes it public.
+        self.id = self._api.create_repo(repo_id, private=private is not False, exist_ok=True).repo_id
         self.url = f"{self._api.endpoint}/{self.id}"
-        if private and not self._api.model_info(self.id).private:
-            raise HfKaError(f"{self.id} exists and is public. Make it private in its settings, or choose another name.")
+        self._check_visibility(private)
 
         refs = self._api.list_repo_refs(self.id)
         self.tags = {tag.name for tag in refs.tags}
@@ -84,6 +87,16 @@ class Repository:
             self.is_new_branch = not exists and not is_pull_request
         if self.branch and self.is_new_branch:
             self._api.create_branch(self.id, branch=self.branch, exist_ok=True)
+
+    def _check_visibility(self, wants_private: bool | None) -> None:
+        """A repository that was there already keeps its visibility, which may not be what the user expects."""
+        is_private = self._api.model_info(self.id).private
+        if wants_private and not is_private:
+            raise HfKaError(f"{self.id} exists and is public. Make it private in its settings, or choose another name.")
+        if wants_private is None and not is_private:
+            logger.warning("%s exists and is public, so anyone can download this model.", self.id)
+        if wants_private is False and is_private:
+            logger.warning("%s exists and stays private. To make it public, use its settings on the Hub.", self.id)
 
     @outlasts_busy_hub
     def holds(self, files: Files, tag: str) -> bool:
