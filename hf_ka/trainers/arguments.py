@@ -41,6 +41,7 @@ _INCIDENTAL = (
     "control",
     "allow_new_direction",
     "trust_remote_code",
+    "force",
 )
 # `auto` chooses these unless the user has set them, so a run records which: their values do not tell.
 CHOSEN_BY_AUTO = ("splices", "warmup_steps", "num_train_epochs")

@@ -180,6 +180,7 @@ class KAOptions:
     trust_remote_code: bool = _option(
         False, "Let the student, and teachers given by name, run code that comes with them."
     )
+    force: bool = _option(False, "Push the model to the Hub even if its verdict is worse.")
 
     def settings_of_ckd(self) -> list[str]:
         """Those of its own settings and its variants that the user has set."""

@@ -87,13 +87,13 @@ class SavingTrainer(EvaluatingTrainer):
             blocking: Ignored; the call always waits for the upload.
             token: By default `args.hub_token`, and then the one that you logged in with.
             revision: A branch. By default `args.hub_revision`.
-            private: By default `args.hub_private_repo`.
+            private: False makes a new repository public. By default `args.hub_private_repo`, or else private.
 
         Returns:
             The model's address.
 
         Example:
-            >>> trainer.push_to_hub(private=True)
+            >>> trainer.push_to_hub()
         """
         from hf_ka.publishing.hub import publish
 

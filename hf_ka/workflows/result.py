@@ -19,6 +19,7 @@ class HubSettings:
     token: str | None = field(default=None, repr=False)
     private: bool | None = None
     revision: str | None = None
+    force: bool = False
 
     def publish(self, run: Path) -> str:
         """Returns the model's address."""
@@ -26,7 +27,9 @@ class HubSettings:
 
         repo_id = self.repo_id or run.absolute().name
         return ranks.on_first(
-            lambda: publish(run, repo_id, token=self.token, private=self.private, revision=self.revision)
+            lambda: publish(
+                run, repo_id, token=self.token, private=self.private, revision=self.revision, force=self.force
+            )
         )
 
 
@@ -57,21 +60,24 @@ class Result:
     def verdict(self) -> Verdict | None:
         return None if self.plan else verdict_on(self.history)
 
-    def push_to_hub(self, repo_id: str, *, private: bool | None = None, token: str | None = None) -> str:
+    def push_to_hub(
+        self, repo_id: str, *, private: bool | None = None, token: str | None = None, force: bool = False
+    ) -> str:
         """Upload each kept student as one commit with a tag. It is safe to repeat.
 
         Args:
             repo_id: Such as `me/my-model`.
-            private: For a new repository. By default the run's `hub_private_repo`.
+            private: False makes a new repository public. By default the run's `hub_private_repo`, or else private.
             token: By default the run's `hub_token`, and then the one that you logged in with.
+            force: Push the model even if its verdict is `worse`, as the run's own `force` does.
 
         Returns:
             The model's address.
 
         Example:
-            >>> result.push_to_hub("me/opus-mt-en-de-legal", private=True)
+            >>> result.push_to_hub("me/opus-mt-en-de-legal")
         """
-        hub = replace(self._hub, repo_id=repo_id)
+        hub = replace(self._hub, repo_id=repo_id, force=force or self._hub.force)
         if private is not None:
             hub = replace(hub, private=private)
         if token is not None:

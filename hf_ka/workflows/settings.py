@@ -83,4 +83,5 @@ def hub_settings(args: KATrainingArguments) -> HubSettings:
         token=args.hub_token,
         private=args.hub_private_repo,
         revision=args.hub_revision,
+        force=args.force,
     )

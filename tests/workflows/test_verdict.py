@@ -81,7 +81,7 @@ def test_a_bad_test_score_changes_the_verdict_and_not_the_model(finished, tmp_pa
 
     publish(finished.output_dir, "me/better", token=TOKEN)
     assert "is `worse`" not in caplog.text
-    publish(result.output_dir, "me/worse", token=TOKEN)
+    publish(result.output_dir, "me/worse", token=TOKEN, force=True)
     assert "is `worse`" in caplog.text
 
 
