@@ -22,7 +22,7 @@ EVS_FILE = "evs_report.json"
 _HISTORY_ATTRIBUTE = "_hf_ka_history"
 
 
-class Origin(NamedTuple):
+class ModelOrigin(NamedTuple):
     """What is known of a model's past."""
 
     record: ModelRecord
@@ -34,15 +34,15 @@ def carry(model: "PreTrainedModel", history: History) -> None:
     setattr(model, _HISTORY_ATTRIBUTE, history)
 
 
-def origin_of(model: "PreTrainedModel") -> Origin:
+def origin_of(model: "PreTrainedModel") -> ModelOrigin:
     """Read a model's origin from the history attached to it, or else from the files that it was loaded from."""
     carried = getattr(model, _HISTORY_ATTRIBUTE, None)
     if carried is not None:
-        return Origin(_name_only(""), carried)
+        return ModelOrigin(_name_only(""), carried)
 
     name = getattr(model, "name_or_path", "")
     if not name:
-        return Origin(_name_only(type(model).__name__), History())
+        return ModelOrigin(_name_only(type(model).__name__), History())
 
     revision = loaded_revision(model)
     record = ModelRecord(name=name, revision=revision, license=None)
@@ -52,10 +52,10 @@ def origin_of(model: "PreTrainedModel") -> Origin:
     except HfKaError as error:
         logger.warning("The student's history is ignored: %s", error)
         history = History()
-    return Origin(record, history)
+    return ModelOrigin(record, history)
 
 
-def surgery_history(base: Origin, report: JsonObject) -> History:
+def surgery_history(base: ModelOrigin, report: JsonObject) -> History:
     """Record a surgery as a stage, so that the base model's licence and lineage pass through it."""
     return History(
         kind=RunKind.EXTENSION,
@@ -73,7 +73,7 @@ def history_of_report(path: Path) -> History:
         base = _name_only(report["base_model"])
     except (ValueError, KeyError, TypeError) as error:
         raise HfKaError(f"{path} is damaged ({first_line(error)}). Repeat `hf-ka evs`, or remove the file.") from error
-    return surgery_history(Origin(base, History()), report)
+    return surgery_history(ModelOrigin(base, History()), report)
 
 
 def _stored_history(name: str, revision: str | None) -> History:

@@ -22,7 +22,7 @@ from hf_ka.history.vocabulary import surgery_record
 from hf_ka.languages import english_name, language_of
 from hf_ka.metrics import metric_title
 from hf_ka.models.directions import Direction
-from hf_ka.publishing.licenses import kept_teachers, license_id, license_warnings, licensed_base
+from hf_ka.publishing.licenses import base_models, kept_teachers, license_id, license_warnings, licensed_base
 from hf_ka.publishing.markdown import code, escape, table, text_table
 from hf_ka.publishing.redaction import is_on_hub, repo_of
 from hf_ka.publishing.usage import Usage
@@ -38,7 +38,8 @@ def make_card(folder: Path, history: History, repo_id: str, revision: str | None
     usage = Usage(folder, history)
     runs = runs_of(history)
     name = repo_id.split("/")[-1]
-    bases = _base_models(runs, repo_id)
+    # The Hub refuses a model that is its own base.
+    bases = [base for base in base_models(history) if base["name"] != repo_id]
 
     metadata = ModelCardData(
         language=_languages(usage.directions) or None,
@@ -71,13 +72,6 @@ def make_card(folder: Path, history: History, repo_id: str, revision: str | None
         untrained=bool(history.stages) and history.best.kind == StageKind.SURGERY,
         version=__version__,
     )
-
-
-def _base_models(runs: Sequence[History], repo_id: str) -> list[ModelRecord]:
-    """The named models that the runs began with, oldest first."""
-    named = [run.student for run in runs if run.student.get("name")]
-    # The Hub refuses a model that is its own base.
-    return [model for model in named if model["name"] != repo_id]
 
 
 def _languages(directions: Sequence[Direction]) -> list[str]:

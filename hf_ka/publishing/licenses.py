@@ -11,6 +11,15 @@ _NON_COMMERCIAL = re.compile(r"(?<![a-z])nc(?![a-z])|non.?commercial|research|ap
 _KNOWN_TO_HUB = re.compile(r"apache-2\.0|mit|bsd-[23]-clause|(a|l)?gpl-3\.0|mpl-2\.0|cc0-1\.0|cc-by(-nc)?(-sa)?-4\.0")
 
 
+def base_models(history: History) -> list[ModelRecord]:
+    """The models that a reader can know by name, among those that the runs began with. The oldest comes first.
+
+    A later run that began from a folder, such as `run1/model`, only went on with the run before it.
+    """
+    first, *later = (run.student for run in runs_of(history))
+    return [model for model in [first, *filter(is_on_hub, later)] if model.get("name")]
+
+
 def licensed_base(history: History) -> ModelRecord | None:
     """The nearest ancestor that declares a licence. A run folder's student has no card, so it declares none."""
     for run in reversed(runs_of(history)):
@@ -46,7 +55,10 @@ def license_warnings(history: History) -> list[str]:
 
     base = licensed_base(history)
     if base and _NON_COMMERCIAL.search(base["license"] or ""):
-        warnings.append(f"The base model {base['name']} has a non-commercial licence ({base['license']}).")
+        # The card in an earlier run's folder only hands on the licence of that run's base model.
+        bases = base_models(history)
+        name = bases[-1]["name"] if bases and base not in bases else base["name"]
+        warnings.append(f"The base model {name} has a non-commercial licence ({base['license']}).")
 
     for teacher in kept_teachers(history):
         warning = _teacher_warning(teacher)

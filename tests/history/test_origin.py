@@ -1,6 +1,7 @@
 """Licences and lineage reach the Hub, by whichever way a model came."""
 
 import logging
+import shutil
 from pathlib import Path
 
 import pytest
@@ -115,3 +116,21 @@ def test_a_surgery_hands_on_what_its_base_model_came_with(hub, commit, tmp_path,
         trainer.push_to_hub()
     assert_credits(card := card_of(hub, "me/wider"), commit)
     assert "vocabulary-substitution" in card.data.tags
+
+
+@pytest.mark.parametrize("start", ["run1", "run1/model", "run1/students/stage-1", "copy"])
+def test_the_card_of_a_run_that_began_from_a_runs_folder_names_the_real_base(hub, commit, start):
+    accumulate("acme/base", [], args=arguments("run1", **QUICK), **DATA)
+    shutil.copytree("run1/model", "copy")
+    accumulate(start, [], args=arguments("run2", **QUICK), **DATA).push_to_hub("me/two", token=TOKEN)
+
+    card = card_of(hub, "me/two")
+    assert "It was made from [acme/base](https://huggingface.co/acme/base) (licence: apache-2.0)." in card.text
+    assert card.data.base_model == "acme/base"
+
+
+def test_a_local_base_is_named_through_three_runs(hub, commit):
+    for student, folder in (("base", "run1"), ("run1/model", "run2"), ("run2/model", "run3")):
+        accumulate(student, [], args=arguments(folder, **QUICK), **DATA)
+    publish("run3", "me/three", token=TOKEN)
+    assert "It was made from base (licence" in card_of(hub, "me/three").text

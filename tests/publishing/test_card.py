@@ -66,6 +66,16 @@ def test_the_card_says_what_a_surgery_changed_also_in_an_earlier_run(folder):
         assert "evicted 2,000 pieces and added 2,000" in text and "| uk (new) | both | 1,200 | 40.00% → 0.00% |" in text
 
 
+def test_the_card_has_every_note_of_the_verdict(folder, monkeypatch):
+    monkeypatch.setattr("hf_ka.publishing.card.verdict_notes", lambda *_: ["Nothing measured old text.", "Dev chose."])
+    history = samples.accumulation()
+    change = {"split": "test", "name": "en-de", "before_stage": 0, "before": 18.5, "after": 24.0}
+    history.best.changes = [
+        change | {"low": 4.5, "high": 6.5, "p": 0.001, "outcome": "better", "past_tolerance": False}
+    ]
+    assert "- Nothing measured old text.\n- Dev chose.\n" in reread(folder, history).text
+
+
 def test_a_model_without_a_history_gets_its_languages_from_its_tokenizer(folder):
     card = reread(folder, History())
     assert card.data.language == ["en", "de"] and card.data.eval_results is None and "## Scores" not in card.text
@@ -85,6 +95,8 @@ def test_the_base_licence_is_inherited_and_given_as_metadata_only_if_the_hub_kno
     history.student["license"] = "cc-by-nc-4.0"
     history.lineage, history.student = history.as_lineage(), {"name": "model", "revision": None, "license": None}
     assert license_id(history) == "cc-by-nc-4.0" and "base model acme/base" in license_warnings(history)[0]
+    history.student["license"] = "cc-by-nc-4.0"  # from a card in the earlier run's folder
+    assert "base model acme/base" in license_warnings(history)[0]
     history.student["license"] = "in-house"
     assert license_id(history) is None
 
