@@ -12,7 +12,7 @@ from hf_ka.errors import HfKaError
 from hf_ka.terminal import format_table, printable
 
 if TYPE_CHECKING:
-    from hf_ka.workflows.compare import ChangedSentence, PlaceholdersKept, SetComparison
+    from hf_ka.workflows.compare import Compared, DifferingTranslation, PlaceholdersKept, SetComparison
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +49,6 @@ def run(options: argparse.Namespace) -> int:
 
     from hf_ka.evaluation.eval_set import EvalSet
     from hf_ka.evaluation.metric_command import MetricCommand
-    from hf_ka.history.facts import search_title
     from hf_ka.languages import split_pair
     from hf_ka.models.markers import Markers, codecs_for
     from hf_ka.translation.loading import choose_pair, load_on_device
@@ -78,10 +77,8 @@ def run(options: argparse.Namespace) -> int:
     compared = compare(contenders[0], contenders[1], settings)
 
     if options.json:
-        decoding = {"num_beams": options.num_beams, "max_length": compared.max_length}
-        print(
-            json.dumps({"first": options.first, "second": options.second, **decoding, "sets": compared.sets}, indent=1)
-        )
+        record = {"first": options.first, "second": options.second, **_decoding_record(compared), "sets": compared.sets}
+        print(json.dumps(record, indent=1))
         return 0
 
     print(f"A: {printable(options.first)}\nB: {printable(options.second)}\n")
@@ -93,8 +90,26 @@ def run(options: argparse.Namespace) -> int:
         _show_sentences("B loses most", found["most_worsened"], found["ranked_by"])
 
     signatures = dict.fromkeys(line for found in compared.sets.values() for line in found["signatures"])
-    print(f"\nDecoding: {search_title(options.num_beams)}, up to {compared.max_length} tokens", *signatures, sep="\n")
+    print(f"\n{_decoding_line(compared)}", *signatures, sep="\n")
     return 0
+
+
+def _decoding_record(compared: "Compared") -> dict[str, int | None]:
+    """`num_beams` is None where the models differ in it."""
+    return {
+        "num_beams": compared.first_beams if compared.first_beams == compared.second_beams else None,
+        "first_num_beams": compared.first_beams,
+        "second_num_beams": compared.second_beams,
+        "max_length": compared.max_length,
+    }
+
+
+def _decoding_line(compared: "Compared") -> str:
+    from hf_ka.history.facts import search_title
+
+    first, second = search_title(compared.first_beams), search_title(compared.second_beams)
+    search = first if first == second else f"{first} for A and {second} for B"
+    return f"Decoding: {search}, up to {compared.max_length} tokens"
 
 
 def _score_table(sets: "dict[str, SetComparison]") -> str:
@@ -119,7 +134,7 @@ def _show_placeholders(counts: "PlaceholdersKept") -> None:
         print(f"Placeholders kept: A {first}, B {second}")
 
 
-def _show_sentences(title: str, sentences: "list[ChangedSentence]", metric: str) -> None:
+def _show_sentences(title: str, sentences: "list[DifferingTranslation]", metric: str) -> None:
     from hf_ka.metrics import metric_title
 
     if sentences:

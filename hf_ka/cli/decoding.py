@@ -1,4 +1,4 @@
-"""What `evaluate` and `translate` share: a model, its direction, and how to decode."""
+"""What `translate`, `evaluate` and `compare` share: a model, its direction, and how to decode."""
 
 import argparse
 from typing import TYPE_CHECKING
@@ -60,9 +60,8 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
         "--num-beams",
         "--generation-num-beams",
         type=_positive,
-        default=1,
         metavar="N",
-        help="The width of the beam search. Default: 1, greedy.",
+        help="The width of the beam search; 1 is greedy. Default: the model's own.",
     )
     parser.add_argument(
         "--max-length",
@@ -72,14 +71,6 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
         help="The most tokens in a translation. Default: the model's own limit or 128, and more for long text.",
     )
     parser.add_argument("--trust-remote-code", action="store_true", help="Let the model run code that comes with it.")
-
-
-def load(options: argparse.Namespace) -> tuple["PreTrainedModel", "Codec"]:
-    """The model on its device, and its codec for the direction."""
-    from hf_ka.translation.loading import load_on_device
-
-    model, tokenizer = load_on_device(options.model, None, options.trust_remote_code)
-    return model, codec_from_flags(model, tokenizer, options)
 
 
 def codec_from_flags(

@@ -40,11 +40,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from hf_ka.translation.loading import load_on_device
+    from hf_ka.workflows.translate import beams_for
 
     if options.output and len(options.test) > 1:
         raise HfKaError("--output holds the translations of one corpus. Give --test once.")
 
     model, tokenizer = load_on_device(options.model, None, options.trust_remote_code)
+    options.num_beams = beams_for(model, options.num_beams)
     tests = [_read_test(spec, model, tokenizer, options) for spec in options.test]
 
     records = []

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from hf_ka.cli.decoding import add_model_arguments, load
+from hf_ka.cli.decoding import add_model_arguments, codec_from_flags
 from hf_ka.errors import HfKaError
 
 if TYPE_CHECKING:
@@ -41,17 +41,20 @@ def run(options: argparse.Namespace) -> int:
     from hf_ka.translation.documents.catalog import Catalog
     from hf_ka.translation.documents.formats import CATALOG, format_by_name, format_by_opening, read_opening
     from hf_ka.translation.documents.lines import translate_lines
+    from hf_ka.translation.loading import load_on_device
     from hf_ka.translation.problems import Problem, ProblemLog
     from hf_ka.translation.translator import TextTranslator
+    from hf_ka.workflows.translate import beams_for
 
     path = _input_path(options)
     name = str(path or "The input")
     named_format = options.data_format or (format_by_name(path) if path else None)
 
-    model, codec = load(options)
+    model, tokenizer = load_on_device(options.model, None, options.trust_remote_code)
+    codec = codec_from_flags(model, tokenizer, options)
     lines = _open_input(path, options.encoding, codec.direction.source_lang)
     translator = TextTranslator(
-        model, codec, split=options.split, num_beams=options.num_beams, max_length=options.max_length
+        model, codec, split=options.split, num_beams=beams_for(model, options.num_beams), max_length=options.max_length
     )
 
     blocks = lines.blocks(translator.block_size)

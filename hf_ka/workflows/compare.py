@@ -13,6 +13,7 @@ from hf_ka.evaluation.statistics import score_of_sums, statistics_of
 from hf_ka.history.records import Outcome
 from hf_ka.metrics import TITLES, Quality, SentenceMetric, quality_name, sentence_chrf
 from hf_ka.translation.placeholders import count_kept
+from hf_ka.workflows.translate import beams_for
 
 
 class Contender(NamedTuple):
@@ -33,7 +34,7 @@ class ScoreDifference(TypedDict):
     outcome: str
 
 
-class ChangedSentence(TypedDict):
+class DifferingTranslation(TypedDict):
     line: int  # among the set's usable pairs, from 1
     change: float
     source: str
@@ -57,13 +58,13 @@ class SetComparison(TypedDict):
     placeholders: PlaceholdersKept
     signatures: list[str]
     ranked_by: str
-    most_improved: list[ChangedSentence]
-    most_worsened: list[ChangedSentence]
+    most_improved: list[DifferingTranslation]
+    most_worsened: list[DifferingTranslation]
 
 
 @dataclass(frozen=True)
 class CompareSettings:
-    num_beams: int
+    num_beams: int | None  # None for each model's own
     max_length: int | None
     examples: int  # sentences each way
     outside_metric: SentenceMetric | None = None
@@ -72,18 +73,23 @@ class CompareSettings:
 @dataclass(frozen=True)
 class Compared:
     sets: dict[str, SetComparison]
+    first_beams: int
+    second_beams: int
     max_length: int
 
 
 def compare(first: Contender, second: Contender, settings: CompareSettings) -> Compared:
-    """Both decode by the same search, and under the same length limit."""
+    """Each model searches with its own beams unless the settings give some. Both have the same length limit."""
     limit = max(length_limit(one.model, one.sets.values(), settings.max_length) for one in (first, second))
-    scorer = Scorer(settings.outside_metric or "bleu", settings.num_beams, limit)
-    before = scorer.evaluate(first.model, first.sets)
-    after = scorer.evaluate(second.model, second.sets)
+    first_beams = beams_for(first.model, settings.num_beams)
+    second_beams = beams_for(second.model, settings.num_beams)
+
+    metric = settings.outside_metric or "bleu"
+    before = Scorer(metric, first_beams, limit).evaluate(first.model, first.sets)
+    after = Scorer(metric, second_beams, limit).evaluate(second.model, second.sets)
 
     sets = {name: _on_set(name, eval_set, before, after, settings) for name, eval_set in first.sets.items()}
-    return Compared(sets, limit)
+    return Compared(sets, first_beams, second_beams, limit)
 
 
 def _on_set(
@@ -127,7 +133,7 @@ def _on_set(
 
 def _changed_sentences(
     eval_set: EvalSet, old: list[str], new: list[str], metric: SentenceMetric | None
-) -> list[ChangedSentence]:
+) -> list[DifferingTranslation]:
     def sentence_scores(outputs: list[str]) -> list[float]:
         if metric is None:  # BLEU is too coarse for one sentence
             return sentence_chrf(outputs, eval_set.references)
@@ -135,7 +141,7 @@ def _changed_sentences(
 
     old_scores, new_scores = sentence_scores(old), sentence_scores(new)
     return [
-        ChangedSentence(
+        DifferingTranslation(
             line=row + 1,
             change=new_scores[row] - old_scores[row],
             source=eval_set.sources[row],

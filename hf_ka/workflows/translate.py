@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from transformers import PreTrainedModel
+
 from hf_ka.errors import HfKaError
 from hf_ka.models.loading import ModelSource, TokenizerSource
 from hf_ka.models.markers import Markers, codec_for
@@ -18,7 +20,7 @@ def translate(
     source_lang: str | None = None,
     target_lang: str | None = None,
     split: bool = True,
-    num_beams: int = 1,
+    num_beams: int | None = None,
     max_length: int | None = None,
     prefix: str | None = None,
     source_code: str | None = None,
@@ -36,7 +38,7 @@ def translate(
         source_lang: Such as `en`. Needed unless the model knows one direction only.
         target_lang: Such as `de`.
         split: Whether to translate the sentences of a line one by one.
-        num_beams: 1 is greedy.
+        num_beams: The width of the beam search; 1 is greedy. By default that of the model's generation config.
         max_length: The most tokens in the translation of a sentence. By default there is room for the longest.
         prefix: Text before each source. By default it follows the model's family.
         source_code: The tokenizer's language code, where several would fit.
@@ -51,16 +53,21 @@ def translate(
         ['Hallo {name}', '<b>Speichern</b>']
     """
     sources = _checked_texts(texts)
-    _check_positive(num_beams=num_beams, max_length=1 if max_length is None else max_length)
+    _check_positive(num_beams=num_beams, max_length=max_length)
 
     model, tokenizer = load_on_device(model, tokenizer, trust_remote_code)
     pair = choose_pair(model, tokenizer, source_lang, target_lang)
     codec = codec_for(model.config, tokenizer, pair, Markers(prefix, source_code, target_code))
-    translator = TextTranslator(model, codec, split=split, num_beams=num_beams, max_length=max_length)
+    translator = TextTranslator(model, codec, split=split, num_beams=beams_for(model, num_beams), max_length=max_length)
 
     translations = translator.translate_in_blocks(sources)
     warn_of_problems((one.problems for one in translations), "text", first_number=0, at_limit=translator.at_limit)
     return [translation.text for translation in translations]
+
+
+def beams_for(model: PreTrainedModel, wanted: int | None) -> int:
+    """The beams that the user set, or else the model's own, with which a bare `generate` would search."""
+    return wanted or model.generation_config.num_beams or 1
 
 
 def _checked_texts(texts: Iterable[str]) -> list[str]:
@@ -74,7 +81,7 @@ def _checked_texts(texts: Iterable[str]) -> list[str]:
     return sources
 
 
-def _check_positive(**settings: int) -> None:
+def _check_positive(**settings: int | None) -> None:
     for name, value in settings.items():
-        if not isinstance(value, int) or value < 1:
+        if value is not None and (not isinstance(value, int) or value < 1):
             raise HfKaError(f"{name} must be a whole number above 0, not {value!r}.")
