@@ -3,11 +3,21 @@
 import argparse
 
 from hf_ka.cli.config_file import apply_config
-from hf_ka.cli.reading import MANY
-from hf_ka.cli.settings import add_settings, training_arguments
+from hf_ka.cli.flags import MANY
+from hf_ka.cli.reading import add_reading_arguments
+from hf_ka.cli.settings import (
+    add_epochs_and_rate,
+    add_general_arguments,
+    add_publishing_arguments,
+    add_settings,
+    training_arguments,
+)
 from hf_ka.cli.training import (
+    ABOUT_THE_GUARD,
+    add_dry_run,
     add_protection_arguments,
     add_student_and_teachers,
+    add_teacher_option,
     add_unlabelled_arguments,
     conclude,
     corpora,
@@ -15,14 +25,69 @@ from hf_ka.cli.training import (
 )
 from hf_ka.errors import HfKaError
 
+_DESCRIPTION = """\
+Fine-tune your model on your text, then let it learn from each teacher in turn,
+and keep only what makes it better.
+
+example:
+  hf-ka accumulate --student google-t5/t5-small --teacher google-t5/t5-base \\
+    --train data/train --dev data/dev --source-lang en --target-lang de \\
+    --output-dir run"""
+_ABOUT_THE_PAPER = """\
+The paper's method, ckd, follows the teacher on the tokens where it is at
+least as good as the student, and moves away from it on the others. Setting
+one of these, or a variant, makes ckd the method, unless you give --method."""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_student_and_teachers(parser)
-    parser.add_argument("--test", **MANY, metavar="CORPUS", help="Pairs that are scored, but decide nothing.")
-    add_protection_arguments(parser, "CORPUS")
-    add_unlabelled_arguments(parser)
-    parser.add_argument("--output-dir", metavar="DIR", help="The run folder. The same command again resumes.")
-    add_settings(parser)
+    parser.usage = "%(prog)s --student MODEL --train CORPUS --output-dir DIR [FLAGS]"
+    parser.description = _DESCRIPTION
+
+    main = parser.add_argument_group("main flags")
+    add_student_and_teachers(main)
+    add_settings(main, "source_lang", "target_lang")
+    main.add_argument("--output-dir", metavar="DIR", help="The run folder. The same command again resumes.")
+    add_epochs_and_rate(main)
+    add_dry_run(main)
+
+    keeping = parser.add_argument_group("keeping what the model knew")
+    add_protection_arguments(keeping, "CORPUS")
+    add_settings(keeping, "replay_share")
+
+    more_text = parser.add_argument_group("more text")
+    more_text.add_argument("--test", **MANY, metavar="CORPUS", help="Pairs that are scored, but decide nothing.")
+    add_unlabelled_arguments(more_text)
+    add_settings(more_text, "splices")
+
+    teachers = parser.add_argument_group("teachers, and how they teach")
+    add_teacher_option(teachers)
+    add_settings(teachers, "method", "transfer", "order_teachers", "screen_size", "control")
+
+    guard = parser.add_argument_group("the guard", ABOUT_THE_GUARD)
+    add_settings(guard, "guard", "metric", "metric_command", "delta", "tolerance")
+
+    training = parser.add_argument_group("training")
+    add_settings(training, "adapt", "patience", "max_tokens", "max_train_length", "sampling_temperature")
+    add_settings(training, "max_dropout", "lora_rank", "relative_rates", "store", "store_dir")
+
+    languages = parser.add_argument_group("languages")
+    add_settings(languages, "prefix", "source_code", "target_code", "allow_new_direction")
+
+    add_reading_arguments(parser)
+    add_publishing_arguments(parser)
+    add_general_arguments(parser)
+    _add_the_papers_arguments(parser)
+
+
+def _add_the_papers_arguments(parser: argparse.ArgumentParser) -> None:
+    weights = parser.add_argument_group("weights in the loss")
+    add_settings(weights, "teacher_weight", "store_weight", "accepted_teachers")
+
+    settings = parser.add_argument_group("the paper's settings", _ABOUT_THE_PAPER)
+    add_settings(settings, "alpha", "k_a", "k_b", "min_ratio", "lambda_schedule")
+
+    variants = parser.add_argument_group("the paper's variants")
+    add_settings(variants, "detector", "divergence", "negatives", "noise_samples", "learn_from", "store_from")
 
 
 def run(options: argparse.Namespace) -> int:

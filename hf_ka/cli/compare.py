@@ -5,8 +5,9 @@ import json
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from hf_ka.cli.decoding import add_decoding_arguments, refuse_endless_sources
-from hf_ka.cli.reading import MANY, add_reading_arguments
+from hf_ka.cli.decoding import add_decoding_arguments, add_direction, refuse_endless_sources
+from hf_ka.cli.flags import MANY
+from hf_ka.cli.reading import add_reading_arguments
 from hf_ka.cli.training import corpora
 from hf_ka.errors import HfKaError
 from hf_ka.terminal import format_table, printable
@@ -14,11 +15,23 @@ from hf_ka.terminal import format_table, printable
 if TYPE_CHECKING:
     from hf_ka.workflows.compare import Compared, DifferingTranslation, PlaceholdersKept, SetComparison
 
+_DESCRIPTION = """\
+Score two models side by side, say whether they differ by more than noise, and
+show the sentences that changed most.
+
+example:
+  hf-ka compare google-t5/t5-small run --test data/test \\
+    --source-lang en --target-lang de"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("first", metavar="A", help="A Hub id, a model's folder or a run folder.")
-    parser.add_argument("second", metavar="B", help="The other model. Each difference is B minus A.")
-    parser.add_argument(
+    parser.usage = "%(prog)s A B --test CORPUS [FLAGS]"
+    parser.description = _DESCRIPTION
+
+    main = parser.add_argument_group("main flags")
+    main.add_argument("first", metavar="A", help="A Hub id, a model's folder or a run folder.")
+    main.add_argument("second", metavar="B", help="The other model. Each difference is B minus A.")
+    main.add_argument(
         "--test",
         **MANY,
         required=True,
@@ -26,19 +39,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="The pairs to score on: data/test reads data/test.en and data/test.de. For several language pairs, write "
         "each as en-de=CORPUS.",
     )
-    parser.add_argument(
-        "--metric-command",
-        metavar="CMD",
-        help="Also score with this program, which gives a number for each sentence, as COMET does.",
-    )
-    parser.add_argument(
+    add_direction(main)
+
+    output = parser.add_argument_group("output")
+    output.add_argument(
         "--examples",
         type=int,
         default=3,
         metavar="N",
         help="Show the N sentences that gain most, and the N that lose most. Default: 3.",
     )
-    parser.add_argument("--json", action="store_true", help="Print the comparison as JSON.")
+    output.add_argument(
+        "--metric-command",
+        metavar="CMD",
+        help="Also score with this program, which gives a number for each sentence, as COMET does.",
+    )
+    output.add_argument("--json", action="store_true", help="Print the comparison as JSON.")
+
     add_decoding_arguments(parser)
     add_reading_arguments(parser)
 

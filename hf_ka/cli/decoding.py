@@ -3,6 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
+from hf_ka.cli.flags import Group
 from hf_ka.errors import HfKaError
 
 if TYPE_CHECKING:
@@ -31,46 +32,51 @@ class _Once(argparse.Action):
         setattr(options, self.dest, values)
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", action=_Once, required=True, help="A Hub id, a model's folder or a run folder.")
-    add_decoding_arguments(parser)
+def add_model(group: Group) -> None:
+    group.add_argument("--model", action=_Once, required=True, help="A Hub id, a model's folder or a run folder.")
 
 
-def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+def add_direction(group: Group) -> None:
+    group.add_argument(
         "--source-lang",
         metavar="LANG",
         help="The language to translate from, such as en. Default: the model's, if it has one direction only.",
     )
-    parser.add_argument(
+    group.add_argument(
         "--target-lang", metavar="LANG", help="The language to translate into, such as de. Default: likewise."
     )
-    parser.add_argument(
-        "--prefix", metavar="TEXT", help="Text before each source. Default: what the model expects, such as T5's task."
-    )
-    parser.add_argument(
-        "--source-code", metavar="CODE", help="The tokenizer's code for the source language. Default: the likeliest."
-    )
-    parser.add_argument(
-        "--target-code",
-        metavar="CODE",
-        help="Its code for the target language, such as zho_Hant. Default: the likeliest.",
-    )
-    parser.add_argument(
+
+
+def add_decoding_arguments(parser: argparse.ArgumentParser) -> Group:
+    """Add the group of flags that say how the model is run, and return it."""
+    decoding = parser.add_argument_group("running the model")
+    decoding.add_argument(
         "--num-beams",
         "--generation-num-beams",
         type=_positive,
         metavar="N",
         help="The width of the beam search; 1 is greedy. Default: the model's own.",
     )
-    parser.add_argument(
+    decoding.add_argument(
         "--max-length",
         "--generation-max-length",
         type=_positive,
         metavar="N",
         help="The most tokens in a translation. Default: the model's own limit or 128, and more for long text.",
     )
-    parser.add_argument("--trust-remote-code", action="store_true", help="Let the model run code that comes with it.")
+    decoding.add_argument(
+        "--prefix", metavar="TEXT", help="Text before each source. Default: what the model expects, such as T5's task."
+    )
+    decoding.add_argument(
+        "--source-code", metavar="CODE", help="The tokenizer's code for the source language. Default: the likeliest."
+    )
+    decoding.add_argument(
+        "--target-code",
+        metavar="CODE",
+        help="Its code for the target language, such as zho_Hant. Default: the likeliest.",
+    )
+    decoding.add_argument("--trust-remote-code", action="store_true", help="Let the model run code that comes with it.")
+    return decoding
 
 
 def codec_from_flags(

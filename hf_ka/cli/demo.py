@@ -26,13 +26,24 @@ RUSSIAN_STEPS = 76
 _MOMENTUM = 0.5  # Adam's usual 0.9 reacts too slowly for so few steps
 _LONGEST_OUTPUT = 28  # tokens
 
+_DESCRIPTION = """\
+Teach a small Hub model French messages and then Russian, with no files of
+yours. It needs the `demo` extra.
+
+example:
+  hf-ka demo --output-dir run"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    parser.usage = "%(prog)s [FLAGS]"
+    parser.description = _DESCRIPTION
+
+    flags = parser.add_argument_group("flags")
+    flags.add_argument(
         "--output-dir", default="hf-ka-demo", help="The same command again resumes. Default: hf-ka-demo."
     )
-    parser.add_argument("--student", default=STUDENT, help=f"A T5 model. Default: {STUDENT}.")
-    parser.add_argument(
+    flags.add_argument("--student", default=STUDENT, help=f"A T5 model. Default: {STUDENT}.")
+    flags.add_argument(
         "--teacher", default=TEACHER, help=f"A T5 model that knows French and German. Default: {TEACHER}."
     )
 

@@ -5,8 +5,15 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hf_ka.cli.decoding import add_model_arguments, codec_from_flags, refuse_endless_sources
-from hf_ka.cli.reading import MANY, add_reading_arguments, read_corpus
+from hf_ka.cli.decoding import (
+    add_decoding_arguments,
+    add_direction,
+    add_model,
+    codec_from_flags,
+    refuse_endless_sources,
+)
+from hf_ka.cli.flags import MANY
+from hf_ka.cli.reading import add_reading_arguments, read_corpus
 from hf_ka.cli.training import pair_and_path
 from hf_ka.errors import HfKaError
 
@@ -16,10 +23,21 @@ if TYPE_CHECKING:
     from hf_ka.evaluation.eval_set import EvalSet
     from hf_ka.files import JsonObject
 
+_DESCRIPTION = """\
+Score a model's translations with BLEU and chrF.
+
+example:
+  hf-ka evaluate --model google-t5/t5-small --test data/test \\
+    --source-lang en --target-lang de"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_arguments(parser)
-    parser.add_argument(
+    parser.usage = "%(prog)s --model MODEL --test CORPUS [FLAGS]"
+    parser.description = _DESCRIPTION
+
+    main = parser.add_argument_group("main flags")
+    add_model(main)
+    main.add_argument(
         "--test",
         "--data",
         **MANY,
@@ -28,13 +46,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="The pairs to score on: data/test reads data/test.en and data/test.de. For several language pairs, write "
         "each as en-de=CORPUS.",
     )
-    parser.add_argument("--output", metavar="FILE", help="Also write the model's own translations here.")
-    parser.add_argument("--json", action="store_true", help="Print the scores as JSON.")
-    parser.add_argument(
+    add_direction(main)
+
+    output = parser.add_argument_group("output")
+    output.add_argument(
         "--protected",
         action="store_true",
         help="Also score what `hf-ka translate` gives, which splits sentences and keeps placeholders.",
     )
+    output.add_argument("--output", metavar="FILE", help="Also write the model's own translations here.")
+    output.add_argument("--json", action="store_true", help="Print the scores as JSON.")
+
+    add_decoding_arguments(parser)
     add_reading_arguments(parser)
 
 

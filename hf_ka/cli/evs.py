@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypedDict
 
-from hf_ka.cli.reading import MANY, add_reading_arguments, read_corpus
+from hf_ka.cli.flags import MANY, Group
+from hf_ka.cli.reading import add_reading_arguments, read_corpus
 from hf_ka.cli.training import pair_and_path
 from hf_ka.errors import HfKaError
 
@@ -12,6 +13,15 @@ if TYPE_CHECKING:
     from datasets import Dataset
 
 _EXAMPLE = "hf-ka evs --model MODEL --new en-ru=data/train --output-dir OUT"
+_ABOUT_PIECES = "A piece is an entry of the vocabulary: a word, part of one, or a character."
+
+_DESCRIPTION = """\
+Swap rarely used entries of a model's vocabulary for those of new languages,
+without training it (`hf-ka extend` does both).
+
+example:
+  hf-ka evs --model google-t5/t5-small --old en-de=data/train \\
+    --new en-ru=data/train --output-dir run"""
 
 
 class SurgeryOptions(TypedDict, total=False):
@@ -24,69 +34,81 @@ class SurgeryOptions(TypedDict, total=False):
     language_codes: dict[str, str]
 
 
-def add_surgery_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the flags that `hf-ka evs` and `hf-ka extend` share."""
-    parser.add_argument("--model", help="The model to add to: a Hub id or a folder.")
-    parser.add_argument(
-        "--old",
-        **MANY,
-        metavar="PAIR=CORPUS",
-        help="Text of a language pair that the model has and should keep, such as en-de=data/train.",
-    )
-    parser.add_argument(
+def add_model_and_pairs(group: Group) -> None:
+    """Add the main flags that `hf-ka evs` and `hf-ka extend` share."""
+    group.add_argument("--model", help="The model to add to: a Hub id or a folder.")
+    group.add_argument(
         "--new",
         **MANY,
         metavar="PAIR=CORPUS",
         help="Text of a language pair to add: en-ru=data/train reads data/train.en and data/train.ru.",
     )
+    group.add_argument(
+        "--old",
+        **MANY,
+        metavar="PAIR=CORPUS",
+        help="Text of a language pair that the model has and should keep, such as en-de=data/train.",
+    )
 
+
+def add_vocabulary_arguments(parser: argparse.ArgumentParser) -> Group:
+    """Add the group of flags that steer the surgery, and return it."""
+    vocabulary = parser.add_argument_group("the new vocabulary", _ABOUT_PIECES)
     # The choices are spelled out because importing them would load torch, and make --help slow.
-    parser.add_argument(
+    vocabulary.add_argument(
         "--strategy",
         choices=("guarded", "entropy", "frequency", "adapted", "unadapted", "expansion", "oracle"),
         help="Which pieces are swapped. guarded spares the old languages, entropy is the paper's rule, and the rest "
         "are its comparisons. Default: guarded.",
     )
-    parser.add_argument(
+    vocabulary.add_argument(
         "--max-swaps", type=int, metavar="N", help="Add at most N pieces. Default: the strategy decides."
     )
-    parser.add_argument(
+    vocabulary.add_argument(
         "--new-vocab-size",
         type=int,
         metavar="N",
         help="Choose among N pieces of the new languages. Default: 4,000 a language, up to the old size, which "
         "adapted and oracle always take.",
     )
-    parser.add_argument(
+    vocabulary.add_argument(
         "--init",
         choices=("aligned", "spelling", "gaussian"),
         help="A new piece starts from the old ones that it translates (aligned), from those that spell it (spelling), "
         "or at random (gaussian). Default: aligned.",
     )
-    parser.add_argument(
+    vocabulary.add_argument(
         "--language-code",
         **MANY,
         metavar="LANG=CODE",
         help="The M2M100, NLLB or mBART code that a new language takes, such as kv=zu. Default: its own.",
     )
+    return vocabulary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the flags of `hf-ka evs`."""
-    add_surgery_arguments(parser)
-    parser.add_argument(
+    parser.usage = "%(prog)s --model MODEL --new PAIR=CORPUS --output-dir DIR [FLAGS]"
+    parser.description = _DESCRIPTION
+
+    main = parser.add_argument_group("main flags")
+    add_model_and_pairs(main)
+    main.add_argument("--output-dir", metavar="DIR", help="A new folder for the model, tokenizer and report.")
+
+    characters = parser.add_argument_group("missing characters of an old language")
+    characters.add_argument(
         "--characters",
         **MANY,
         metavar="CORPUS",
         help="Add the characters that the tokenizer lacks for this text of an old pair, such as en-de=data/train. "
         "It can stand in place of --new.",
     )
-    parser.add_argument(
+    characters.add_argument(
         "--source-lang", metavar="LANG", help="The source language of a --characters corpus that names no pair."
     )
-    parser.add_argument("--target-lang", metavar="LANG", help="Its target language.")
-    parser.add_argument("--output-dir", metavar="DIR", help="A new folder for the model, tokenizer and report.")
-    parser.add_argument(
+    characters.add_argument("--target-lang", metavar="LANG", help="Its target language.")
+
+    vocabulary = add_vocabulary_arguments(parser)
+    vocabulary.add_argument(
         "--seed", type=int, default=0, metavar="N", help="The same seed gives the same model. Default: 0."
     )
     add_reading_arguments(parser)

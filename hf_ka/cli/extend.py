@@ -3,11 +3,22 @@
 import argparse
 
 from hf_ka.cli.config_file import apply_config
-from hf_ka.cli.evs import add_surgery_arguments, surgery_options
-from hf_ka.cli.reading import MANY
-from hf_ka.cli.settings import add_settings, training_arguments
+from hf_ka.cli.evs import add_model_and_pairs, add_vocabulary_arguments, surgery_options
+from hf_ka.cli.flags import MANY
+from hf_ka.cli.reading import add_reading_arguments
+from hf_ka.cli.settings import (
+    OTHER_SETTINGS,
+    add_epochs_and_rate,
+    add_general_arguments,
+    add_publishing_arguments,
+    add_settings,
+    training_arguments,
+)
 from hf_ka.cli.training import (
+    ABOUT_THE_GUARD,
+    add_dry_run,
     add_protection_arguments,
+    add_teacher_option,
     add_teachers,
     add_unlabelled_arguments,
     conclude,
@@ -15,40 +26,61 @@ from hf_ka.cli.training import (
     unlabelled_texts,
 )
 
-_SETTINGS = (
-    "method",
-    "splices",
-    "max_tokens",
-    "max_train_length",
-    "sampling_temperature",
-    "guard",
-    "metric",
-    "metric_command",
-    "replay_share",
-    "tolerance",
-    "patience",
-    "store",
-    "trust_remote_code",
-)
+_DESCRIPTION = """\
+Add languages to a model's vocabulary, then train it on its old pairs and the
+new ones.
+
+example:
+  hf-ka extend --model google-t5/t5-small --old en-de=data/train \\
+    --new en-ru=data/train --dev en-de=data/dev en-ru=data/dev \\
+    --output-dir run"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_surgery_arguments(parser)
-    parser.add_argument(
+    parser.usage = "%(prog)s --model MODEL --new PAIR=CORPUS --output-dir DIR [FLAGS]"
+    parser.description = _DESCRIPTION
+
+    main = parser.add_argument_group("main flags")
+    add_model_and_pairs(main)
+    main.add_argument(
         "--dev", **MANY, metavar="PAIR=CORPUS", help="Pairs to judge by. Default: held out from each corpus."
     )
-    parser.add_argument("--test", **MANY, metavar="PAIR=CORPUS", help="Pairs that are scored, but decide nothing.")
-    parser.add_argument(
+    main.add_argument("--output-dir", metavar="DIR", help="The run folder. The same command again resumes.")
+    add_epochs_and_rate(main)
+    add_dry_run(main)
+
+    keeping = parser.add_argument_group("keeping what the model knew")
+    add_protection_arguments(keeping, "PAIR=CORPUS")
+    add_settings(keeping, "replay_share")
+    keeping.add_argument(
         "--hold-old",
         type=float,
         metavar="W",
         help="How strongly the --old pairs are held to what the model gave before, such as 1. Default: 0.",
     )
-    add_protection_arguments(parser, "PAIR=CORPUS")
-    add_teachers(parser)
-    add_unlabelled_arguments(parser)
-    parser.add_argument("--output-dir", metavar="DIR", help="The run folder. The same command again resumes.")
-    add_settings(parser, _SETTINGS)
+
+    more_text = parser.add_argument_group("more text")
+    more_text.add_argument("--test", **MANY, metavar="PAIR=CORPUS", help="Pairs that are scored, but decide nothing.")
+    add_unlabelled_arguments(more_text)
+    add_settings(more_text, "splices")
+
+    add_vocabulary_arguments(parser)
+
+    teachers = parser.add_argument_group("teachers, and how they teach")
+    add_teachers(teachers)
+    add_teacher_option(teachers)
+    add_settings(teachers, "method")
+
+    guard = parser.add_argument_group("the guard", ABOUT_THE_GUARD)
+    add_settings(guard, "guard", "metric", "metric_command", "tolerance")
+
+    training = parser.add_argument_group("training")
+    add_settings(training, "patience", "max_tokens", "max_train_length", "sampling_temperature", "store")
+
+    add_reading_arguments(parser)
+    add_publishing_arguments(parser)
+    add_general_arguments(parser)
+    parser.epilog = OTHER_SETTINGS
 
 
 def run(options: argparse.Namespace) -> int:

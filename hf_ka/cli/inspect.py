@@ -19,20 +19,34 @@ if TYPE_CHECKING:
 
 _SAMPLE_ROWS = 10_000  # that are tokenised
 
+_DESCRIPTION = """\
+Show how a corpus is read: what is kept, what is dropped and why, and its first
+pairs.
+
+example:
+  hf-ka inspect data/train --source-lang en --target-lang de"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("corpus", help="Such as data/train, for data/train.en and data/train.de.")
-    parser.add_argument("--source-lang", required=True, metavar="LANG", help="The source language, such as en.")
-    parser.add_argument(
+    parser.usage = "%(prog)s CORPUS --source-lang LANG [FLAGS]"
+    parser.description = _DESCRIPTION
+
+    main = parser.add_argument_group("main flags")
+    main.add_argument("corpus", metavar="CORPUS", help="Such as data/train, for data/train.en and data/train.de.")
+    main.add_argument("--source-lang", required=True, metavar="LANG", help="The source language, such as en.")
+    main.add_argument(
         "--target-lang", metavar="LANG", help="The target language, such as de. Leave it out for text in one language."
     )
-    parser.add_argument("--dev", metavar="CORPUS", help="A dev set: count its sources that are also in the corpus.")
-    parser.add_argument("--test", metavar="CORPUS", help="The same for a test set.")
-    parser.add_argument(
+    main.add_argument("--show", type=int, default=5, metavar="N", help="How many pairs to print. Default: 5.")
+
+    checks = parser.add_argument_group("further checks")
+    checks.add_argument("--dev", metavar="CORPUS", help="A dev set: count its sources that are also in the corpus.")
+    checks.add_argument("--test", metavar="CORPUS", help="The same for a test set.")
+    checks.add_argument(
         "--model",
         help="A Hub id or a folder: show how much of the text its tokenizer cannot spell, and the lengths in tokens.",
     )
-    parser.add_argument("--show", type=int, default=5, metavar="N", help="How many pairs to print. Default: 5.")
+
     add_reading_arguments(parser)
 
 

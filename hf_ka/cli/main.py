@@ -5,20 +5,19 @@ import io
 import logging
 import os
 import sys
+import textwrap
 import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
 from typing import NoReturn, TextIO, cast
 
-from hf_ka.cli.help_layout import command_help, overview_help
-from hf_ka.cli.help_pages import OVERVIEW, PAGES
 from hf_ka.errors import HfKaError
 from hf_ka.terminal import PrintableStream, printable_lines
 from hf_ka.version import __version__
 
 # Each is a module here with add_arguments(parser) and run(options) -> exit status, and perhaps with
-# INTERRUPTED, its own words for Ctrl-C. Each also has a page in help_pages.py.
+# INTERRUPTED, its own words for Ctrl-C.
 COMMANDS = {
     "demo": "See the whole story on real text, with no files of yours.",
     "accumulate": "Improve your model with your text and with teacher models.",
@@ -33,32 +32,42 @@ COMMANDS = {
     "inspect": "Show how a corpus is read.",
 }
 
+_DESCRIPTION = """\
+Keep improving a translation model that you already have.
+
+example:
+  hf-ka accumulate --student google-t5/t5-small --teacher google-t5/t5-base \\
+    --train data/train --dev data/dev --source-lang en --target-lang de \\
+    --output-dir run"""
+
+
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    def _split_lines(self, text: str, width: int) -> list[str]:
+        """argparse would break a line inside what must be typed whole, such as en-de or --dry-run."""
+        return textwrap.wrap(text, width, break_on_hyphens=False)
+
 
 class _Parser(argparse.ArgumentParser):
-    command: str | None = None  # None for `hf-ka` itself
-
-    def format_usage(self) -> str:
-        page = PAGES[self.command] if self.command else OVERVIEW
-        return f"usage: {self.prog} {page.usage}\n"
-
-    def format_help(self) -> str:
-        if self.command:
-            return command_help(self, PAGES[self.command])
-        return overview_help(self, OVERVIEW, COMMANDS)
-
     def error(self, message: str) -> NoReturn:
         super().error(printable_lines(message))
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(prog="hf-ka")
+    parser = _Parser(
+        prog="hf-ka",
+        description=_DESCRIPTION,
+        epilog="`hf-ka COMMAND --help` gives an example of a command, and all its flags.",
+        formatter_class=_Formatter,
+    )
     parser.add_argument("--version", action="version", version=f"hf-ka {__version__}")
 
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name in COMMANDS:
-        command = commands.add_parser(name, allow_abbrev=False, add_help=False)
-        command.command = name
-        command.add_argument("-h", "--help", action="help", help="Show this help.")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, allow_abbrev=False, add_help=False, formatter_class=_Formatter
+        )
+        # Unlisted, since argparse would put it above the main flags.
+        command.add_argument("-h", "--help", action="help", help=argparse.SUPPRESS)
         if name in argv[:1]:
             import_module(f"hf_ka.cli.{name}").add_arguments(command)
 

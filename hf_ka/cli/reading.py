@@ -3,38 +3,37 @@
 import argparse
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from datasets import Dataset
 
     from hf_ka.data.job import Job
 
-
-class _Repeatable(TypedDict):
-    action: str
-    nargs: str
-
-
-# Keywords of `add_argument` for a flag that takes several values, and may be repeated.
-MANY: _Repeatable = {"action": "extend", "nargs": "+"}
+_CORPORA = """\
+A CORPUS is a file, a prefix (data/train for train.en and train.de), two
+files joined by a comma, a dataset folder or a Hub id. Name a split after a
+colon, as in me/corpus:validation. By default all of the following are worked
+out, so give one only where a message asks for it or `hf-ka inspect` shows a
+misreading."""
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    reading = parser.add_argument_group("reading files", _CORPORA)
+    reading.add_argument(
         "--data-format",
         metavar="NAME",
         help="One of text, tsv, csv, xlsx, json, jsonl, parquet, tmx, xliff, po or wmt.",
     )
-    parser.add_argument("--encoding", metavar="NAME", help="The files' encoding, such as cp1252 or shift_jis.")
-    parser.add_argument("--delimiter", metavar="CHAR", help="What parts the columns of a table, such as ';' or tab.")
-    parser.add_argument(
+    reading.add_argument("--encoding", metavar="NAME", help="The files' encoding, such as cp1252 or shift_jis.")
+    reading.add_argument("--delimiter", metavar="CHAR", help="What parts the columns of a table, such as ';' or tab.")
+    reading.add_argument(
         "--columns",
         metavar="SOURCE,TARGET",
         help="The two columns to read: their names, or numbers from 1 for a table that has no header.",
     )
-    parser.add_argument("--sheet", metavar="NAME", help="A workbook's sheet: its name, or its number from 1.")
-    parser.add_argument("--dataset-config", metavar="NAME", help="A Hub dataset's configuration, such as de-en.")
+    reading.add_argument("--sheet", metavar="NAME", help="A workbook's sheet: its name, or its number from 1.")
+    reading.add_argument("--dataset-config", metavar="NAME", help="A Hub dataset's configuration, such as de-en.")
 
 
 @dataclass(frozen=True)

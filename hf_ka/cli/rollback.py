@@ -3,13 +3,23 @@
 import argparse
 from pathlib import Path
 
+_DESCRIPTION = """\
+Make the student of an earlier stage the run's model again. No student is
+deleted, so a rollback to a later stage undoes this one.
+
+example:
+  hf-ka rollback run --to 0"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="A run folder.")
-    parser.add_argument(
+    parser.usage = "%(prog)s RUN --to N"
+    parser.description = _DESCRIPTION
+
+    flags = parser.add_argument_group("flags")
+    flags.add_argument("run", metavar="RUN", help="A run folder.")
+    flags.add_argument(
         "--to", type=int, required=True, metavar="N", help="The number of a stage that was kept. 0 is the start."
     )
-    parser.epilog = "No student is deleted, so a rollback to a later stage undoes this one."
 
 
 def run(options: argparse.Namespace) -> int:

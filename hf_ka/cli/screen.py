@@ -7,8 +7,9 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from hf_ka.cli.config_file import apply_config
-from hf_ka.cli.settings import add_settings, training_arguments
-from hf_ka.cli.training import PARTLY_FAILED, add_student_and_teachers, corpora
+from hf_ka.cli.reading import add_reading_arguments
+from hf_ka.cli.settings import OTHER_SETTINGS, add_general_arguments, add_settings, training_arguments
+from hf_ka.cli.training import PARTLY_FAILED, add_student_and_teachers, add_teacher_option, corpora
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -17,28 +18,40 @@ if TYPE_CHECKING:
     from hf_ka.teachers.teacher import Teacher
     from hf_ka.trainers.arguments import KATrainingArguments
 
-_SETTINGS = (
-    "source_lang",
-    "target_lang",
-    "prefix",
-    "source_code",
-    "target_code",
-    "min_ratio",
-    "transfer",
-    "metric",
-    "metric_command",
-    "screen_size",
-    "trust_remote_code",
-)
+_DESCRIPTION = """\
+Rank teachers by what they could add to your model, without training.
+
+example:
+  hf-ka screen --student google-t5/t5-small --teacher google-t5/t5-base \\
+    --train data/train --dev data/dev --source-lang en --target-lang de"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_student_and_teachers(parser)
-    parser.add_argument("--tokens", type=int, metavar="N", help="Also show N sentences token by token. Default: 0.")
-    parser.add_argument("--json", action="store_true", help="Print the results as JSON.")
-    add_settings(parser, _SETTINGS)
+    parser.usage = "%(prog)s --student MODEL --teacher MODEL --train CORPUS [FLAGS]"
+    parser.description = _DESCRIPTION
+
+    main = parser.add_argument_group("main flags")
+    add_student_and_teachers(main)
+    add_settings(main, "source_lang", "target_lang")
+
+    judging = parser.add_argument_group("how teachers are judged")
+    add_teacher_option(judging)
+    add_settings(judging, "screen_size", "metric", "metric_command", "transfer", "min_ratio")
+
+    output = parser.add_argument_group("output")
+    output.add_argument("--tokens", type=int, metavar="N", help="Also show N sentences token by token. Default: 0.")
+    output.add_argument("--json", action="store_true", help="Print the results as JSON.")
+
+    languages = parser.add_argument_group("languages")
+    add_settings(languages, "prefix", "source_code", "target_code")
+
+    add_reading_arguments(parser)
+    add_general_arguments(parser)
+    parser.epilog = OTHER_SETTINGS
+
     # So that a run's YAML serves here as it is.
-    parser.set_defaults(test=None, monolingual=None, keep=None, replay=None, dry_run=None)
+    parser.set_defaults(test=None, keep=None, replay=None, dry_run=None, public=None)
+    parser.set_defaults(monolingual=None, target_monolingual=None, reverse_model=None)
 
 
 def run(options: argparse.Namespace) -> int:

@@ -4,22 +4,25 @@ import argparse
 import difflib
 import os
 import re
-from collections.abc import Collection
 from dataclasses import Field, fields
 from typing import TYPE_CHECKING
 
-from hf_ka.cli.reading import add_reading_arguments
+from hf_ka.cli.flags import Group
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.trainers.options import KAOptions
 
 if TYPE_CHECKING:
     from hf_ka.trainers.arguments import KATrainingArguments
 
-_TRAINER_FLAGS = """The Trainer's flags: every field of Seq2SeqTrainingArguments is a flag too, with dashes or
-underscores, such as --num-train-epochs (5, or as auto chooses), --learning-rate (by the model),
---per-device-train-batch-size (in place of --max-tokens), --generation-num-beams (1), --seed (42), --bf16, --report-to,
---push-to-hub and --hub-model-id."""
-_UNLISTED_SETTINGS = " The other settings of `hf-ka accumulate --help` are taken too, though not all apply here."
+_TRAINER_FLAGS = """\
+Every field of Seq2SeqTrainingArguments is a flag too, with dashes or
+underscores, such as --per-device-train-batch-size (in place of
+--max-tokens), --generation-num-beams, --seed (42), --bf16 and --report-to."""
+_PUBLISHING = """\
+With --push-to-hub --hub-model-id USER/MODEL, each kept stage is uploaded."""
+OTHER_SETTINGS = """\
+The other settings of `hf-ka accumulate --help` are taken too, though not all
+apply here."""
 
 # For the settings that take free text.
 _METAVARS = {
@@ -32,33 +35,49 @@ _METAVARS = {
 }
 
 
-def add_settings(parser: argparse.ArgumentParser, names: Collection[str] | None = None) -> None:
-    """The fields of `KAOptions` (or those in `names`), `--config`, and leave to give the Trainer's flags."""
-    parser.add_argument(
+def add_settings(group: Group, *names: str) -> None:
+    """These fields of `KAOptions`. One that a command does not list is taken all the same, like the Trainer's."""
+    by_name = {option.name: option for option in fields(KAOptions)}
+    for name in names:
+        _add_setting(group, by_name[name])
+
+
+def add_epochs_and_rate(group: Group) -> None:
+    """The two of the Trainer's flags that most users want."""
+    group.add_argument("--num-train-epochs", metavar="N", help="Passes over your text. Default: 5, or as auto chooses.")
+    group.add_argument("--learning-rate", metavar="X", help="Default: by the model's family and size.")
+
+
+def add_publishing_arguments(parser: argparse.ArgumentParser) -> None:
+    publishing = parser.add_argument_group("publishing", _PUBLISHING)
+    publishing.add_argument(
+        "--public", action="store_true", help="Make a new repository public. By default it is private."
+    )
+    add_settings(publishing, "force")
+
+
+def add_general_arguments(parser: argparse.ArgumentParser) -> None:
+    """`--config`, and leave to give the Trainer's flags."""
+    general = parser.add_argument_group("general", _TRAINER_FLAGS)
+    general.add_argument(
         "--config", metavar="YAML", help="A file with the flags' names as keys. A flag wins over the file."
     )
-
-    for option in fields(KAOptions):
-        if names is None or option.name in names:
-            _add_setting(parser, option)
-
-    add_reading_arguments(parser)
-    parser.epilog = _TRAINER_FLAGS if names is None else _TRAINER_FLAGS + _UNLISTED_SETTINGS
+    add_settings(general, "trust_remote_code")
     parser.set_defaults(trainer_flags=[], parser=parser)  # `apply_config` asks the parser what each key takes
 
 
-def _add_setting(parser: argparse.ArgumentParser, option: Field[object]) -> None:
+def _add_setting(group: Group, option: Field[object]) -> None:
     """Its value is kept as text: the dataclass's own parser converts it, for flags and YAML alike."""
     flag = option.name.replace("_", "-")
-    text = _help_text(option)
+    text = _help_text(option).replace("%", "%%")  # argparse reads a lone % as a format
 
     if not isinstance(option.default, bool):
-        parser.add_argument(f"--{flag}", help=text, metavar=_metavar(option))
+        group.add_argument(f"--{flag}", help=text, metavar=_metavar(option))
         return
 
-    parser.add_argument(f"--{flag}", nargs="?", const="true", metavar="BOOL", help=text)
+    group.add_argument(f"--{flag}", nargs="?", const="true", metavar="BOOL", help=text)
     if option.default:
-        parser.add_argument(
+        group.add_argument(
             f"--no-{flag}", dest=option.name, action="store_const", const="false", help=f"The same as --{flag} false."
         )
 
@@ -106,6 +125,11 @@ def training_arguments(options: argparse.Namespace) -> "KATrainingArguments":
     if unknown:
         _refuse_second_value(unknown[0], options.trainer_flags)
         raise HfKaError(f"{unknown[0]} is no flag or setting. {_hint(unknown[0], names, options)}")
+
+    if options.public:
+        if parsed.hub_private_repo:
+            raise HfKaError("Both --public and --hub-private-repo true are given. Leave one of them out.")
+        parsed.hub_private_repo = False
 
     several_processes = int(os.environ.get("WORLD_SIZE", "1")) > 1
     if several_processes and not transformers.utils.is_torch_cuda_available():

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from hf_ka.cli.reading import MANY, CorpusSpec, job_for, read_monolingual
+from hf_ka.cli.flags import MANY, Group
+from hf_ka.cli.reading import CorpusSpec, job_for, read_monolingual
 from hf_ka.errors import HfKaError
 
 if TYPE_CHECKING:
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from hf_ka.workflows.result import Result
 
 PARTLY_FAILED = 3  # an exit status
+ABOUT_THE_GUARD = """\
+A stage is one training, such as that with one teacher. The guard decides
+whether its model is kept."""
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -39,24 +43,27 @@ class _TeacherOption(argparse.Action):
         options.teacher[-1] = {**arguments, name: value}
 
 
-def add_student_and_teachers(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--student", metavar="MODEL", help="The model to improve: a Hub id or a folder.")
-    add_teachers(parser)
-    parser.add_argument(
+def add_student_and_teachers(group: Group) -> None:
+    group.add_argument("--student", metavar="MODEL", help="The model to improve: a Hub id or a folder.")
+    add_teachers(group)
+    group.add_argument(
         "--train",
         **MANY,
         metavar="CORPUS",
         help="Your sentence pairs: data/train reads data/train.en and data/train.de. For several language pairs, "
         "write each as en-de=CORPUS.",
     )
-    parser.add_argument("--dev", **MANY, metavar="CORPUS", help="Pairs to judge by. Default: held out from --train.")
+    group.add_argument("--dev", **MANY, metavar="CORPUS", help="Pairs to judge by. Default: held out from --train.")
 
 
-def add_teachers(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+def add_teachers(group: Group) -> None:
+    group.add_argument(
         "--teacher", **MANY, metavar="MODEL", help="A model to learn from, or a file of its translations."
     )
-    parser.add_argument(
+
+
+def add_teacher_option(group: Group) -> None:
+    group.add_argument(
         "--teacher-option",
         action=_TeacherOption,
         metavar="NAME=VALUE",
@@ -66,18 +73,18 @@ def add_teachers(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_unlabelled_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+def add_unlabelled_arguments(group: Group) -> None:
+    group.add_argument(
         "--monolingual",
         metavar="FILE",
         help="Text in the source language alone, for the teachers to translate into more training pairs.",
     )
-    parser.add_argument(
+    group.add_argument(
         "--target-monolingual",
         metavar="FILE",
         help="Text in the target language alone, which is translated backwards into more training pairs.",
     )
-    parser.add_argument(
+    group.add_argument(
         "--reverse-model",
         metavar="MODEL",
         help="The model that translates it backwards. Default: the best of the student and the teachers that can, or "
@@ -101,21 +108,24 @@ def unlabelled_texts(options: argparse.Namespace, pair: str) -> "tuple[Dataset |
     return sources, targets
 
 
-def add_protection_arguments(parser: argparse.ArgumentParser, metavar: str) -> None:
-    parser.add_argument(
+def add_protection_arguments(group: Group, metavar: str) -> None:
+    group.add_argument(
         "--keep",
         **MANY,
         metavar=metavar,
         help="Pairs on which the model must not get worse, such as en-de=old/dev. Scored, never trained on.",
     )
-    parser.add_argument(
+    group.add_argument(
         "--replay",
         **MANY,
         metavar=metavar,
         help="Old pairs to mix into training, such as en-de=old/train. Source text alone will do. By default, the "
         "model's other language pairs are replayed from your training text.",
     )
-    parser.add_argument(
+
+
+def add_dry_run(group: Group) -> None:
+    group.add_argument(
         "--dry-run",
         action="store_true",
         default=None,

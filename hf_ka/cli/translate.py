@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from hf_ka.cli.decoding import add_model_arguments, codec_from_flags
+from hf_ka.cli.decoding import add_decoding_arguments, add_direction, add_model, codec_from_flags
 from hf_ka.errors import HfKaError
 
 if TYPE_CHECKING:
@@ -19,22 +19,38 @@ if TYPE_CHECKING:
 INTERRUPTED = "What was translated has been written."
 _LINES_LEFT_BLANK = 3  # an exit status
 
+_DESCRIPTION = """\
+Translate lines of text or a PO catalog, and keep its placeholders and tags.
+
+example:
+  hf-ka translate --model google-t5/t5-small data/test.en \\
+    --source-lang en --target-lang de"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_arguments(parser)
-    parser.add_argument("file", nargs="?", help="Lines of text or a PO catalog. Default: standard input.")
-    parser.add_argument("--input", metavar="FILE", help="Another way to name FILE.")
-    parser.add_argument("--output", metavar="FILE", help="Where to write. Default: standard output.")
-    parser.add_argument("--encoding", metavar="NAME", help="Such as cp1252. Default: worked out from the input.")
-    parser.add_argument(
-        "--data-format", choices=["text", "po"], help="Default: worked out from its name and first lines."
-    )
-    parser.add_argument(
+    parser.usage = "%(prog)s --model MODEL [FILE] [FLAGS]"
+    parser.description = _DESCRIPTION
+
+    main = parser.add_argument_group("main flags")
+    main.add_argument("file", nargs="?", metavar="FILE", help="Lines of text or a PO catalog. Default: standard input.")
+    add_model(main)
+    add_direction(main)
+    main.add_argument("--output", metavar="FILE", help="Where to write. Default: standard output.")
+
+    decoding = add_decoding_arguments(parser)
+    decoding.add_argument(
         "--no-split",
         dest="split",
         action="store_false",
         help="Translate each line whole. By default it is split into sentences.",
     )
+
+    reading = parser.add_argument_group("reading the input")
+    reading.add_argument("--input", metavar="FILE", help="Another way to name FILE.")
+    reading.add_argument(
+        "--data-format", choices=["text", "po"], help="Default: worked out from its name and first lines."
+    )
+    reading.add_argument("--encoding", metavar="NAME", help="Such as cp1252. Default: worked out from the input.")
 
 
 def run(options: argparse.Namespace) -> int:

@@ -3,19 +3,18 @@
 import argparse
 import re
 import shlex
-from dataclasses import dataclass, field, fields
+from dataclasses import fields
 from importlib import import_module
 
 import pytest
 
-from hf_ka.cli import settings
-from hf_ka.cli.help_layout import UNGROUPED
-from hf_ka.cli.help_pages import PAGES
+from hf_ka.cli.config_file import apply_config
 from hf_ka.cli.main import COMMANDS, _parse, main
+from hf_ka.cli.settings import training_arguments
 from hf_ka.trainers.options import KAOptions
 
-COLUMNS, LINES = 80, 24
-MOST_MAIN_FLAGS = 8
+COLUMNS = 80
+MOST_MAIN_FLAGS = 10
 
 
 @pytest.fixture
@@ -32,7 +31,7 @@ def help_of(capsys, monkeypatch):
 
 
 def actions_of(command):
-    parser = argparse.ArgumentParser()
+    parser = argparse.ArgumentParser(add_help=False)
     import_module(f"hf_ka.cli.{command}").add_arguments(parser)
     return parser._actions
 
@@ -50,7 +49,9 @@ def rows(text):
 
 
 def names_in(row):
-    return re.match(r"\S+(?:(?<=,) \S+)*", row)[0].split(", ")
+    """Both of `--test CORPUS [CORPUS ...], --data CORPUS [CORPUS ...] The pairs to score on`."""
+    other = re.match(r"\S+(?: [^a-z,]+)?, (--\S+)", row)
+    return [row.split()[0].rstrip(","), *(other.groups() if other else [])]
 
 
 def row_of(flag, text):
@@ -70,31 +71,8 @@ def test_every_flag_is_listed_once_in_a_named_group(help_of, command):
     accepted = [name for one in actions for name in one.option_strings or [one.metavar or one.dest.upper()]]
     listed = [name for row in rows(text) for name in names_in(row)]
     assert sorted(listed) == sorted(accepted)
-    assert UNGROUPED not in sections(text), "Name the flag in hf_ka/cli/help_groups.py."
+    assert not {"options", "positional arguments"} & set(sections(text)), "Add the flag to a named group."
     assert [action.dest for action in actions if not action.help] == []
-
-
-def test_a_new_setting_without_a_group_is_listed_and_noticed(help_of, monkeypatch):
-    @dataclass
-    class MoreOptions(KAOptions):
-        novelty: int = field(default=2, metadata={"help": "Something new."})
-
-    monkeypatch.setattr(settings, "KAOptions", MoreOptions)
-
-    assert row_of("--novelty", help_of("accumulate")) == "--novelty N Something new. Default: 2."
-    with pytest.raises(AssertionError, match="help_groups"):
-        test_every_flag_is_listed_once_in_a_named_group(help_of, "accumulate")
-
-
-def test_no_page_or_group_names_a_flag_that_is_gone():
-    assert list(PAGES) == list(COMMANDS)
-
-    unused = {(group.title, flag) for page in PAGES.values() for group in page.groups for flag in group.flags.split()}
-    for command, page in PAGES.items():
-        accepted = {name for action in actions_of(command) for name in action.option_strings or [action.dest]}
-        assert set(page.main_flags.split()) <= accepted
-        unused -= {(group.title, flag) for group in page.groups for flag in accepted}
-    assert unused == set()
 
 
 @pytest.mark.parametrize("option", fields(KAOptions), ids=lambda option: option.name)
@@ -122,15 +100,14 @@ def test_a_default_that_argparse_holds_is_shown(help_of, command):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_the_first_screen_has_the_usage_an_example_and_the_main_flags(help_of, command):
+def test_help_opens_with_the_usage_an_example_and_the_main_flags(help_of, command):
     text = help_of(command)
     usage, _purpose, example, flags = text.split("\n\n")[:4]
 
     assert re.fullmatch(f"usage: hf-ka {command} .*", usage)
     assert example.startswith("example:\n")
-    assert flags.startswith("main flags:\n" if PAGES[command].groups else "flags:\n")
+    assert flags.startswith("flags:\n" if command in ("demo", "rollback", "push") else "main flags:\n")
     assert len(rows(flags + "\n")) <= MOST_MAIN_FLAGS
-    assert flags.rstrip() in "\n".join(text.splitlines()[:LINES])
     assert max(map(len, text.splitlines())) <= COLUMNS
 
 
@@ -148,18 +125,35 @@ def test_an_example_parses_and_needs_only_main_flags(help_of, command):
 
 
 @pytest.mark.parametrize("command", ["accumulate", "extend", "screen"])
-def test_the_trainers_flags_are_one_paragraph_at_the_end(help_of, command):
-    *earlier, last = help_of(command).split("\n\n")
-
-    assert "Seq2SeqTrainingArguments" in last and "--learning-rate" in last
-    assert "--learning-rate" not in "".join(earlier)
+def test_the_trainers_flags_are_named_once(help_of, command):
+    assert help_of(command).count("Seq2SeqTrainingArguments") == 1
 
 
-def test_the_overview_fits_one_screen(help_of):
+@pytest.mark.parametrize("command", ["accumulate", "extend"])
+def test_epochs_and_learning_rate_are_main_flags(help_of, command, tmp_path):
+    main_flags = sections(help_of(command))["main flags"]
+    assert "--num-train-epochs" in main_flags and "--learning-rate" in main_flags
+
+    (tmp_path / "run.yaml").write_text("num_train_epochs: 7\nlearning_rate: 0.5")
+    options = _parse([command, "--config", str(tmp_path / "run.yaml"), "--learning_rate=3e-3", "--use-cpu"])
+    apply_config(options)
+    args = training_arguments(options)
+    assert (args.num_train_epochs, args.learning_rate) == (7, 3e-3)
+
+
+def test_the_papers_variants_come_last(help_of):
+    last = help_of("accumulate").split("\n\n")[-1]
+
+    assert last.startswith("the paper's variants:\n")
+    variants = ["--detector", "--divergence", "--negatives", "--noise-samples", "--learn-from", "--store-from"]
+    assert [row.split()[0] for row in rows(last)] == variants
+
+
+def test_the_overview_lists_every_command(help_of):
     text = help_of()
 
-    assert len(text.splitlines()) <= LINES and max(map(len, text.splitlines())) <= COLUMNS
-    assert [row.split()[0] for row in rows(text)] == list(COMMANDS)
+    assert max(map(len, text.splitlines())) <= COLUMNS
+    assert re.findall(r"^    (\w+)", sections(text)["commands"], re.MULTILINE) == list(COMMANDS)
     assert _parse(example_in(text)[1:]).trainer_flags == []
 
 

@@ -53,6 +53,13 @@ def test_yaml_values_become_what_the_flags_would_give(tmp_path):
     assert [getattr(from_file, name) for name in names] == ["7", "1252", 5, 1.0, ["1", "2"], ["en-ru=data"], ["a=b"]]
 
 
+def test_screen_takes_a_runs_yaml(tmp_path):
+    (tmp_path / "run.yaml").write_text("target_monolingual: a\nreverse_model: b\npublic: true\nkeep: c")
+    options = _parse(["screen", "--config", str(tmp_path / "run.yaml")])
+    apply_config(options)
+    assert options.trainer_flags == []
+
+
 def test_control_characters_reach_neither_stream(monkeypatch, capsys):
     name = "a\x1b[2J\x9b\rb"
 
