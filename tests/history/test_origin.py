@@ -65,8 +65,9 @@ def test_a_result_is_pushed_with_the_runs_hub_settings(hub, commit):
     assert hub.repos["me/hidden"].private and not hub.repos["me/open"].private
 
 
-def test_a_model_loaded_at_a_tag_has_that_tags_history_and_tokenizer(hub, commit):
-    pushing = {"hub_token": TOKEN, "push_to_hub": True, "hub_model_id": "me/one", **QUICK}
+def test_a_model_loaded_at_a_tag_has_that_tags_history_and_tokenizer(hub, commit, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    pushing = {"force": True, "push_to_hub": True, "hub_model_id": "me/one", **QUICK}
     first = accumulate("acme/base", "acme/teacher", args=arguments("one", **pushing), **DATA)
     wider = extend("me/one", args=arguments("two", **pushing, **BY_PAIR), **CORPORA)
     assert wider.tokenizer.get_vocab() != first.tokenizer.get_vocab()

@@ -121,7 +121,7 @@ def test_the_trainer_pushes_a_clean_export_and_can_push_again(hub, tmp_path, tra
     trainer.train()
     trainer.push_to_hub("Train on")
     assert repo.messages[1:] == ["Train on"] and len(set(repo.tags.values())) == 2
-    assert same_weights(AutoModelForSeq2SeqLM.from_pretrained("me/one"), trainer.model)
+    assert same_weights(AutoModelForSeq2SeqLM.from_pretrained("me/one", token=TOKEN), trainer.model)
     assert_nothing_leaked(hub, tmp_path, trained.parent)
 
 
@@ -148,6 +148,7 @@ def test_a_surgery_is_pushed_with_its_base_models_licence_and_lineage(hub, run, 
 def test_an_extension_is_pushed_after_the_surgery_and_after_training(hub, tmp_path, trained):
     corpora = {"old": {"en-de": pairs(0, 40)}, "new": {"en-ru": pairs(0, 40, target="ru")}}
     settings = {"source_lang": None, "target_lang": None, "push_to_hub": True, "hub_token": TOKEN, **QUICK}
+    settings["force"] = True  # two steps do not make up for the surgery
     assert extend(str(trained), args=arguments(tmp_path / "wider", **settings), **corpora).upload_error is None
     repo = hub.repos["me/wider"]
     assert repo.messages == ["Stage 1: surgery", "Stage 2: training"]
