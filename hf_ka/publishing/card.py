@@ -1,5 +1,9 @@
-"""The model card: its metadata, and the values that `templates/card.md` shows."""
+"""The model card: its metadata, and the values that `templates/card.md` shows.
 
+Names and reasons come from strangers, so all of them are escaped.
+"""
+
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,14 +27,16 @@ from hf_ka.languages import english_name, language_of
 from hf_ka.metrics import metric_title
 from hf_ka.models.directions import Direction
 from hf_ka.publishing.licenses import base_models, kept_teachers, license_id, license_warnings, licensed_base
-from hf_ka.publishing.markdown import code, escape, table, text_table
 from hf_ka.publishing.redaction import is_on_hub, repo_of
 from hf_ka.publishing.usage import Usage
+from hf_ka.terminal import printable
 from hf_ka.version import __version__
 
 _TEMPLATE = Path(__file__).parent / "templates" / "card.md"
 _HUB_SPLITS = {"test": "test", "dev": "validation"}
 _HASH_DIGITS = 12
+# Markdown's and HTML's own characters, and what would turn an address into a link.
+_SPECIAL = re.compile(r"[\\`*_\[\]<>|$~&#@]|:(?=//)|(?<=www)\.")
 
 
 def make_card(folder: Path, history: History, repo_id: str, revision: str | None = None) -> ModelCard:
@@ -54,21 +60,21 @@ def make_card(folder: Path, history: History, repo_id: str, revision: str | None
     return ModelCard.from_template(
         metadata,
         template_path=str(_TEMPLATE),
-        title=escape(name),
+        title=_escape(name),
         pairs=[_pair_in_words(direction) for direction in usage.directions],
         base=_link(bases[-1]) if bases else "",
         base_license=_license(licensed_base(history)),
-        warnings=[escape(warning) for warning in license_warnings(history)],
+        warnings=[_escape(warning) for warning in license_warnings(history)],
         snippet=usage.snippet(repo_id, revision),
         markers=_marker_table(usage),
         history=history,
         verdict=_verdict_section(history),
-        metric=escape(metric_title(history.metric)),
+        metric=_escape(metric_title(history.metric)),
         stages=_stage_table(history),
-        signatures=[code(signature, in_table=False) for signature in signatures(history)],
+        signatures=[_code(signature, in_table=False) for signature in signatures(history)],
         teachers=_teacher_table(runs),
         surgeries=[_surgery_section(run.vocabulary) for run in runs if run.vocabulary],
-        comparisons=[escape(line) for line in comparison_lines(history)],
+        comparisons=[_escape(line) for line in comparison_lines(history)],
         untrained=bool(history.stages) and history.best.kind == StageKind.SURGERY,
         version=__version__,
     )
@@ -130,7 +136,7 @@ def _results_on_set(split: str, pair: str, scores: SetScores, deciding_metric: s
 
 
 def _pair_in_words(direction: Direction) -> str:
-    return escape(f"{english_name(direction.source_lang)} to {english_name(direction.target_lang)}")
+    return _escape(f"{english_name(direction.source_lang)} to {english_name(direction.target_lang)}")
 
 
 def _marker_table(usage: Usage) -> str:
@@ -140,24 +146,24 @@ def _marker_table(usage: Usage) -> str:
 
     rows = [["Pair", "Set"]]
     for direction in usage.directions:
-        markers = ", ".join(code(marker) for marker in usage.markers(direction))
-        rows.append([escape(direction.pair), markers or "nothing"])
-    return table(rows)
+        markers = ", ".join(_code(marker) for marker in usage.markers(direction))
+        rows.append([_escape(direction.pair), markers or "nothing"])
+    return _table(rows)
 
 
 def _verdict_section(history: History) -> str:
     verdict = verdict_on(history)
     if verdict is None:
         return ""
-    notes = "\n".join(f"- {escape(note)}" for note in verdict_notes(verdict, history))
-    return f"## {headline(verdict)}\n\n{text_table(verdict_rows(verdict, history.metric))}\n\n{notes}".strip()
+    notes = "\n".join(f"- {_escape(note)}" for note in verdict_notes(verdict, history))
+    return f"## {headline(verdict)}\n\n{_text_table(verdict_rows(verdict, history.metric))}\n\n{notes}".strip()
 
 
 def _stage_table(history: History) -> str:
     """The scores of each stage; empty if there are none."""
     if not any(stage.dev for stage in history.stages):
         return ""
-    return text_table(stage_rows(history))
+    return _text_table(stage_rows(history))
 
 
 def _teacher_table(runs: Sequence[History]) -> str:
@@ -168,39 +174,69 @@ def _teacher_table(runs: Sequence[History]) -> str:
             teacher = stage.taught_by
             if teacher:
                 teacher_cells = [_link(teacher), _revision(teacher), _license(teacher)]
-                rows.append([str(number), str(stage.index), *teacher_cells, escape(stage.status)])
+                rows.append([str(number), str(stage.index), *teacher_cells, _escape(stage.status)])
 
     if not rows:
         return ""
-    return table([["Run", "Stage", "Teacher", "Revision", "Licence", "Outcome"], *rows])
+    return _table([["Run", "Stage", "Teacher", "Revision", "Licence", "Outcome"], *rows])
 
 
 def _surgery_section(vocabulary: JsonObject) -> str:
     new_pairs = ", ".join(surgery_record(vocabulary)["new_pairs"]) or "characters"
-    summary = escape(f"Added {new_pairs}. {surgery_sentence(vocabulary)}")
-    return f"{summary}\n\n{text_table(language_rows(vocabulary))}"
+    summary = _escape(f"Added {new_pairs}. {surgery_sentence(vocabulary)}")
+    return f"{summary}\n\n{_text_table(language_rows(vocabulary))}"
 
 
 def _link(model: ModelRecord) -> str:
     """A model's name, with a link if it is on the Hub."""
     repo = repo_of(model)
-    link = escape(repo)
+    link = _escape(repo)
     if is_on_hub(model) and "/" in repo:
         link = f"[{link}](https://huggingface.co/{repo})"
 
     if repo == model["name"]:
         return link
-    return f"{escape(model['name'])}: {link}"
+    return f"{_escape(model['name'])}: {link}"
 
 
 def _revision(teacher: TeacherRecord) -> str:
     if teacher["revision"]:
-        return code(teacher["revision"][:_HASH_DIGITS])
+        return _code(teacher["revision"][:_HASH_DIGITS])
     if teacher["content"]:
-        return f"local, hash {code(teacher['content'][:_HASH_DIGITS])}"
+        return f"local, hash {_code(teacher['content'][:_HASH_DIGITS])}"
     return "unknown"
 
 
 def _license(model: ModelRecord | None) -> str:
     declared = model.get("license") if model else None
-    return escape(declared or "unknown")
+    return _escape(declared or "unknown")
+
+
+def _escape(text: str) -> str:
+    """Make text show as it is. This uses entities, since backslashes would not stop the Hub's maths or its links."""
+    return _SPECIAL.sub(lambda match: f"&#{ord(match[0])};", printable(text))
+
+
+def _code(text: str, in_table: bool = True) -> str:
+    """Inline code that no backtick in the text can close."""
+    text = printable(text)
+    if in_table:
+        text = text.replace("|", "\\|")
+    if "`" not in text:
+        return f"`{text}`"
+
+    longest_run = max(len(backticks) for backticks in re.findall("`+", text))
+    fence = "`" * (longest_run + 1)
+    return f"{fence} {text} {fence}"
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    """A table whose cells are Markdown already. The first row is the header."""
+    header, *body = rows
+    rule = ["---"] * len(header)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
+
+
+def _text_table(rows: Sequence[Sequence[str]]) -> str:
+    """A table whose cells are plain text."""
+    return _table([list(map(_escape, row)) for row in rows])

@@ -1,4 +1,4 @@
-"""One branch of a Hub repository: compare files with it, commit what differs, and tag."""
+"""One branch of a Hub repository: compare files with it, commit what differs, tag, and explain a failure."""
 
 import hashlib
 from collections.abc import Callable
@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+import httpx2 as httpx
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, constants, errors
 
-from hf_ka.errors import HfKaError
+from hf_ka.errors import HfKaError, first_line
 from hf_ka.models.busy_hub import outlasts_busy_hub
 from hf_ka.publishing.export import Files
 from hf_ka.terminal import get_logger
@@ -16,6 +17,7 @@ from hf_ka.terminal import get_logger
 logger = get_logger(__name__)
 
 _SHA256_DIGITS = 64
+_MAX_DETAIL = 300  # characters of the client's own message
 
 
 def sha256(content: Path | bytes) -> str:
@@ -142,3 +144,43 @@ class Repository:
         for file in info.siblings or []:
             hashes[file.rfilename] = file.lfs.sha256 if file.lfs else file.blob_id
         return _Snapshot(info.sha, hashes)
+
+
+def explain_failure(error: BaseException, repo_id: str, token: str | None) -> str:
+    """Say why an upload failed, without ever showing the token."""
+    message = _cause_and_remedy(error, repo_id)
+    secret = (token or "").strip()
+    if secret:
+        message = message.replace(secret, "***")
+    return message
+
+
+def _cause_and_remedy(error: BaseException, repo_id: str) -> str:
+    if isinstance(error, errors.HFValidationError):
+        return f"{repo_id!r} is no name for a Hub repository. Write it as user/model, in letters, digits, - _ and ."
+    if constants.HF_HUB_OFFLINE:
+        return "Offline mode is on, so nothing can be uploaded. Unset HF_HUB_OFFLINE."
+
+    # The client wraps a failed transfer in a plain RuntimeError.
+    if isinstance(error, RuntimeError) and error.__cause__:
+        error = error.__cause__
+    response = getattr(error, "response", None)
+    status = getattr(response, "status_code", None)
+    detail = _detail(error)
+
+    if status == 401 or isinstance(error, errors.LocalTokenNotFoundError):
+        return f"The Hub wants a valid token for {repo_id}. Log in with `hf auth login`, or set HF_TOKEN."
+    if status in (403, 404):
+        return f"The Hub refused to write to {repo_id} ({detail}). Check the name, and that the token may write there."
+    if isinstance(error, httpx.LocalProtocolError | UnicodeEncodeError):
+        return "The token holds characters that no token has. Copy it again, or log in with `hf auth login`."
+    if isinstance(error, httpx.TransportError):
+        return f"The Hub cannot be reached ({detail}). Check the network, and repeat the upload."
+    return f"The upload to {repo_id} failed ({detail}). What was committed stays; repeat the upload to send the rest."
+
+
+def _detail(error: BaseException) -> str:
+    """What the server said, or else what the client said, on one line."""
+    server_message = getattr(error, "server_message", None)
+    client_message = " ".join(str(error).split())[:_MAX_DETAIL]
+    return server_message or client_message or first_line(error)

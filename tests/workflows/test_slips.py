@@ -13,7 +13,7 @@ from hf_ka.history.facts import stage_rows
 from hf_ka.models.known_pairs import other_directions
 from hf_ka.models.loading import load_model, model_and_tokenizer
 from hf_ka.models.markers import codec_for
-from hf_ka.publishing.releases import find_releases
+from hf_ka.publishing.hub import find_releases
 from hf_ka.runs import folder as run_folder
 from tests.runs import arguments, run, same_weights
 from tests.tiny import pairs, sentences, tiny
