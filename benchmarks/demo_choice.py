@@ -5,8 +5,7 @@ python -m benchmarks.demo_choice
 
 from benchmarks.small import markdown
 from hf_ka import load_parallel
-from hf_ka.cli.demo import FRENCH_DEV
-from hf_ka.cli.demo_text import messages_of, part
+from hf_ka.cli.demo import FRENCH_DEV, messages_of, part
 from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.evaluation.scoring import Scorer
 from hf_ka.models.loading import model_and_tokenizer

@@ -46,7 +46,7 @@ def _read_config(path: str) -> dict[str, object]:
 
     config = {}
     for written, value in content.items():
-        key = "teacher" if written == "teachers" else str(written).replace("-", "_")
+        key = str(written).replace("-", "_")
         if value is False and key.endswith(("_lang", "_strategy")):  # YAML reads `no`, as in Norwegian, as false
             value = "no"
         if value is not None:

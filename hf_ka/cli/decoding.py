@@ -52,14 +52,12 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> Group:
     decoding = parser.add_argument_group("running the model")
     decoding.add_argument(
         "--num-beams",
-        "--generation-num-beams",
         type=_positive,
         metavar="N",
         help="The width of the beam search; 1 is greedy. Default: the model's own.",
     )
     decoding.add_argument(
         "--max-length",
-        "--generation-max-length",
         type=_positive,
         metavar="N",
         help="The most tokens in a translation. Default: the model's own limit or 128, and more for long text.",

@@ -1,11 +1,22 @@
-"""`hf-ka demo`: a Hub model learns a new domain from a teacher, refuses another, and gains a language."""
+"""`hf-ka demo`: a Hub model learns a new domain from a teacher, refuses another, and gains a language.
+
+Its text is programs' messages as their volunteers translated them, and model-written everyday sentences.
+"""
 
 import argparse
+import hashlib
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import polib
+
+from hf_ka.errors import HfKaError
+
 if TYPE_CHECKING:
     from hf_ka.workflows.result import Result
+
+Pairs = list[tuple[str, str]]
 
 # Chosen on dev: of the pairings of small Hub models, this one gives the teacher the largest lead.
 STUDENT = "google/flan-t5-small"
@@ -25,6 +36,11 @@ FRENCH_STEPS = 40
 RUSSIAN_STEPS = 76
 _MOMENTUM = 0.5  # Adam's usual 0.9 reacts too slowly for so few steps
 _LONGEST_OUTPUT = 28  # tokens
+
+_LONGEST_MESSAGE = 10  # words; the longer help texts would take most of the time
+_SHORTEST_SENTENCE = 4
+_CODE_MARKS = frozenset("%{<`$_\n")  # of placeholders and markup
+_HERE = Path(__file__).parent
 
 _DESCRIPTION = """\
 Teach a small Hub model French messages and then Russian, with no files of
@@ -50,12 +66,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from hf_ka.cli.training import conclude
-    from hf_ka.history.history import FORMAT_VERSION, format_of_run
 
     folder = Path(options.output_dir)
-    if format_of_run(folder) < FORMAT_VERSION:  # an earlier release's demo, on other text, which must stay whole
-        folder = folder / "with-french"
-
     french = learn_french(options.student, options.teacher, folder)
     _show_sentences(options.student, french, "en-fr")
     french_status = conclude(french)
@@ -66,7 +78,6 @@ def run(options: argparse.Namespace) -> int:
 
 
 def learn_french(student: str, teacher: str, folder: Path) -> "Result":
-    from hf_ka.cli.demo_text import everyday_english, everyday_pairs, french_messages, part
     from hf_ka.teachers.teacher import Teacher
     from hf_ka.trainers.arguments import KATrainingArguments
     from hf_ka.workflows.accumulate import accumulate
@@ -114,11 +125,10 @@ def learn_french(student: str, teacher: str, folder: Path) -> "Result":
 
 
 def add_russian(model: Path, folder: Path) -> "Result":
-    from hf_ka.cli.demo_text import french_messages, part, russian_messages
     from hf_ka.trainers.arguments import KATrainingArguments
     from hf_ka.workflows.extend import extend
 
-    def into_english(percentiles: range) -> list[tuple[str, str]]:
+    def into_english(percentiles: range) -> Pairs:
         return [(russian, english) for english, russian in part(russian_messages(), percentiles)]
 
     french = french_messages()
@@ -175,3 +185,58 @@ def _show_sentences(model_before: str | Path, result: "Result", pair: str) -> No
         for name, text in texts.items():
             print(f"  {name:<7} {printable(text)}")
         print()
+
+
+def french_messages() -> Pairs:
+    """As (English, French). Labels of a few words are left out: the teacher was not trained on their like."""
+    messages = _of_both_programs("fr", "fr_FR")
+    return [pair for pair in messages if len(pair[0].split()) >= _SHORTEST_SENTENCE]
+
+
+def russian_messages() -> Pairs:
+    """As (English, Russian). Each Russian message is there once, so that it cannot be in two parts."""
+    by_russian = {russian.casefold(): (english, russian) for english, russian in _of_both_programs("ru", "ru_RU")}
+    return sorted(by_russian.values())
+
+
+def everyday_pairs() -> Pairs:
+    """Model-written, as (English, French)."""
+    from hf_ka.data import load_parallel
+    from hf_ka.data.pairs import iter_pairs
+
+    batches = iter_pairs(load_parallel(_HERE / "demo_everyday.tsv", "en", "fr"), "en", "fr")
+    return [pair for english, french in batches for pair in zip(english, french, strict=True)]
+
+
+def everyday_english() -> list[str]:
+    """Model-written too, and without translations."""
+    return (_HERE / "demo_everyday.txt").read_text("utf-8").splitlines()
+
+
+def part(pairs: Pairs, percentiles: range) -> Pairs:
+    """Chosen by a hash of the English, so that a message is in the same part in every language and release."""
+
+    def percentile(english: str) -> int:
+        return int(hashlib.sha256(f"0 {english.casefold()}".encode()).hexdigest(), 16) % 100
+
+    return [pair for pair in pairs if percentile(pair[0]) in percentiles]
+
+
+def _of_both_programs(language: str, locale: str) -> Pairs:
+    messages = messages_of("django", language) + messages_of(f"jupyterlab_language_pack_{locale}", locale)
+    return sorted(dict(messages).items())
+
+
+def messages_of(package: str, locale: str) -> Pairs:
+    """The short, plain messages in the gettext catalogs of an installed package."""
+    spec = find_spec(package)
+    if spec is None or spec.origin is None:
+        raise HfKaError(f"The demo reads the translations in the package {package}. Install hf-ka's `demo` extra.")
+
+    messages = {}
+    for catalog in sorted(Path(spec.origin).parent.glob(f"**/locale/{locale}/LC_MESSAGES/*.mo")):
+        for entry in polib.mofile(str(catalog)):
+            is_translated = entry.msgstr not in ("", entry.msgid)
+            if is_translated and len(entry.msgid.split()) <= _LONGEST_MESSAGE and _CODE_MARKS.isdisjoint(entry.msgid):
+                messages[entry.msgid.strip()] = entry.msgstr.strip()
+    return sorted(messages.items())

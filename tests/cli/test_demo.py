@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hf_ka.cli import demo, demo_text
+from hf_ka.cli import demo
 from hf_ka.cli.main import main
 from hf_ka.errors import HfKaError
 from tests.tiny import save_tiny
@@ -17,33 +17,33 @@ pytest.importorskip("jupyterlab_language_pack_ru_RU")
 @pytest.mark.parametrize(
     ("read", "parts"),
     [
-        (demo_text.french_messages, [demo.FRENCH_DEV, demo.FRENCH_TEST, demo.FRENCH_TRAIN, demo.UNTRANSLATED]),
-        (demo_text.russian_messages, [demo.RUSSIAN_DEV, demo.RUSSIAN_TEST, demo.RUSSIAN_TRAIN]),
+        (demo.french_messages, [demo.FRENCH_DEV, demo.FRENCH_TEST, demo.FRENCH_TRAIN, demo.UNTRANSLATED]),
+        (demo.russian_messages, [demo.RUSSIAN_DEV, demo.RUSSIAN_TEST, demo.RUSSIAN_TRAIN]),
     ],
 )
 def test_no_message_is_in_two_parts(read, parts):
     messages = read()
-    english = [{source.casefold() for source, _ in demo_text.part(messages, one)} for one in parts]
+    english = [{source.casefold() for source, _ in demo.part(messages, one)} for one in parts]
     assert min(map(len, english)) > 25 and len(set.union(*english)) == sum(map(len, english))
 
 
 def test_the_catalogs_are_read():
-    assert ("This field is required.", "Ce champ est obligatoire.") in demo_text.french_messages()
-    assert ("# Files Changed", "# Файлы изменены") in demo_text.russian_messages()
+    assert ("This field is required.", "Ce champ est obligatoire.") in demo.french_messages()
+    assert ("# Files Changed", "# Файлы изменены") in demo.russian_messages()
 
 
 def test_no_keep_sentence_is_among_the_untranslated_ones():
-    keep, untranslated = dict(demo_text.everyday_pairs()), demo_text.everyday_english()
+    keep, untranslated = dict(demo.everyday_pairs()), demo.everyday_english()
     assert (len(keep), len(untranslated)) == (60, 203) and keep.keys().isdisjoint(untranslated)
 
 
 def test_a_missing_package_names_the_extra():
     with pytest.raises(HfKaError, match="`demo` extra"):
-        demo_text.messages_of("a_package_that_nobody_has", "fr")
+        demo.messages_of("a_package_that_nobody_has", "fr")
 
 
 def test_the_demo_shows_both_parts_and_ends_with_the_report(tmp_path, capsys, monkeypatch):
-    read = demo_text.messages_of
+    read = demo.messages_of
 
     def letters(text):
         """The tiny vocabulary has no room for capitals, digits and marks."""
@@ -52,7 +52,7 @@ def test_the_demo_shows_both_parts_and_ends_with_the_report(tmp_path, capsys, mo
     def short_messages(package, locale):
         return [(letters(source), letters(target)) for source, target in read(package, locale) if len(source) < 22]
 
-    monkeypatch.setattr(demo_text, "messages_of", short_messages)
+    monkeypatch.setattr(demo, "messages_of", short_messages)
     monkeypatch.setattr(demo, "_LONGEST_OUTPUT", 8)
     monkeypatch.setattr(demo, "FRENCH_STEPS", 2)
     monkeypatch.setattr(demo, "RUSSIAN_STEPS", 2)
