@@ -5,20 +5,33 @@ import json
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from hf_ka.cli.decoding import add_decoding_arguments, refuse_endless_sources
-from hf_ka.cli.reading import MANY, add_reading_arguments
+from hf_ka.cli.decoding import add_decoding_arguments, add_direction, refuse_endless_sources
+from hf_ka.cli.flags import MANY
+from hf_ka.cli.reading import add_reading_arguments
 from hf_ka.cli.training import corpora
 from hf_ka.errors import HfKaError
 from hf_ka.terminal import format_table, printable
 
 if TYPE_CHECKING:
-    from hf_ka.workflows.compare import ChangedSentence, PlaceholdersKept, SetComparison
+    from hf_ka.workflows.compare import Compared, DifferingTranslation, PlaceholdersKept, SetComparison
+
+_DESCRIPTION = """\
+Score two models side by side, say whether they differ by more than noise, and
+show the sentences that changed most.
+
+example:
+  hf-ka compare google-t5/t5-small run --test data/test \\
+    --source-lang en --target-lang de"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("first", metavar="A", help="A Hub id, a model's folder or a run folder.")
-    parser.add_argument("second", metavar="B", help="The other model. Each difference is B minus A.")
-    parser.add_argument(
+    parser.usage = "%(prog)s A B --test CORPUS [FLAGS]"
+    parser.description = _DESCRIPTION
+
+    main = parser.add_argument_group("main flags")
+    main.add_argument("first", metavar="A", help="A Hub id, a model's folder or a run folder.")
+    main.add_argument("second", metavar="B", help="The other model. Each difference is B minus A.")
+    main.add_argument(
         "--test",
         **MANY,
         required=True,
@@ -26,19 +39,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="The pairs to score on: data/test reads data/test.en and data/test.de. For several language pairs, write "
         "each as en-de=CORPUS.",
     )
-    parser.add_argument(
-        "--metric-command",
-        metavar="CMD",
-        help="Also score with this program, which gives a number for each sentence, as COMET does.",
-    )
-    parser.add_argument(
+    add_direction(main)
+
+    output = parser.add_argument_group("output")
+    output.add_argument(
         "--examples",
         type=int,
         default=3,
         metavar="N",
         help="Show the N sentences that gain most, and the N that lose most. Default: 3.",
     )
-    parser.add_argument("--json", action="store_true", help="Print the comparison as JSON.")
+    output.add_argument(
+        "--metric-command",
+        metavar="CMD",
+        help="Also score with this program, which gives a number for each sentence, as COMET does.",
+    )
+    output.add_argument("--json", action="store_true", help="Print the comparison as JSON.")
+
     add_decoding_arguments(parser)
     add_reading_arguments(parser)
 
@@ -49,7 +66,6 @@ def run(options: argparse.Namespace) -> int:
 
     from hf_ka.evaluation.eval_set import EvalSet
     from hf_ka.evaluation.metric_command import MetricCommand
-    from hf_ka.history.facts import search_title
     from hf_ka.languages import split_pair
     from hf_ka.models.codec import Markers, codecs_for
     from hf_ka.translation.translator import choose_pair, load_on_device
@@ -78,10 +94,8 @@ def run(options: argparse.Namespace) -> int:
     compared = compare(contenders[0], contenders[1], settings)
 
     if options.json:
-        decoding = {"num_beams": options.num_beams, "max_length": compared.max_length}
-        print(
-            json.dumps({"first": options.first, "second": options.second, **decoding, "sets": compared.sets}, indent=1)
-        )
+        record = {"first": options.first, "second": options.second, **_decoding_record(compared), "sets": compared.sets}
+        print(json.dumps(record, indent=1))
         return 0
 
     print(f"A: {printable(options.first)}\nB: {printable(options.second)}\n")
@@ -93,8 +107,26 @@ def run(options: argparse.Namespace) -> int:
         _show_sentences("B loses most", found["most_worsened"], found["ranked_by"])
 
     signatures = dict.fromkeys(line for found in compared.sets.values() for line in found["signatures"])
-    print(f"\nDecoding: {search_title(options.num_beams)}, up to {compared.max_length} tokens", *signatures, sep="\n")
+    print(f"\n{_decoding_line(compared)}", *signatures, sep="\n")
     return 0
+
+
+def _decoding_record(compared: "Compared") -> dict[str, int | None]:
+    """`num_beams` is None where the models differ in it."""
+    return {
+        "num_beams": compared.first_beams if compared.first_beams == compared.second_beams else None,
+        "first_num_beams": compared.first_beams,
+        "second_num_beams": compared.second_beams,
+        "max_length": compared.max_length,
+    }
+
+
+def _decoding_line(compared: "Compared") -> str:
+    from hf_ka.history.facts import search_title
+
+    first, second = search_title(compared.first_beams), search_title(compared.second_beams)
+    search = first if first == second else f"{first} for A and {second} for B"
+    return f"Decoding: {search}, up to {compared.max_length} tokens"
 
 
 def _score_table(sets: "dict[str, SetComparison]") -> str:
@@ -119,7 +151,7 @@ def _show_placeholders(counts: "PlaceholdersKept") -> None:
         print(f"Placeholders kept: A {first}, B {second}")
 
 
-def _show_sentences(title: str, sentences: "list[ChangedSentence]", metric: str) -> None:
+def _show_sentences(title: str, sentences: "list[DifferingTranslation]", metric: str) -> None:
     from hf_ka.metrics import metric_title
 
     if sentences:

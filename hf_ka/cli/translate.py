@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from hf_ka.cli.decoding import add_model_arguments, load
+from hf_ka.cli.decoding import add_decoding_arguments, add_direction, add_model, codec_from_flags
 from hf_ka.errors import HfKaError
 
 if TYPE_CHECKING:
@@ -19,37 +19,55 @@ if TYPE_CHECKING:
 INTERRUPTED = "What was translated has been written."
 _LINES_LEFT_BLANK = 3  # an exit status
 
+_DESCRIPTION = """\
+Translate lines of text or a PO catalog, and keep its placeholders and tags.
+
+example:
+  hf-ka translate --model google-t5/t5-small data/test.en \\
+    --source-lang en --target-lang de"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_arguments(parser)
-    parser.add_argument("file", nargs="?", help="Lines of text or a PO catalog. Default: standard input.")
-    parser.add_argument("--input", metavar="FILE", help="Another way to name FILE.")
-    parser.add_argument("--output", metavar="FILE", help="Where to write. Default: standard output.")
-    parser.add_argument("--encoding", metavar="NAME", help="Such as cp1252. Default: worked out from the input.")
-    parser.add_argument(
-        "--data-format", choices=["text", "po"], help="Default: worked out from its name and first lines."
-    )
-    parser.add_argument(
+    parser.usage = "%(prog)s --model MODEL [FILE] [FLAGS]"
+    parser.description = _DESCRIPTION
+
+    main = parser.add_argument_group("main flags")
+    main.add_argument("file", nargs="?", metavar="FILE", help="Lines of text or a PO catalog. Default: standard input.")
+    add_model(main)
+    add_direction(main)
+    main.add_argument("--output", metavar="FILE", help="Where to write. Default: standard output.")
+
+    decoding = add_decoding_arguments(parser)
+    decoding.add_argument(
         "--no-split",
         dest="split",
         action="store_false",
         help="Translate each line whole. By default it is split into sentences.",
     )
 
+    reading = parser.add_argument_group("reading the input")
+    reading.add_argument("--input", metavar="FILE", help="Another way to name FILE.")
+    reading.add_argument(
+        "--data-format", choices=["text", "po"], help="Default: worked out from its name and first lines."
+    )
+    reading.add_argument("--encoding", metavar="NAME", help="Such as cp1252. Default: worked out from the input.")
+
 
 def run(options: argparse.Namespace) -> int:
     from hf_ka.translation.catalog import Catalog
     from hf_ka.translation.documents import CATALOG, format_by_name, format_by_opening, read_opening, translate_lines
-    from hf_ka.translation.translator import Problem, ProblemLog, TextTranslator
+    from hf_ka.translation.translator import Problem, ProblemLog, TextTranslator, load_on_device
+    from hf_ka.workflows.translate import beams_for
 
     path = _input_path(options)
     name = str(path or "The input")
     named_format = options.data_format or (format_by_name(path) if path else None)
 
-    model, codec = load(options)
+    model, tokenizer = load_on_device(options.model, None, options.trust_remote_code)
+    codec = codec_from_flags(model, tokenizer, options)
     lines = _open_input(path, options.encoding, codec.direction.source_lang)
     translator = TextTranslator(
-        model, codec, split=options.split, num_beams=options.num_beams, max_length=options.max_length
+        model, codec, split=options.split, num_beams=beams_for(model, options.num_beams), max_length=options.max_length
     )
 
     blocks = lines.blocks(translator.block_size)

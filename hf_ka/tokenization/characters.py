@@ -12,8 +12,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka.data.pairs import iter_pairs
 from hf_ka.errors import HfKaError
-from hf_ka.models.codec import Codec
-from hf_ka.models.codec import Markers, codec_for
+from hf_ka.models.codec import Codec, Markers, codec_for
 from hf_ka.terminal import get_logger
 from hf_ka.tokenization.substitution import substitute_vocabulary
 

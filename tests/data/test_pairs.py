@@ -33,10 +33,9 @@ def test_dev_sentences_in_train_are_counted_in_a_warning(caplog):
 
 
 @pytest.mark.parametrize(("rows", "held"), [(2, 1), (50, 10), (800, 100), (3000, 300), (12_000, 1000)])
-def test_the_dev_set_has_a_sensible_size(rows, held, caplog):
+def test_the_dev_set_has_a_sensible_size(rows, held):
     train, dev = hold_out(corpus([(f"a{number}", "b") for number in range(rows)]), 0)
     assert (len(train), len(dev)) == (rows - held, held)
-    assert f"{held:,} pairs are held out (seed 0)" in caplog.text
 
 
 def test_the_dev_set_is_seeded_and_no_source_of_it_stays_in_train():

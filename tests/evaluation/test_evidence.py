@@ -4,8 +4,8 @@ import torch
 
 from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.evaluation.evidence import Lead, lead_between, likelihood_of, losses_between, shows_in_each_measure
-from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.models.codec import codec_for
+from hf_ka.models.loading import model_and_tokenizer
 from tests.tiny import pairs
 
 

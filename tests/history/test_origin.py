@@ -1,6 +1,7 @@
 """Licences and lineage reach the Hub, by whichever way a model came."""
 
 import logging
+import shutil
 from pathlib import Path
 
 import pytest
@@ -64,8 +65,9 @@ def test_a_result_is_pushed_with_the_runs_hub_settings(hub, commit):
     assert hub.repos["me/hidden"].private and not hub.repos["me/open"].private
 
 
-def test_a_model_loaded_at_a_tag_has_that_tags_history_and_tokenizer(hub, commit):
-    pushing = {"hub_token": TOKEN, "push_to_hub": True, "hub_model_id": "me/one", **QUICK}
+def test_a_model_loaded_at_a_tag_has_that_tags_history_and_tokenizer(hub, commit, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    pushing = {"force": True, "push_to_hub": True, "hub_model_id": "me/one", **QUICK}
     first = accumulate("acme/base", "acme/teacher", args=arguments("one", **pushing), **DATA)
     wider = extend("me/one", args=arguments("two", **pushing, **BY_PAIR), **CORPORA)
     assert wider.tokenizer.get_vocab() != first.tokenizer.get_vocab()
@@ -115,3 +117,21 @@ def test_a_surgery_hands_on_what_its_base_model_came_with(hub, commit, tmp_path,
         trainer.push_to_hub()
     assert_credits(card := card_of(hub, "me/wider"), commit)
     assert "vocabulary-substitution" in card.data.tags
+
+
+@pytest.mark.parametrize("start", ["run1", "run1/model", "run1/students/stage-1", "copy"])
+def test_the_card_of_a_run_that_began_from_a_runs_folder_names_the_real_base(hub, commit, start):
+    accumulate("acme/base", [], args=arguments("run1", **QUICK), **DATA)
+    shutil.copytree("run1/model", "copy")
+    accumulate(start, [], args=arguments("run2", **QUICK), **DATA).push_to_hub("me/two", token=TOKEN)
+
+    card = card_of(hub, "me/two")
+    assert "It was made from [acme/base](https://huggingface.co/acme/base) (licence: apache-2.0)." in card.text
+    assert card.data.base_model == "acme/base"
+
+
+def test_a_local_base_is_named_through_three_runs(hub, commit):
+    for student, folder in (("base", "run1"), ("run1/model", "run2"), ("run2/model", "run3")):
+        accumulate(student, [], args=arguments(folder, **QUICK), **DATA)
+    publish("run3", "me/three", token=TOKEN)
+    assert "It was made from base (licence" in card_of(hub, "me/three").text

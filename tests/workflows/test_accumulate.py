@@ -98,7 +98,7 @@ def test_refused_stages_leave_the_weights_bit_for_bit(tmp_path, zoo):
 
 
 def test_no_decision_reads_the_test_set(finished, tmp_path, zoo):
-    other = [{"en": "the dog " * 9, "de": "etwas ganz anderes " * 9}]
+    other = [{"en": "the dog " * 3, "de": "etwas ganz anderes"}]
     run(tmp_path, zoo.student, [zoo.good, zoo.random], {"test_dataset": other}, method="ckd")
     assert model_bytes(tmp_path) == model_bytes(finished.output_dir)
 

@@ -38,12 +38,11 @@ def test_the_pairs_are_learned_in_the_right_direction_and_without_dev(tmp_path, 
     result = run(tmp_path, zoo.student, data=data, **BRIEF)
 
     learned = [(source, target) for _, source, target in seen]
-    made = [*range(96, 300), *range(330, 360)]
-    # The 234 made pairs are over twice the user's 96, which therefore come twice.
-    assert learned == [(sentences("en")[row], sentences("de")[row]) for row in [*range(96), *range(96), *made]]
-    assert "Left out 30 sentences" in caplog.text and "30 test references" in caplog.text
+    made = range(96, 300)
+    assert learned == [(sentences("en")[row], sentences("de")[row]) for row in [*range(96), *made]]
+    assert "Left out 60 target-language lines" in caplog.text
 
-    assert result.history.best.settings["translations"] == {"back-translated": 234}
+    assert result.history.best.settings["translations"] == {"back-translated": 204}
     assert "licence of the teacher /my/dict is unknown" in license_warnings(result.history)[0]
     assert "/my/" not in json.dumps(public_history(result.history).to_dict())
     assert not (tmp_path / "back-translation").exists()
@@ -55,7 +54,7 @@ def test_flawed_translations_are_dropped(tmp_path, zoo):
     stage = run(
         tmp_path, zoo.student, data={"target_monolingual": GERMAN, "reverse_model": reverse}, **BRIEF
     ).history.best
-    assert stage.settings["translations"] == {"empty": 1, "copied": 1, "dev or keep text": 1, "back-translated": 201}
+    assert stage.settings["translations"] == {"empty": 1, "copied": 1, "scored text": 1, "back-translated": 201}
 
 
 def test_a_teacher_that_knows_the_direction_is_used(tmp_path, zoo):
@@ -139,7 +138,7 @@ def test_the_command_takes_the_flags_and_notices_other_text(tmp_path, zoo, capsy
 
 
 @pytest.mark.parametrize(("keyword", "wrong"), [("monolingual", "de"), ("target_monolingual", "ru")])
-def test_unlabelled_text_in_another_language_is_named_before_any_work(tmp_path, zoo, caplog, keyword, wrong):
+def test_unlabelled_text_in_another_language_is_named_before_any_work(tmp_path, zoo, keyword, wrong):
     lines = [" ".join(sentences(wrong)[row : row + 3]) for row in range(96, 150)]
-    run(tmp_path, zoo.student, data={keyword: lines, "dry_run": True})
-    assert "sampled sentences look like another language" in caplog.text
+    with pytest.raises(HfKaError, match="sampled sentences look like another language"):
+        run(tmp_path, zoo.student, data={keyword: lines, "dry_run": True})

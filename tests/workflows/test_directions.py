@@ -26,7 +26,7 @@ def test_a_run_of_the_first_release_keeps_a_code_that_is_now_refused(tmp_path, m
     student = save_tiny(tmp_path / "student", "mbart50")
 
     def run(folder):
-        args = arguments(folder, target_lang="zh-TW", adapt=False, generation_max_length=4)
+        args = arguments(folder, target_lang="zh-TW", adapt=False, generation_max_length=4, allow_new_direction=True)
         return accumulate(student, None, args=args, train_dataset=rows[:16], eval_dataset=rows[16:20])
 
     with monkeypatch.context() as as_released:

@@ -13,7 +13,7 @@ from hf_ka.history.facts import stage_rows
 from hf_ka.models.codec import codec_for
 from hf_ka.models.known_pairs import other_directions
 from hf_ka.models.loading import load_model, model_and_tokenizer
-from hf_ka.publishing.releases import find_releases
+from hf_ka.publishing.hub import find_releases
 from hf_ka.runs import folder as run_folder
 from tests.runs import arguments, run, same_weights
 from tests.tiny import pairs, sentences, tiny
@@ -84,7 +84,7 @@ def test_a_dry_run_asks_for_about_the_dev_size_that_the_run_does(tmp_path, zoo, 
 
 @pytest.mark.parametrize("role", ["keep", "replay"])
 def test_old_text_in_a_direction_that_the_model_lacks_is_refused(tmp_path, zoo, role):
-    backwards = {role: {"de-en": pairs(360, 400, "de", "en")}}
+    backwards = {role: {"de-en": pairs(200, 300, "de", "en")}}
     with pytest.raises(HfKaError, match="translates en to de, not de to en"):
         run(tmp_path, zoo.student, data=backwards)
     with pytest.raises(HfKaError, match="translates en to de, not de to en"):
@@ -96,7 +96,7 @@ def test_old_text_in_a_direction_that_the_model_lacks_is_refused(tmp_path, zoo, 
 def test_replayed_text_in_another_language_is_refused(tmp_path, zoo):
     assert run(tmp_path, zoo.student, data={"replay": sentences("en")[100:200]} | DRY).plan
     with pytest.raises(HfKaError, match="The replayed sources of en-de should be English"):
-        run(tmp_path, zoo.student, data={"replay": sentences("ru")[100:200]} | DRY)
+        run(tmp_path, zoo.student, data={"replay": sentences("de")[100:200]} | DRY)
 
 
 def test_file_names_are_not_replayed_as_sentences(tmp_path, zoo):

@@ -66,12 +66,15 @@ def test_a_bad_test_score_changes_the_verdict_and_not_the_model(finished, tmp_pa
     its_own = list(
         zip(sentences("en")[330:360], tokenizer.batch_decode(outputs, skip_special_tokens=True), strict=True)
     )
-    result = run(tmp_path, zoo.student, [zoo.good], {"test_dataset": its_own})
-    assert result.verdict == "worse" and same_weights(result.model, finished.model)
+    result, fairly_tested = (
+        run(tmp_path / name, zoo.student, [zoo.good], data, splices=0)
+        for name, data in (("own", {"test_dataset": its_own}), ("fair", {}))
+    )
+    assert result.verdict == "worse" and same_weights(result.model, fairly_tested.model)
 
     publish(finished.output_dir, "me/better", token=TOKEN)
     assert "is `worse`" not in caplog.text
-    publish(result.output_dir, "me/worse", token=TOKEN)
+    publish(result.output_dir, "me/worse", token=TOKEN, force=True)
     assert "is `worse`" in caplog.text
 
 

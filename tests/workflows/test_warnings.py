@@ -17,7 +17,14 @@ def test_accumulate_and_extend_refuse_swapped_sides(tmp_path):
     with pytest.raises(HfKaError, match="The two sides of en-de are swapped in the training data"):
         accumulate(model, [], tokenizer=tokenizer, args=arguments(tmp_path / "a"), train_dataset=data)
     with pytest.raises(HfKaError, match="swapped in the test data"):
-        run(tmp_path / "a", model, data={"tokenizer": tokenizer, "test_dataset": {"en-de": data["en-de"][:9]}})
+        run(
+            tmp_path / "a",
+            model,
+            data={
+                "tokenizer": tokenizer,
+                "test_dataset": list(zip(sentences("de")[330:], sentences("en")[330:], strict=True)),
+            },
+        )
 
     new = {"en-fr": pairs(0, 60, target="fr")}
     with pytest.raises(HfKaError, match="The two sides of en-de are swapped"):
