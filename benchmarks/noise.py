@@ -78,6 +78,7 @@ class Student:
             "any rise": trained > start.dev.bleu,
             "dev": stage.dev.bleu - start.dev.bleu,
             "test": stage.test.bleu - start.test.bleu,
+            "reason": stage.reason,
             "leads": [candidate["lead"] for candidate in stage.settings["candidates"]],
         }
 

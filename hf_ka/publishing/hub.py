@@ -6,10 +6,11 @@ from pathlib import Path
 
 from hf_ka.errors import HfKaError
 from hf_ka.files import json_text
+from hf_ka.history.checksums import has_scored_weights, mend_student, student_folder
 from hf_ka.history.history import FILENAME, History, runs_of
 from hf_ka.history.origin import EVS_FILE, history_of_report
 from hf_ka.history.records import Outcome
-from hf_ka.history.stage import StageKind, Status
+from hf_ka.history.stage import Stage, StageKind, Status
 from hf_ka.history.verdict import verdict_on
 from hf_ka.publishing.card import make_card
 from hf_ka.publishing.export import Files, holds_whole_model, is_model_file, model_files, weight_files
@@ -100,6 +101,11 @@ def find_releases(folder: str | Path) -> list[Release]:
     if not history.kept:
         raise HfKaError(f"{folder} has no student yet. Let the run finish its first stage.")
     if _holds_model(folder):
+        if not has_scored_weights(folder, history.best):
+            raise HfKaError(
+                f"The weights in {folder} are not those that its history scored. Push the run folder, which has a "
+                f"second copy. If you changed them on purpose, delete {FILENAME} beside them."
+            )
         return [Release(folder, history)]
     return _releases_of_run(folder, history)
 
@@ -120,15 +126,20 @@ def _releases_of_run(run: Path, history: History) -> list[Release]:
     """The best student, and before it each trained and kept student that the user has not deleted."""
     releases = []
     for count, stage in enumerate(history.stages, start=1):
-        student = run / "students" / f"stage-{stage.index}"
+        student = student_folder(run, stage)
         if stage is history.best:
-            folder = student if holds_whole_model(student) else run / "model"
-            _warn_of_edits(run / "model", folder)
-            releases.append(Release(folder, history))
-        elif stage.kept and stage.kind != StageKind.INITIAL and holds_whole_model(student):
+            if not _is_sound(run, stage):
+                raise HfKaError(f"{student} is gone or damaged, and {run / 'model'} holds no sound copy of it.")
+            _warn_of_edits(run / "model", student)
+            releases.append(Release(student, history))
+        elif stage.kept and stage.kind != StageKind.INITIAL and _is_sound(run, stage):
             history_so_far = replace(history, stages=history.stages[:count])
             releases.append(Release(student, history_so_far))
     return releases
+
+
+def _is_sound(run: Path, stage: Stage) -> bool:
+    return mend_student(run, stage) if stage.weights else holds_whole_model(student_folder(run, stage))
 
 
 def _warn_of_edits(model: Path, student: Path) -> None:

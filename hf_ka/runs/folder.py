@@ -22,12 +22,13 @@ from typing import Self
 from hf_ka import ranks
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.files import PARTIAL, atomic, remove, write_json
+from hf_ka.history.checksums import checksums_in, mend_student, student_folder
 from hf_ka.history.examples import StageExamples, add_examples
 from hf_ka.history.history import FILENAME, History
 from hf_ka.history.run import RunKind
 from hf_ka.history.stage import Stage
 from hf_ka.runs.lock import RunLock
-from hf_ka.runs.model_folder import checksums_in, mend_student, update_model_folder
+from hf_ka.runs.model_folder import update_model_folder
 from hf_ka.runs.setup import changes_between
 from hf_ka.terminal import get_logger
 
@@ -64,11 +65,11 @@ class RunFolder:
         return self.path / "respelled"
 
     def student(self, stage: Stage) -> Path:
-        return self.path / "students" / f"stage-{stage.index}"
+        return student_folder(self.path, stage)
 
     def has_student(self, stage: Stage) -> bool:
         """Whether its files are those that were scored. A damaged one is restored, if there is a sound copy."""
-        return stage.weights is not None and mend_student(self.student(stage), stage, write=not self._read_only)
+        return stage.weights is not None and mend_student(self.path, stage, write=not self._read_only)
 
     def statistics(self, stage: Stage) -> Path:
         return self.path / "statistics" / f"stage-{stage.index}.npz"
@@ -159,7 +160,8 @@ class RunFolder:
         ranks.on_first(write)
 
     def finish(self) -> None:
-        ranks.on_first(lambda: (remove(self.path / "work"), remove(self.respelled)))
+        ranks.on_first(lambda: remove(self.path / "work"))
+        ranks.on_first(lambda: remove(self.respelled))
 
     def _open(self) -> History:
         if self.path.exists() and not self.path.is_dir():

@@ -1,60 +1,16 @@
-"""The copies of a student on disk: `students/stage-N`, and for the best one `model/`. Each can mend the other."""
+"""`model/` in a run folder: a copy of the best student, which never holds a mixture of two."""
 
 import filecmp
-import hashlib
 import itertools
 import os
 import shutil
 from pathlib import Path
 
-from hf_ka.errors import HfKaError
 from hf_ka.files import atomic, remove
-from hf_ka.history.history import FILENAME
-from hf_ka.history.stage import Stage
-from hf_ka.models.loading import load_model, weights_digest
+from hf_ka.history.checksums import scored_files
 from hf_ka.terminal import get_logger
 
 logger = get_logger(__name__)
-
-
-def checksums_in(student: Path) -> dict[str, str]:
-    return {file.name: _checksum(file) for file in _files_of(student)}
-
-
-def mend_student(student: Path, stage: Stage, write: bool = True) -> bool:
-    """Whether the student's files are those that were scored, once any that is not has been replaced by a sound copy.
-
-    Without `write` it only says whether that would work.
-    """
-    run = student.parents[1]
-    copies = [student, run / "model", *sorted(run.glob("edits/*"))]
-    checksums = stage.files or _checksums_by_weights(stage, copies)
-
-    replacements = {}
-    for name, checksum in checksums.items():
-        sound = next((copy for copy in copies if (copy / name).is_file() and _checksum(copy / name) == checksum), None)
-        if sound is None:
-            return False
-        if sound != student:
-            replacements[name] = sound
-
-    for name, copy in replacements.items() if write else ():
-        logger.warning("%s was damaged or missing, and is restored from %s.", student / name, copy)
-        with atomic(student / name) as draft:
-            shutil.copyfile(copy / name, draft)
-    return bool(checksums)
-
-
-def _checksums_by_weights(stage: Stage, copies: list[Path]) -> dict[str, str]:
-    """For a stage that has no checksums of its files: those of the first copy that loads with the recorded weights."""
-    for copy in copies:
-        try:
-            if weights_digest(load_model(copy)) == stage.weights:
-                weights = {name: value for name, value in checksums_in(copy).items() if "safetensors" in name}
-                return checksums_in(copies[0]) | weights if copies[0].is_dir() else checksums_in(copy)
-        except HfKaError:
-            continue
-    return {}
 
 
 def update_model_folder(student: Path, model: Path) -> list[str]:
@@ -71,7 +27,7 @@ def update_model_folder(student: Path, model: Path) -> list[str]:
             shutil.copytree(student, draft)
         return []
 
-    outdated = [file.name for file in _files_of(student) if not _same(file, model / file.name)]
+    outdated = [file.name for file in scored_files(student) if not _same(file, model / file.name)]
     edited = [name for name in outdated if _is_edited(model / name, student.parent)]
     of_other_students = [name for name in outdated if name not in edited and (model / name).is_file()]
     _set_aside(edited, model)
@@ -87,15 +43,6 @@ def update_model_folder(student: Path, model: Path) -> list[str]:
             os.replace(model, replaced)
         remove(replaced)
     return sorted(of_other_students)
-
-
-def _files_of(student: Path) -> list[Path]:
-    return sorted(file for file in student.iterdir() if file.is_file() and file.name != FILENAME)
-
-
-def _checksum(path: Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def _same(one: Path, other: Path) -> bool:

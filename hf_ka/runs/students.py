@@ -24,7 +24,8 @@ class Students:
 
     def respell_best(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, characters: str) -> None:
         """Trainings start from this model in the best student's place. It ships only if one of them is kept."""
-        ranks.on_first(lambda: (remove(self._run.respelled), save_model(model, tokenizer, self._run.respelled)))
+        ranks.on_first(lambda: remove(self._run.respelled))
+        ranks.on_first(lambda: save_model(model, tokenizer, self._run.respelled))
         self._respelled = self._run.history.best.index
         self._unchanged = {}
         self.added_characters = characters

@@ -148,7 +148,9 @@ class EvaluatingTrainer(MendedSeq2SeqTrainer):
         sets = {name: eval_set.without_long_pairs(name) for name, eval_set in self._eval_sets(texts).items()}
         loss = self._loss_on(texts)
 
-        num_beams = generation.get("num_beams") or self.args.generation_num_beams or 1
+        num_beams = (
+            generation.get("num_beams") or self.args.generation_num_beams or self.model.generation_config.num_beams or 1
+        )
         limit = length_limit(self.model, sets.values(), generation.get("max_length") or self._wanted_length())
         self.last_evaluation = Scorer(self.args.quality(), num_beams, limit).evaluate(self.model, sets)
         return {"loss": loss, **as_log_entry(self.last_evaluation.scores, each_set=len(sets) > 1)}

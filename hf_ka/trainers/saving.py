@@ -161,11 +161,12 @@ class SavingTrainer(EvaluatingTrainer):
             stages.append(self._trained_stage())
 
         limit = generation_limit(self.model, self.args.generation_max_length)
+        beams = self.args.generation_num_beams or self.model.generation_config.num_beams or 1
         return History(
             student=self.origin.record,
             directions=self._directions(),
             metric=quality_name(self.args.quality()),
-            decoding=Decoding(num_beams=self.args.generation_num_beams or 1, max_length=limit),
+            decoding=Decoding(num_beams=beams, max_length=limit),
             stages=stages,
             lineage=self.origin.history.as_lineage(),
         )

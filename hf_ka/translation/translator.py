@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import Path
 
 import regex
 from accelerate import PartialState
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka.errors import HfKaError
+from hf_ka.history.checksums import sound_copy_of
 from hf_ka.history.origin import origin_of
 from hf_ka.languages import pair_name
 from hf_ka.models.codec import Codec, max_positions
@@ -243,6 +245,8 @@ def load_on_device(
     source: ModelSource, tokenizer: TokenizerSource | None = None, trust_remote_code: bool = False
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """A model that is named goes to the best device. One that is loaded already stays where its owner put it."""
+    if isinstance(source, str | Path):
+        source = sound_copy_of(source)
     model, tokenizer = model_and_tokenizer(source, tokenizer, trust_remote_code)
     if model is not source:
         model = model.to(PartialState().device)

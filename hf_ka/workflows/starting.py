@@ -1,6 +1,7 @@
 """How every run starts: the student is loaded, and the run's history is opened."""
 
 import copy
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -8,6 +9,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_ka.errors import HfKaError
 from hf_ka.evaluation.eval_set import length_limit
 from hf_ka.evaluation.scoring import Scorer
+from hf_ka.history.checksums import sound_copy_of
 from hf_ka.history.history import History
 from hf_ka.history.records import Decoding, direction_record
 from hf_ka.history.run import RunKind
@@ -32,6 +34,8 @@ def load_student(
     student: ModelSource, tokenizer: TokenizerSource | None, trust_remote_code: bool
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """A plain float32 model of our own; the caller's is never changed. LoRA adapters are merged in."""
+    if isinstance(student, str | Path):
+        student = sound_copy_of(student)
     model, tokenizer = model_and_tokenizer(student, tokenizer, trust_remote_code)
     if model is student:
         model = copy.deepcopy(model)

@@ -7,11 +7,12 @@ import shutil
 import pytest
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig
 
-from hf_ka import HfKaError
+from hf_ka import HfKaError, translate
 from hf_ka.cli.main import main
 from hf_ka.history.history import History
 from hf_ka.history.verdict import verdict_on
 from hf_ka.models.loading import load_model, model_and_tokenizer
+from hf_ka.publishing.hub import find_releases
 from tests import samples
 from tests.runs import run, same_weights, stock_bleu, trained_text, write_corpora
 from tests.tiny import pairs, sentences
@@ -57,6 +58,18 @@ def test_a_damaged_copy_is_restored_from_the_sound_one(finished, tmp_path, zoo, 
 
     assert same_weights(run(folder, zoo.student, **BRIEF).model, finished.model)
     assert same_weights(load_model(folder / "students/stage-1"), finished.model)
+
+
+@pytest.mark.parametrize("copy", ["students/stage-1", "model"])
+def test_a_damaged_copy_is_neither_pushed_nor_used(finished, tmp_path, copy):
+    folder = shutil.copytree(finished.output_dir, tmp_path / "run")
+    damage(folder / copy / "model.safetensors")
+
+    assert translate(folder, ENGLISH[:20]) == translate(finished.output_dir, ENGLISH[:20])
+    assert same_weights(load_model(find_releases(folder)[-1].folder), finished.model)
+    if copy == "model":
+        with pytest.raises(HfKaError, match="not those that its history scored"):
+            find_releases(folder / "model")
 
 
 def test_without_a_sound_copy_nothing_is_replaced_and_a_rollback_helps(finished, tmp_path, zoo):
