@@ -18,7 +18,7 @@ from hf_ka import KATrainingArguments, accumulate
 from hf_ka.files import remove
 from hf_ka.metrics import bleu_for
 from hf_ka.models.directions import Direction
-from hf_ka.workflows.delivery import Delivery
+from hf_ka.run import loop
 
 # Dev is decoded at the end of a stage only.
 SETTINGS = {"num_train_epochs": 2, "max_tokens": 768, "generation_max_length": 48, "eval_steps": 999}
@@ -39,7 +39,7 @@ class Lab:
         fixed = {"source_lang": "en", "target_lang": "de", "adapt": False, "disable_tqdm": True}
         fixed["store_dir"] = str(self.stores)
         dev, test = (short(self.cast.data, domain, split) for split in ("dev", "test"))
-        with mock.patch.object(Delivery, "write_report"):  # drawing it would take as long as a stage
+        with mock.patch.object(loop, "write_report"):  # drawing it would take as long as a stage
             history = accumulate(
                 self.cast.model(domain, "student"),
                 [self.cast.teacher(domain, role) for role in teachers],

@@ -27,7 +27,7 @@ from hf_ka.metrics import sentence_counts
 from hf_ka.models.codec import codec_for
 from hf_ka.models.decoding import translate
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.workflows.delivery import Delivery
+from hf_ka.run import loop
 
 REAL_GAIN = 1.5
 
@@ -67,7 +67,7 @@ class Student:
             str(folder), source_lang="en", target_lang="de", seed=seed, disable_tqdm=True, **settings
         )
         text = {"train_dataset": train, "eval_dataset": dev, "test_dataset": self.test}
-        with mock.patch.object(Delivery, "write_report"):  # drawing it would take as long as a stage
+        with mock.patch.object(loop, "write_report"):  # drawing it would take as long as a stage
             start, stage = accumulate(self.model, teachers, args=args, **text).history.stages
         remove(folder)
 

@@ -21,7 +21,7 @@ from benchmarks import small
 from benchmarks.measuring import DEVICE, apart, peak, reset_peak, seconds
 from hf_ka import KATrainer, KATrainingArguments, Teacher, accumulate, load_parallel
 from hf_ka.cli.main import main
-from hf_ka.corpus.padding import pad_batch
+from hf_ka.corpus.ragged import pad_batch
 from hf_ka.data import load_monolingual
 from hf_ka.evaluation.scoring import Scorer
 from hf_ka.models.codec import codec_for

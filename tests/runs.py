@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_ka import KATrainer, KATrainingArguments, accumulate, substitute_vocabulary
-from hf_ka.distillation.supervision import Supervision
+from hf_ka.trainers.supervision import Supervision
 from tests.tiny import pairs, save_tiny, sentences, tiny
 
 

@@ -14,9 +14,9 @@ from hf_ka.history.history import History
 from hf_ka.models.codec import codec_for
 from hf_ka.models.decoding import translate
 from hf_ka.models.loading import model_and_tokenizer
+from hf_ka.pairs.splicing import splice
+from hf_ka.run import loop
 from hf_ka.stages.checks.guard import Guard
-from hf_ka.synthetic.spliced import splice
-from hf_ka.workflows.delivery import Delivery
 
 _SPLICES = 2  # a pair, for self-training
 _CONTROL_EVALUATIONS = 4
@@ -136,7 +136,7 @@ class Cells:
             "train_dataset": self._train_pairs(start),
             "eval_dataset": self._material.pairs(start.corpus, "dev", start.dev_pairs),
         }
-        with mock.patch.object(Delivery, "write_report"):
+        with mock.patch.object(loop, "write_report"):
             return accumulate(str(student), args=args, **usual | (given or {})).history
 
 

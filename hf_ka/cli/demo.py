@@ -14,7 +14,7 @@ import polib
 from hf_ka.errors import HfKaError
 
 if TYPE_CHECKING:
-    from hf_ka.workflows.result import Result
+    from hf_ka.run.result import Result
 
 Pairs = list[tuple[str, str]]
 

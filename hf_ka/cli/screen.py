@@ -14,7 +14,7 @@ from hf_ka.cli.training import PARTLY_FAILED, add_student_and_teachers, add_teac
 if TYPE_CHECKING:
     from datasets import Dataset
 
-    from hf_ka.stages.screening.results import Screening
+    from hf_ka.steps.screening import Screening
     from hf_ka.teachers.teacher import Teacher
     from hf_ka.trainers.arguments import KATrainingArguments
 

@@ -13,7 +13,7 @@ from hf_ka.errors import HfKaError
 if TYPE_CHECKING:
     from datasets import Dataset
 
-    from hf_ka.workflows.result import Result
+    from hf_ka.run.result import Result
 
 PARTLY_FAILED = 3  # an exit status
 ABOUT_THE_GUARD = """\

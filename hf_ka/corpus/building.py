@@ -9,7 +9,7 @@ import numpy as np
 from datasets import Dataset
 from transformers import PretrainedConfig, PreTrainedTokenizerBase
 
-from hf_ka.corpus.corpus import Corpus, Part, blocks_of
+from hf_ka.corpus.corpus import Corpus, PairOrigin, Part, blocks_of
 from hf_ka.corpus.given import TextData, TokenisedData, TokenisedRow, is_tokenised, texts_by_name
 from hf_ka.corpus.ragged import RaggedWriter
 from hf_ka.data.building import dataset_of_pairs
@@ -95,7 +95,13 @@ class CorpusBuilder:
         self._dropped_before = (0, 0)  # the same two counts of a corpus that is being widened
 
     def add_text(
-        self, codec: Codec, text: Dataset, name: str = "", replay_share: float = 0.0, spelled_only: bool = False
+        self,
+        codec: Codec,
+        text: Dataset,
+        name: str = "",
+        origin: PairOrigin = PairOrigin.GIVEN,
+        replay_share: float = 0.0,
+        spelled_only: bool = False,
     ) -> Self:
         """With `spelled_only`, pairs that hold <unk> are dropped too: the model would learn to leave a letter out."""
         fits: list[bool] = []
@@ -107,7 +113,7 @@ class CorpusBuilder:
 
         if not all(fits):
             text = text.select(np.flatnonzero(fits), keep_in_memory=True)
-        self._end_part(Part(codec, range(0), text, name, replay_share))
+        self._end_part(Part(codec, range(0), text, name, origin, replay_share))
         return self
 
     def add_corpus(self, corpus: Corpus) -> Self:

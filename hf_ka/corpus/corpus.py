@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,18 @@ from hf_ka.models.directions import Direction
 BLOCK_ROWS = 1000
 
 
+class PairOrigin(StrEnum):
+    """Where a training pair comes from."""
+
+    GIVEN = "given"  # the user's training text
+    REPLAYED = "replayed"  # the user's old pairs
+    SELF_TRANSLATED = "self-translated"  # old sources, translated by the model as it came
+    BETTER = "better"  # a teacher's translation of a training source, which beats the student's
+    UNLABELLED = "unlabelled"  # a teacher's translation of the user's unlabelled text
+    SPLICED = "spliced"  # and of a source that was made of two training sources
+    BACK_TRANSLATED = "back-translated"
+
+
 @dataclass(frozen=True)
 class Part:
     """Consecutive rows of a corpus, all in one direction."""
@@ -23,6 +36,7 @@ class Part:
     rows: range
     text: Dataset | None  # None where the user tokenised the rows
     name: str = ""  # of the user's set
+    origin: PairOrigin = PairOrigin.GIVEN
     replay_share: float = 0.0  # of the training, if it is replayed text
     as_given: Dataset | None = None  # the user's set, before any pair was held out or dropped
     stands_in: bool = False  # dev pairs that show a run without training pairs what its text is like. Never trained on
@@ -117,6 +131,11 @@ class Corpus:
         """Enough of a part's sentences to tell what they are like."""
         return next(self.texts(part))
 
+    def length_ratio(self, part: Part) -> float:
+        """Target characters per source character."""
+        block = self.first_block(part)
+        return sum(map(len, block.targets)) / max(sum(map(len, block.sources)), 1)
+
     def sample(self, size: int, seed: int) -> "Corpus":
         """Up to `size` rows of each part."""
         random = np.random.default_rng(seed)
@@ -125,7 +144,9 @@ class Corpus:
         for part in self.parts:
             chosen = np.sort(random.choice(len(part.rows), min(size, len(part.rows)), replace=False))
             text = None if part.text is None else part.text.select(chosen, keep_in_memory=True)
-            parts.append(Part(part.codec, range(len(taken), len(taken) + len(chosen)), text))
+            parts.append(
+                Part(part.codec, range(len(taken), len(taken) + len(chosen)), text, replay_share=part.replay_share)
+            )
             taken += (chosen + part.rows.start).tolist()
 
         sources = Ragged.of(self.sources[row] for row in taken)

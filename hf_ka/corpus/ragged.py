@@ -6,6 +6,11 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import numpy as np
+import torch
+from torch import Tensor
+from transformers import PretrainedConfig
+
+from hf_ka.models.codec import IGNORE, decoder_start, shift_labels
 
 
 class Ragged:
@@ -79,3 +84,16 @@ class RaggedWriter:
             is_empty = file.tell() == 0  # an empty file cannot be mapped
             values = np.zeros(0, np.int32) if is_empty else np.asarray(np.memmap(file, np.int32, "r"))
         return Ragged(values, np.concatenate(self._lengths))
+
+
+def pad_batch(sources: Ragged, labels: Ragged, rows: np.ndarray, config: PretrainedConfig) -> dict[str, Tensor]:
+    """The three inputs of an encoder-decoder, and the `labels`."""
+    input_ids, attention_mask = sources.padded(rows, config.pad_token_id)
+    padded_labels, _ = labels.padded(rows, IGNORE)
+    gold = torch.from_numpy(padded_labels)
+    return {
+        "input_ids": torch.from_numpy(input_ids),
+        "attention_mask": torch.from_numpy(attention_mask).long(),
+        "decoder_input_ids": shift_labels(gold, decoder_start(config), config.pad_token_id),
+        "labels": gold,
+    }

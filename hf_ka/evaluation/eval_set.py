@@ -38,11 +38,12 @@ class EvalSet:
     def direction(self) -> Direction:
         return self.codec.direction
 
-    def long_pairs(self) -> dict[int, int]:
+    def long_pairs(self, most_tokens: int | None = None) -> dict[int, int]:
         """The tokens in the longer side of each pair that is too long to be scored, by its row."""
         sides = zip(self.codec.encode_sources(self.sources), self.codec.encode_targets(self.references), strict=True)
         lengths = [max(len(source), len(reference)) for source, reference in sides]
         limit = longest_side(self.codec.config)
+        limit = min(limit, most_tokens or limit)
         return {row: length for row, length in enumerate(lengths) if length > limit}
 
     def without_long_pairs(self, name: str) -> "EvalSet":

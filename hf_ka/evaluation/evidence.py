@@ -12,8 +12,7 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel
 
-from hf_ka.corpus.padding import pad_batch
-from hf_ka.corpus.ragged import Ragged
+from hf_ka.corpus.ragged import Ragged, pad_batch
 from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.evaluation.significance import on_random_halves
 from hf_ka.evaluation.statistics import ScoreOfSums, Statistics, mean_of_sums, score_of_sums, statistics_of

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
+from hf_ka.history.records import surgery_record
 from hf_ka.history.run import RunRecord
 from hf_ka.history.scores import Scores, SetScores
 from hf_ka.history.stage import SPLITS, Stage, StageKind
 from hf_ka.history.verdict import headline, interval, verdict_notes, verdict_on, verdict_rows
-from hf_ka.history.vocabulary import surgery_record
 from hf_ka.metrics import TITLES
 from hf_ka.terminal import format_table, printable
 

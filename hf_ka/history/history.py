@@ -8,14 +8,23 @@ from typing import cast
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.files import JsonObject, write_json
 from hf_ka.history.facts import closing_table
-from hf_ka.history.run import FORMAT_VERSION, RunKind, RunRecord
+from hf_ka.history.migration import upgraded
+from hf_ka.history.run import FORMAT_VERSION, Round, RunKind, RunRecord
 from hf_ka.history.stage import Stage, known_fields
 from hf_ka.history.verdict import verdict_on
 from hf_ka.version import __version__
 
 FILENAME = "history.json"
-# What format 2 added. They are written only where they hold something, so that a history of format 1 stays as it was.
-_LATER_KEYS = ("verdict", "unwatched", "keep", "changes", "credits", "restores", "files", "left_out")
+_OPTIONAL_KEYS = (
+    "verdict",
+    "unwatched",
+    "keep",
+    "changes",
+    "credits",
+    "restores",
+    "files",
+    "left_out",
+)  # absent if empty
 
 
 @dataclass
@@ -32,7 +41,7 @@ class History(RunRecord):
             >>> result.history.to_dict()["stages"][0]["dev"]["bleu"]
         """
         heading = {
-            "format_version": self.format_version,
+            "format_version": FORMAT_VERSION,
             "hf_ka_version": __version__,
             "verdict": verdict_on(self),
             "summary": self.summary(),
@@ -41,19 +50,21 @@ class History(RunRecord):
         record = json.loads(json.dumps({**heading, **asdict(self)}))
 
         for part in (record, *record["stages"]):
-            for key in _LATER_KEYS:
+            for key in _OPTIONAL_KEYS:
                 if key in part and part[key] in (None, [], {}):
                     del part[key]
         return record
 
     @classmethod
     def from_dict(cls, record: JsonObject) -> "History":
-        if cast(int, record["format_version"]) > FORMAT_VERSION:
-            raise HfKaError(f"It has format {record['format_version']}, from a newer hf-ka. Upgrade hf-ka.")
-
+        record = upgraded(record)
         values = known_fields(cls, record)
         values["kind"] = RunKind(str(record.get("kind", RunKind.ACCUMULATION)))
         values["stages"] = [Stage.from_dict(stage) for stage in cast(list[JsonObject], record["stages"])]
+        values["rounds"] = [
+            Round(**known_fields(Round, one) | {"kind": RunKind(str(one["kind"]))})  # type: ignore[arg-type]
+            for one in cast(list[JsonObject], record["rounds"])
+        ]
         return cls(**values)  # type: ignore[arg-type]
 
     def as_lineage(self) -> list[JsonObject]:
@@ -81,15 +92,6 @@ class History(RunRecord):
 
     def __str__(self) -> str:
         return closing_table(self)
-
-
-def format_of_run(folder: str | Path) -> int:
-    """The format that the run in `folder` began with; the newest, if there is none or it cannot be read."""
-    try:
-        history = History.load(Path(folder).expanduser() / FILENAME)
-    except (OSError, HfKaError):
-        return FORMAT_VERSION
-    return history.format_version if history.stages else FORMAT_VERSION
 
 
 def runs_of(history: History) -> list[History]:

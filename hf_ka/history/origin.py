@@ -8,7 +8,7 @@ from hf_ka.errors import HfKaError, first_line
 from hf_ka.files import JsonObject
 from hf_ka.history.history import FILENAME, History
 from hf_ka.history.records import ModelRecord
-from hf_ka.history.run import RunKind
+from hf_ka.history.run import Round, RunKind
 from hf_ka.history.stage import Stage, StageKind, Status
 from hf_ka.models.locating import license_of, loaded_revision, optional_file
 from hf_ka.terminal import get_logger
@@ -62,6 +62,7 @@ def surgery_history(base: ModelOrigin, report: JsonObject) -> History:
         student=base.record,
         stages=[Stage(1, StageKind.SURGERY, Status.KEPT)],
         vocabulary=report,
+        rounds=[Round(kind=RunKind.EXTENSION)],
         lineage=base.history.as_lineage(),
     )
 

@@ -1,7 +1,8 @@
 """The small records in a history. Programs read them as dicts, so they are typed dicts."""
 
+from collections.abc import Mapping
 from enum import StrEnum
-from typing import NotRequired, TypedDict
+from typing import NotRequired, TypedDict, cast
 
 from hf_ka.files import JsonObject
 from hf_ka.models.directions import Direction
@@ -78,6 +79,7 @@ def direction_record(direction: Direction) -> DirectionRecord:
 class Decoding(TypedDict):
     num_beams: int
     max_length: int
+    own_beams: NotRequired[int]  # in format 2: those that the model came with, and that the run dropped
 
 
 class ScreeningRecord(TypedDict):
@@ -180,3 +182,43 @@ class Credit(TypedDict):
 
 
 LogEntry = dict[str, float]  # a line of the Trainer's log
+
+
+class LanguageRecord(TypedDict):
+    """One language before and after the surgery. `tokenization.EVSReport` explains the figures."""
+
+    language: str
+    side: str
+    is_new: bool
+    sentences: int
+    unk_before: float
+    unk_after: float
+    length_before: float
+    length_after: float
+    entropy_before: float
+    entropy_after: float
+    unchanged: float
+    round_trip_before: NotRequired[float | None]
+    round_trip_after: NotRequired[float | None]
+
+
+class SurgeryRecord(TypedDict):
+    """The keys of a surgery's report that the tables, the plots and the model card read."""
+
+    base_model: str
+    strategy: str
+    init: str
+    new_pairs: list[str]
+    size_before: int
+    size_after: int
+    evicted: int
+    added: int
+    overlap: float
+    expected_unchanged: float | None
+    languages: list[LanguageRecord]
+    origins: NotRequired[dict[str, list[str]]]
+
+
+def surgery_record(vocabulary: Mapping[str, object]) -> SurgeryRecord:
+    """Give `History.vocabulary` its type. It is the JSON that `EVSReport.to_dict` wrote."""
+    return cast(SurgeryRecord, vocabulary)

@@ -11,7 +11,7 @@ from hf_ka.history.stage import SPLITS, Stage, StageKind, Status
 from hf_ka.languages import pair_of
 from hf_ka.metrics import accumulation_scores
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class RunKind(StrEnum):
@@ -26,7 +26,22 @@ class Gains(TypedDict):
 
 
 @dataclass
+class Round:
+    """One command's work on one body of text. Its stages name it by its number."""
+
+    number: int = 1
+    kind: RunKind = RunKind.ACCUMULATION
+    date: str | None = None  # on which it began
+    pairs: list[str] = field(default_factory=list)  # that it teaches
+    is_finished: bool = False
+    migrated_from: int | None = None  # the format in which it began
+    is_rejudged: bool = False  # by today's rules, after that migration
+
+
+@dataclass
 class RunRecord:
+    """`kind`, `setup`, `unwatched` and `left_out` are those of the latest round."""
+
     kind: RunKind = RunKind.ACCUMULATION
     student: ModelRecord = field(default_factory=lambda: cast(ModelRecord, {}))  # empty for a stranger's model
     directions: dict[str, DirectionRecord] = field(default_factory=dict)  # by pair
@@ -38,12 +53,15 @@ class RunRecord:
     lineage: list[JsonObject] = field(default_factory=list)  # the student's earlier histories, oldest first
     unwatched: list[str] = field(default_factory=list)  # the model's other pairs that have no dev or keep set
     left_out: dict[str, int] = field(default_factory=dict)  # training lines, by the reason
-    format_version: int = FORMAT_VERSION  # that it began with
+    rounds: list[Round] = field(default_factory=lambda: [Round()])
 
     @property
-    def has_first_rules(self) -> bool:
-        """A run of format 1 goes on as it began: it takes any rise on dev for a gain, and protects nothing else."""
-        return self.format_version == 1
+    def round(self) -> Round:
+        return self.rounds[-1]
+
+    @property
+    def stages_of_round(self) -> list[Stage]:
+        return [stage for stage in self.stages if stage.round == self.round.number]
 
     def set_names(self, splits: Sequence[str] = SPLITS) -> list[str]:
         """Each set that was scored, and then each of the run's pairs that has none."""
@@ -59,6 +77,17 @@ class RunRecord:
     def best(self) -> Stage:
         """The stage whose weights the student has."""
         return self.kept[-1]
+
+    @property
+    def current(self) -> Stage:
+        """The latest stage that scored the student."""
+        return self.best
+
+    @property
+    def baseline(self) -> Stage:
+        """What the guard holds protected sets to: the round's start, or what an extension had to accept."""
+        forced = [stage for stage in self.stages_of_round if stage.kept and stage.settings.get("passed") is False]
+        return forced[-1] if forced else self.stages_of_round[0]
 
     @property
     def adapted(self) -> Stage:

@@ -17,6 +17,7 @@ class StageKind(StrEnum):
     SURGERY = "surgery"
     EXTEND = "extend"
     ROLLBACK = "rollback"
+    RESTORE = "restore"  # the beams that an earlier release had dropped
 
 
 class Status(StrEnum):
@@ -58,6 +59,8 @@ class Stage:
     changes: list[SetChange] = field(default_factory=list, compare=False)
     credits: list[Credit] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)  # a checksum of each file of its student
+    round: int = 1
+    scored_on: str | None = None  # a hash of the sets and the search. Scores compare only where it is the same
     restores: int | None = None  # the stage that a rollback went back to
 
     @property

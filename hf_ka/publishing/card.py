@@ -18,11 +18,10 @@ from hf_ka.history.facts import (
     surgery_sentence,
 )
 from hf_ka.history.history import History, runs_of
-from hf_ka.history.records import ModelRecord, TeacherRecord
+from hf_ka.history.records import ModelRecord, TeacherRecord, surgery_record
 from hf_ka.history.scores import SetScores
 from hf_ka.history.stage import StageKind
 from hf_ka.history.verdict import headline, verdict_notes, verdict_on, verdict_rows
-from hf_ka.history.vocabulary import surgery_record
 from hf_ka.languages import english_name, language_of
 from hf_ka.metrics import metric_title
 from hf_ka.models.directions import Direction

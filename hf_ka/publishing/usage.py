@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from hf_ka.errors import HfKaError
 from hf_ka.history.history import History
-from hf_ka.history.vocabulary import surgery_record
+from hf_ka.history.records import surgery_record
 from hf_ka.languages import english_name, language_of
 from hf_ka.models.codec import Codec, max_positions
 from hf_ka.models.decoding import DEFAULT_MAX_LENGTH

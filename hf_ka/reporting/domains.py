@@ -1,13 +1,11 @@
 """The new text and the old: which sets are which, and how the model changed on each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import cast
 
 from hf_ka.history.records import Outcome, SetChange
-from hf_ka.history.run import RunKind, RunRecord
+from hf_ka.history.run import RunRecord
 from hf_ka.history.verdict import OLD_TEXT_UNMEASURED, Verdict, some_of, verdict_notes
-from hf_ka.history.vocabulary import surgery_record
 from hf_ka.languages import pair_of
 from hf_ka.reporting.score_change import ScoreChange
 
@@ -29,15 +27,7 @@ class Domain:
 
 def is_old(history: RunRecord, split: str, name: str) -> bool:
     """Whether a set stands for what the model knew, and not for what the run was to teach it."""
-    if split == "keep":
-        return True
-    if history.kind == RunKind.EXTENSION and history.vocabulary:
-        return pair_of(name) not in surgery_record(history.vocabulary)["new_pairs"]
-
-    # A run without training text teaches the pairs of its dev sets.
-    digests = history.setup.get("training data") or history.setup.get("dev data") or {}
-    taught_pairs = {pair_of(taught) for taught in cast(Mapping[str, str], digests)}
-    return bool(taught_pairs) and pair_of(name) not in taught_pairs
+    return split == "keep" or bool(history.round.pairs and pair_of(name) not in history.round.pairs)
 
 
 def new_and_old(history: RunRecord, verdict: Verdict) -> tuple[Domain, Domain]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from hf_ka.history.vocabulary import LanguageRecord, surgery_record
+from hf_ka.history.records import LanguageRecord, surgery_record
 from hf_ka.reporting.plots import BLUE, GREY, Plot, make_plot
 from hf_ka.terminal import printable
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from hf_ka.corpus.corpus import Corpus
-from hf_ka.corpus.padding import pad_batch
+from hf_ka.corpus.ragged import pad_batch
 from hf_ka.errors import TeacherError
 from hf_ka.losses.heads import BucketHead, Head, Logits, Reader
 from hf_ka.losses.targets import Bucketed, Dense, Target

@@ -10,12 +10,15 @@ import torch
 import yaml
 from transformers import Seq2SeqTrainingArguments, TrainingArguments
 
-from hf_ka.distillation.methods import AUTO
+from hf_ka.corpus.building import CorpusSettings
 from hf_ka.errors import HfKaError, check_seed
 from hf_ka.evaluation.metric_command import MetricCommand
 from hf_ka.files import JsonObject
+from hf_ka.languages import pair_name
 from hf_ka.metrics import Quality, quality_name
+from hf_ka.models.codec import Markers
 from hf_ka.trainers.defaults import DefaultName, DefaultNumber, is_set, unmarked
+from hf_ka.trainers.methods import AUTO
 from hf_ka.trainers.options import KAOptions
 
 SHARDING = (
@@ -156,6 +159,12 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
     def quality(self) -> Quality:
         """Q, the metric that decides."""
         return self.metric if self.metric_command is None else MetricCommand(self.metric_command)
+
+    def corpus_settings(self) -> CorpusSettings:
+        pair = None
+        if self.source_lang is not None and self.target_lang is not None:
+            pair = pair_name(self.source_lang, self.target_lang)
+        return CorpusSettings(pair, Markers(self.prefix, self.source_code, self.target_code), self.max_train_length)
 
     def epochs(self, batches_an_epoch: float) -> float:
         """How often a training passes over its corpus, whether `max_steps` or `num_train_epochs` ends it."""

@@ -15,7 +15,7 @@ from transformers import (
 )
 
 from hf_ka.corpus.corpus import Corpus
-from hf_ka.corpus.padding import pad_batch
+from hf_ka.corpus.ragged import pad_batch
 from hf_ka.errors import HfKaError
 from hf_ka.models.codec import IGNORE, decoder_start, shift_labels
 

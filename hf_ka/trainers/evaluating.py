@@ -12,7 +12,6 @@ from transformers.trainer_utils import BestRun, PredictionOutput, default_comput
 from hf_ka.corpus.batching import Batches
 from hf_ka.corpus.building import build_corpus
 from hf_ka.corpus.given import TextData, TokenisedData, is_tokenised, texts_by_name
-from hf_ka.distillation.penalties import summed_cross_entropy
 from hf_ka.evaluation.eval_set import EvalSet, length_limit
 from hf_ka.evaluation.scoring import Evaluation, Scorer
 from hf_ka.history.records import LogEntry
@@ -20,7 +19,7 @@ from hf_ka.history.scores import Scores
 from hf_ka.models.codec import codecs_for
 from hf_ka.models.decoding import generation_limit
 from hf_ka.models.states import frozen
-from hf_ka.trainers.settings import corpus_settings
+from hf_ka.trainers.penalties import summed_cross_entropy
 from hf_ka.trainers.stock_fixes import MendedSeq2SeqTrainer
 from hf_ka.trainers.streams import fixed_rows
 
@@ -123,7 +122,7 @@ class EvaluatingTrainer(MendedSeq2SeqTrainer):
         return settings.max_new_tokens + 1 if settings.max_new_tokens else settings.max_length
 
     def _eval_sets(self, texts: Mapping[str, Dataset]) -> dict[str, EvalSet]:
-        codecs = codecs_for(self.model.config, self.processing_class, texts, corpus_settings(self.args).markers)
+        codecs = codecs_for(self.model.config, self.processing_class, texts, self.args.corpus_settings().markers)
         return {pair: EvalSet.of(codecs[pair], text) for pair, text in texts.items()}
 
     def _for_stock_loop(
@@ -133,7 +132,7 @@ class EvaluatingTrainer(MendedSeq2SeqTrainer):
         if is_tokenised(data):
             rows = data
         else:
-            (eval_set,) = self._eval_sets(texts_by_name(data, corpus_settings(self.args).pair)).values()
+            (eval_set,) = self._eval_sets(texts_by_name(data, self.args.corpus_settings().pair)).values()
             rows = eval_set.features()
             generation = {**eval_set.codec.generation_start(), **generation}
 
@@ -144,7 +143,7 @@ class EvaluatingTrainer(MendedSeq2SeqTrainer):
         return rows, generation
 
     def _evaluate_text(self, data: TextData, generation: Mapping[str, int]) -> LogEntry:
-        texts = texts_by_name(data, corpus_settings(self.args).pair)
+        texts = texts_by_name(data, self.args.corpus_settings().pair)
         sets = {name: eval_set.without_long_pairs(name) for name, eval_set in self._eval_sets(texts).items()}
         loss = self._loss_on(texts)
 
@@ -156,7 +155,7 @@ class EvaluatingTrainer(MendedSeq2SeqTrainer):
         return {"loss": loss, **as_log_entry(self.last_evaluation.scores, each_set=len(sets) > 1)}
 
     def _loss_on(self, texts: Mapping[str, Dataset]) -> float:
-        corpus = build_corpus(texts, self.model.config, self.processing_class, corpus_settings(self.args))
+        corpus = build_corpus(texts, self.model.config, self.processing_class, self.args.corpus_settings())
         one_group = np.zeros(len(corpus))
         batches = Batches(corpus.sources.lengths, corpus.labels.lengths, one_group, budget=_LOSS_BATCH_TOKENS)
 

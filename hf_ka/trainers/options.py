@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, TypeVar
 
-from hf_ka.distillation.methods import AUTO, DETECTORS, DIVERGENCES, METHODS, NEGATIVES, SOURCES
 from hf_ka.errors import HfKaError
 from hf_ka.trainers.defaults import DefaultName, DefaultNumber, is_set
+from hf_ka.trainers.methods import AUTO, DETECTORS, DIVERGENCES, METHODS, NEGATIVES, SOURCES
 
 if TYPE_CHECKING:
     from hf_ka.metrics import Quality

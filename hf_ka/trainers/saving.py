@@ -26,7 +26,6 @@ from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.trainers.collator import ScriptCollator
 from hf_ka.trainers.evaluating import EvaluatingTrainer
-from hf_ka.trainers.settings import corpus_settings
 
 logger = get_logger(__name__)
 
@@ -185,7 +184,7 @@ class SavingTrainer(EvaluatingTrainer):
         return stage
 
     def _directions(self) -> dict[str, DirectionRecord]:
-        settings = corpus_settings(self.args)
+        settings = self.args.corpus_settings()
         if type(self.train_dataset) is dict:
             pairs = list(self.train_dataset)
         else:

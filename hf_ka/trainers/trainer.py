@@ -18,33 +18,33 @@ from hf_ka import ranks
 from hf_ka.corpus.batching import Batches
 from hf_ka.corpus.building import build_corpus
 from hf_ka.corpus.corpus import Corpus
-from hf_ka.distillation.methods import AUTO
-from hf_ka.distillation.objective import Objective
-from hf_ka.distillation.penalties import BiasCorrection
-from hf_ka.distillation.supervision import Supervision
-from hf_ka.distillation.transfer import Resources
 from hf_ka.errors import HfKaError
 from hf_ka.history.origin import carry
 from hf_ka.history.records import LogEntry, StageSettings
 from hf_ka.losses.chunked import TERMS, chunked_loss
 from hf_ka.models.codec import IGNORE
 from hf_ka.models.loading import ModelSource, TokenizerSource, freeze_positions, model_and_tokenizer, weights_digest
-from hf_ka.models.states import dropout_capped, final_states, output_head
-from hf_ka.soft_targets.store import StoreKind
+from hf_ka.models.states import default_learning_rate, dropout_capped, final_states, output_head
+from hf_ka.pairs.cache import TranslationCache
+from hf_ka.pairs.taught import PairRequest, TaughtCorpus, with_teacher_pairs
 from hf_ka.teachers.teacher import Teacher, TeacherSource, teacher_list
 from hf_ka.terminal import get_logger
-from hf_ka.trainers import settings
-from hf_ka.trainers.arguments import SHARDING, KATrainingArguments, own_copy
+from hf_ka.trainers.arguments import SHARDING, KATrainingArguments, changed, own_copy
 from hf_ka.trainers.bookkeeping import Bookkeeping
 from hf_ka.trainers.checkpoints import Seal, find_checkpoint, read_state
 from hf_ka.trainers.collator import Collator, ScriptCollator, only_pads
 from hf_ka.trainers.defaults import is_set
 from hf_ka.trainers.evaluating import TrainerData
-from hf_ka.trainers.relative_rates import make_rates_relative
+from hf_ka.trainers.methods import AUTO
+from hf_ka.trainers.objective import Objective, choose_store, objective_of
+from hf_ka.trainers.penalties import BiasCorrection
 from hf_ka.trainers.saving import SavingTrainer
 from hf_ka.trainers.streams import fixed_rows, rows_for_training
+from hf_ka.trainers.supervision import Resources, Supervision, store_folder
 
 logger = get_logger(__name__)
+_LORA_LEARNING_RATE = 1e-3
+_LEAST_SIZE = 1e-3  # of a tensor under relative rates, so that one of zeros learns too
 _MODEL_INPUTS = ("input_ids", "attention_mask", "decoder_input_ids")
 
 
@@ -105,7 +105,9 @@ class KATrainer(SavingTrainer):
         if self.is_fsdp_enabled or self.is_deepspeed_enabled:
             raise HfKaError(SHARDING)
         _make_trainable(self.model)
-        args.learning_rate = settings.learning_rate(args, self.model)
+        if args.learning_rate is None:
+            least = _LORA_LEARNING_RATE if hasattr(self.model, "peft_config") else 0.0
+            args.learning_rate = max(default_learning_rate(self.model.config), least)
 
         self.teacher = teachers[-1] if teachers else None
         self.resources = Resources(earlier_teachers=teachers[:-1])
@@ -193,7 +195,7 @@ class KATrainer(SavingTrainer):
     def _objective(self) -> Objective:
         if self.args.accepted_teachers is None:
             self.args.accepted_teachers = self.origin.history.accepted_teachers() if self.teacher else 0
-        return settings.objective_of(self.args, has_teacher=self.teacher is not None)
+        return objective_of(self.args, has_teacher=self.teacher is not None)
 
     def _plan(self, corpus: Corpus, objective: Objective, resumed: Seal) -> Seal:
         """Make sure that a resumed training is the one that was stopped, and choose the store."""
@@ -216,7 +218,7 @@ class KATrainer(SavingTrainer):
             args.logging_steps = math.ceil(args.logging_steps * epochs * (batches / args.gradient_accumulation_steps))
 
         keeps_its_store = "store" in resumed and args.store == "auto"
-        seal["store"] = resumed["store"] if keeps_its_store else settings.store_kind(args, corpus, epochs).value
+        seal["store"] = resumed["store"] if keeps_its_store else choose_store(args, corpus, epochs).value
         seal["unlogged"] = resumed.get("unlogged", {})
         seal["discarded"] = resumed.get("discarded", 0)
         return seal
@@ -224,15 +226,22 @@ class KATrainer(SavingTrainer):
     @contextmanager
     def _supervised(self, corpus: Corpus, objective: Objective, seal: Seal, trial: object) -> Iterator[None]:
         """Within the block the soft targets are ready, and our callbacks are in place."""
-        wanted = settings.supervision_settings(self.args, objective, StoreKind(seal["store"]))
-        supervision = Supervision(self.model, corpus, self.teacher, self.resources, wanted)
+        args = changed(self.args, store=seal["store"])
+        facts = StageSettings()
+        if self.teacher is not None:
+            corpus, transfer, counts = self._with_teacher_pairs(corpus, self.teacher)
+            args.transfer = facts["transfer"] = transfer.value
+            if counts:
+                facts["translations"] = counts
+
+        supervision = Supervision(self.model, corpus, self.teacher, self.resources, args)
         callbacks: list[TrainerCallback] = [BiasCorrection(self.model)] if objective.method.corrects_bias else []
         if self.accelerator.scaler is not None and not self.args.max_grad_norm > 0:
             self.args.max_grad_norm = float("inf")  # clipping unscales, which a discarded update needs
 
         try:
             supervision.prepare()
-            self.stage_facts = supervision.facts
+            self.stage_facts = {**supervision.facts, **facts}
             self.stage_facts["learning_rate"] = self.args.learning_rate
             self.stage_facts["too_long"] = supervision.corpus.too_long
 
@@ -255,6 +264,13 @@ class KATrainer(SavingTrainer):
             self.callback_handler.train_dataloader = None
         ranks.on_first(supervision.remove_files)
 
+    def _with_teacher_pairs(self, corpus: Corpus, teacher: Teacher) -> TaughtCorpus:
+        """In a run these are made before the trainer is. A script has only the trainer to make them."""
+        args = self.args
+        request = PairRequest(args.transfer, args.splices, args.max_train_length)
+        with torch.autocast(args.device.type, torch.bfloat16, enabled=args.bf16):
+            return with_teacher_pairs(corpus, self.model, teacher, request, TranslationCache(store_folder(args)))
+
     def _restore(self, checkpoint: Path) -> TrainOutput:
         self.state = self.state.load_from_json(str(checkpoint / "trainer_state.json"))
         best = self.state.best_model_checkpoint if self.args.load_best_model_at_end else None
@@ -266,7 +282,7 @@ class KATrainer(SavingTrainer):
             return self._supervision.corpus
         if self.train_dataset is None:
             raise HfKaError("Training needs a train_dataset.")
-        reading = settings.corpus_settings(self.args)
+        reading = self.args.corpus_settings()
         return build_corpus(self.train_dataset, self.model.config, self.processing_class, reading)
 
     def _batches(self, corpus: Corpus) -> Batches:
@@ -323,11 +339,11 @@ def _teachers_of_one_stage(
         raise HfKaError("method=auto and control train several times and compare on dev. Use `accumulate`.")
     if args.lora_rank:
         raise HfKaError("lora_rank is for `accumulate`. Give KATrainer a model from peft's get_peft_model.")
-    if not settings.objective_of(args, has_teacher=True).method.teacher:
+    if not objective_of(args, has_teacher=True).method.teacher:
         return []
 
     teachers = teacher_list(given, args.trust_remote_code)
-    if len(teachers) > 1 and settings.objective_of(args, has_teacher=True).method.learn_from == "teacher":
+    if len(teachers) > 1 and objective_of(args, has_teacher=True).method.learn_from == "teacher":
         raise HfKaError("KATrainer learns from one teacher. For several, use `accumulate`, or method=ensemble.")
     return teachers
 
@@ -339,3 +355,16 @@ def _make_trainable(model: PreTrainedModel) -> PreTrainedModel:
         logger.warning("The student's float16 weights are cast to float32: they would go non-finite under AdamW.")
         model.float()
     return model
+
+
+def make_rates_relative(optimizer: torch.optim.Optimizer) -> None:
+    """Rates in proportion to each tensor's size, as in T5's pretraining with Adafactor (Shazeer and Stern 2018).
+
+    Each tensor gets a group of its own. The old groups stay, empty, since the Trainer logs the first one's rate.
+    """
+    for group in list(optimizer.param_groups):
+        tensors = group["params"]
+        group["params"] = []
+        for tensor in tensors:
+            size = tensor.detach().float().square().mean().sqrt().item()
+            optimizer.add_param_group({**group, "params": [tensor], "lr": group["lr"] * max(size, _LEAST_SIZE)})

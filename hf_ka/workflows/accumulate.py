@@ -1,49 +1,22 @@
-"""The stage loop: score the student, adapt it, then let each teacher try to improve it."""
+"""Improve a model: score it, adapt it to the user's text, then let each teacher try."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
-
-from hf_ka import ranks
 from hf_ka.corpus.given import TextData
 from hf_ka.data import CorpusSource
-from hf_ka.history.history import History
-from hf_ka.history.origin import origin_of
-from hf_ka.history.run import RunKind
-from hf_ka.history.stage import Stage, StageKind, Status
-from hf_ka.models.directions import Direction, check_own_direction, record_direction
-from hf_ka.models.loading import ModelSource, TokenizerSource, weights_digest
-from hf_ka.models.locating import is_hub_id
-from hf_ka.runs.folder import RunFolder
-from hf_ka.stages.adaptation import adapt
-from hf_ka.stages.dev_size import check_keep_sets, warn_if_too_small
-from hf_ka.stages.inputs import Inputs
-from hf_ka.stages.recording import Recorder
-from hf_ka.stages.reverse_model import check_reverse_model
+from hf_ka.errors import HfKaError
+from hf_ka.models.loading import ModelSource, TokenizerSource
+from hf_ka.run.folder import RunFolder
+from hf_ka.run.loop import perform
+from hf_ka.run.result import Result
+from hf_ka.run.rounds import begin_round
+from hf_ka.run.texts import GivenText
+from hf_ka.steps.adapt import Adapt
+from hf_ka.steps.back_translation import reverse_model_for
+from hf_ka.steps.learn import Learn
+from hf_ka.steps.score import Score
 from hf_ka.teachers.teacher import Teacher, TeacherSource, teacher_list
-from hf_ka.terminal import get_logger
-from hf_ka.tokenization.characters import Respelled, add_characters
 from hf_ka.trainers.arguments import KATrainingArguments, own_copy
-from hf_ka.trainers.settings import corpus_settings
-from hf_ka.workflows.costs import PendingStage
-from hf_ka.workflows.delivery import Delivery
-from hf_ka.workflows.dry_run import plan_run
-from hf_ka.workflows.protection import check_old_directions, plan_protection, replaying
-from hf_ka.workflows.request_costs import request_notes
-from hf_ka.workflows.result import Result
-from hf_ka.workflows.settings import (
-    guard_settings,
-    hub_settings,
-    protection_settings,
-    with_method,
-)
-from hf_ka.workflows.splits import GivenText, Splits, read_splits
-from hf_ka.workflows.starting import load_student, new_history, run_context
-from hf_ka.workflows.teaching import learn_from_teachers, plan_lessons
-from hf_ka.workflows.unlabelled import check_run_without_pairs
-
-logger = get_logger(__name__)
 
 
 def accumulate(
@@ -94,130 +67,23 @@ def accumulate(
         'better'
     """
     args = own_copy(args)
+    given = GivenText(train_dataset, eval_dataset, test_dataset, keep, replay, monolingual, target_monolingual)
     all_teachers = teacher_list(teachers, args.trust_remote_code)
-    reverse = None if reverse_model is None else Teacher.of(reverse_model, args.trust_remote_code)
-    lora = args.lora_rank or getattr(student, "active_peft_config", None)
-    given = GivenText(train_dataset, eval_dataset, test_dataset, keep, replay)
     if train_dataset is None:
-        check_run_without_pairs(eval_dataset is not None, monolingual is not None, all_teachers, args)
+        _check_run_without_pairs(given, all_teachers, args)
+    reverse = reverse_model_for(given, reverse_model, args)
 
-    with RunFolder(args.output_dir, RunKind.ACCUMULATION, dry_run) as run:
-        args = with_method(args, run.history)
-        first_rules = run.history.has_first_rules
-
-        # Read and check everything.
-        with ranks.together():
-            splits = read_splits(given, corpus_settings(args).pair, args.seed, first_rules)
-            model, tokenizer = load_student(_student_to_load(student, run), tokenizer, args.trust_remote_code)
-            splits.check_languages(trusted=args.allow_new_direction)
-            student_model, student_tokenizer = model, tokenizer
-            if run.history.stages:
-                student_model, student_tokenizer = load_student(run.model, None, args.trust_remote_code)
-            respelled = _respelled(student_model, student_tokenizer, splits, args)
-            if respelled:
-                student_model, student_tokenizer, _ = respelled
-            inputs = _checked_inputs(splits, student_model, student_tokenizer, args, run.history)
-            lessons = plan_lessons(all_teachers, monolingual, target_monolingual, reverse, inputs, args, run.history)
-            protecting = protection_settings(args, first_rules)
-            protection = plan_protection(
-                model.config, tokenizer, splits, inputs, protecting, lessons.most_made_up_pairs(), lessons.unlabelled
-            )
-
-        history = new_history(RunKind.ACCUMULATION, model, splits, inputs, args)
-        history.unwatched = protection.unwatched
-        history.setup["text to back-translate"] = lessons.digest_of_targets(inputs.corpus.pairs[0])
-        _describe_student(history, model, stored=run.history)
-        run.begin(history)
-
-        context = run_context(run, inputs, args, lora)
-        adapts = args.adapt and bool(splits.train)
-        adapts = adapts and not any(stage.kind == StageKind.ADAPT for stage in run.history.stages)
-        if adapts and reverse:
-            check_reverse_model(reverse, context)
-        to_do = [PendingStage("adaptation", back_translation=lessons.back_translation)] if adapts else []
-        to_do += lessons.stages()
-        judges_noise = bool(to_do) and args.guard and not first_rules
-
-        requests = request_notes(lessons.pending, inputs, lessons.unlabelled, args)
-        if dry_run:
-            plan = plan_run(context, model, args, protection, to_do, len(lessons.unlabelled or ()))
-            plan.notes.extend(requests)
-            if judges_noise:
-                warn_if_too_small(context, inputs.corpus.pairs, model)
-            return Result(model, tokenizer, run.history, run.path, plan=plan)
-
-        for note in requests:
-            logger.info("%s", note)
-
-        # Score the student as it came.
-        delivery = Delivery(context, hub_settings(args))
-        recorder = Recorder(context, args.tolerance, delivery.after_stage)
-        if not run.history.stages:
-            as_it_came = replace(context, inputs=inputs.as_read_by(model.config, tokenizer))
-            stage = Stage(0, StageKind.INITIAL, Status.KEPT)
-            Recorder(as_it_came, args.tolerance, delivery.after_stage).record_untrained(stage, model)
-        if respelled and to_do:
-            context.students.respell_best(*respelled)
-        del model, student_model, respelled
-        recorder.ensure_verdict()
-        if judges_noise:
-            warn_if_too_small(context, inputs.corpus.pairs)
-
-        # Improve it.
-        if to_do:
-            context = replaying(context, protection, lambda: context.students.as_stored(run.history.stages[0])[0])
-        if adapts:
-            adapt(context, recorder, args, guard_settings(args), lessons.back_translation)
-        learn_from_teachers(context, recorder, args, lessons)
-        return delivery.result()
+    with RunFolder(args.output_dir, read_only=dry_run) as folder:
+        run = begin_round(folder, args, student, tokenizer, given)
+        return perform(run, [Score(), Adapt(reverse, all_teachers), Learn(all_teachers)])
 
 
-def _checked_inputs(
-    splits: Splits,
-    model: PreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase,
-    args: KATrainingArguments,
-    stored: History,
-) -> Inputs:
-    reading = corpus_settings(args)
-    if stored.has_first_rules:
-        _keep_stored_codes(model, stored)
-    inputs = splits.tokenised(model.config, tokenizer, reading)
-
-    if not stored.stages and not args.allow_new_direction:
-        for part in inputs.corpus.parts:
-            check_own_direction(model.config, tokenizer, part.direction)
-        check_old_directions(model.config, tokenizer, splits, reading.markers)
-    check_keep_sets(inputs, args.tolerance, args.quality())
-    return inputs
-
-
-def _respelled(
-    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, splits: Splits, args: KATrainingArguments
-) -> Respelled | None:
-    return add_characters(model, tokenizer, splits.pairs_to_learn(), corpus_settings(args).markers, args.seed)
-
-
-def _student_to_load(student: ModelSource, run: RunFolder) -> ModelSource:
-    """A run keeps its own copy, so a Hub student that has moved or gone does not stop it."""
-    if run.history.stages and is_hub_id(student) and student == run.history.student["name"]:
-        return run.student(run.history.best)
-    return student
-
-
-def _keep_stored_codes(model: PreTrainedModel, stored: History) -> None:
-    """The first release chose other codes for some languages, and its runs go on with them."""
-    for record in stored.directions.values():
-        record_direction(model.config, Direction(**record))
-
-
-def _describe_student(history: History, model: PreTrainedModel, stored: History) -> None:
-    weights = weights_digest(model)
-    # Any student that this run has kept means "go on with it".
-    is_ours = any(stage.weights == weights for stage in stored.stages)
-    history.setup["student"] = stored.setup["student"] if is_ours else weights
-
-    if not stored.stages:
-        origin = origin_of(model)
-        history.student = origin.record
-        history.lineage = origin.history.as_lineage()
+def _check_run_without_pairs(given: GivenText, teachers: Sequence[Teacher], args: KATrainingArguments) -> None:
+    """Such a run learns only what its teachers make of the source text."""
+    if given.monolingual is None or given.dev is None or not teachers:
+        raise HfKaError("Without train_dataset, a run needs all of monolingual, eval_dataset and a teacher.")
+    if args.control or args.method == "finetune" or args.teacher_weight == 0:
+        raise HfKaError("A control and plain fine-tuning use no teacher, so they need training pairs.")
+    for teacher in teachers:
+        if teacher.translations is not None:
+            raise HfKaError(f"{teacher.name} is a file of translations. Give it with its sources as training pairs.")

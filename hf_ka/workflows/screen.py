@@ -5,17 +5,14 @@ from collections.abc import Iterable
 from hf_ka.corpus.given import TextData
 from hf_ka.errors import HfKaError
 from hf_ka.history.history import History
-from hf_ka.history.run import RunKind
 from hf_ka.metrics import quality_name
 from hf_ka.models.loading import ModelSource, TokenizerSource
-from hf_ka.stages.screening.results import Screenings
-from hf_ka.stages.screening.screener import Screener
+from hf_ka.run.inputs import Inputs
+from hf_ka.run.rounds import load_student, with_method
+from hf_ka.run.texts import GivenText, read_texts, split
+from hf_ka.steps.screening import Screener, Screenings
 from hf_ka.teachers.teacher import TeacherSource, teacher_list
 from hf_ka.trainers.arguments import KATrainingArguments
-from hf_ka.trainers.settings import corpus_settings
-from hf_ka.workflows.settings import screening_settings, with_method
-from hf_ka.workflows.splits import GivenText, read_splits
-from hf_ka.workflows.starting import load_student
 
 
 def screen(
@@ -50,13 +47,13 @@ def screen(
     if not all_teachers:
         raise HfKaError("There is no teacher to screen. Name at least one.")
 
-    args = with_method(args, History(RunKind.ACCUMULATION))
-    reading = corpus_settings(args)
+    args = with_method(args, History())
+    reading = args.corpus_settings()
     model, tokenizer = load_student(student, tokenizer, args.trust_remote_code)
-    splits = read_splits(GivenText(train_dataset, eval_dataset), reading.pair, args.seed)
-    inputs = splits.tokenised(model.config, tokenizer, reading)
+    texts = split(read_texts(GivenText(train_dataset, eval_dataset), reading.pair, args.allow_new_direction), args.seed)
+    inputs = Inputs.of(texts, model.config, tokenizer, reading)
 
-    found = Screener(model.to(args.device), inputs, screening_settings(args)).screen_all(all_teachers)
+    found = Screener(model.to(args.device), inputs, args).screen_all(all_teachers)
     ranked = Screenings(sorted(found, key=lambda screening: screening.promise, reverse=True))
     ranked.metric = quality_name(args.quality())
     return ranked

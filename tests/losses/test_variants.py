@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from hf_ka.distillation.methods import DETECTORS
 from hf_ka.losses.chunked import TERMS, Guidance, chunked_loss
 from hf_ka.losses.heads import Head
 from hf_ka.losses.targets import Bucketed, Compact, Dense
 from hf_ka.losses.variants import Inverse, Mixture, NoiseTarget
 from hf_ka.losses.weights import Detector, Weights
+from hf_ka.trainers.methods import DETECTORS
 from tests.losses.cases import WEIGHTS, Case, log_probs
 
 TRIVIAL = replace(WEIGHTS, detector=Detector(*DETECTORS["trivial"]))

@@ -61,7 +61,7 @@ def test_the_history(finished):
     for split in ("dev", "test"):
         first, adapted, last = (stage[split]["bleu"] for stage in saved["stages"][:3])
         assert saved["summary"][split] == {"adaptation": adapted - first, "aqg": last - adapted, "aqd": 0}
-    assert saved["format_version"] == 2 and "tok:13a" in str(finished) and "greedy" in str(finished)
+    assert saved["format_version"] == 3 and "tok:13a" in str(finished) and "greedy" in str(finished)
     names = {"history.json", "examples.json", "report.html", "model", "students", "statistics"}
     assert {path.name for path in finished.output_dir.iterdir()} - {".hf-ka.lock"} == names
 

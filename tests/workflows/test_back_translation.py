@@ -54,7 +54,12 @@ def test_flawed_translations_are_dropped(tmp_path, zoo):
     stage = run(
         tmp_path, zoo.student, data={"target_monolingual": GERMAN, "reverse_model": reverse}, **BRIEF
     ).history.best
-    assert stage.settings["translations"] == {"empty": 1, "copied": 1, "scored text": 1, "back-translated": 201}
+    assert stage.settings["translations"] == {
+        "empty": 1,
+        "copied": 1,
+        "in a dev, keep or test set": 1,
+        "back-translated": 201,
+    }
 
 
 def test_a_teacher_that_knows_the_direction_is_used(tmp_path, zoo):

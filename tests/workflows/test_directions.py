@@ -1,10 +1,8 @@
 """The direction and the language codes that a run starts with, and goes on with."""
 
-import json
-
 import pytest
 
-from hf_ka import HfKaError, accumulate
+from hf_ka import HfKaError, Teacher, accumulate
 from hf_ka.cli.main import main
 from hf_ka.models import directions
 from tests.runs import arguments, write_corpora
@@ -21,20 +19,21 @@ def test_a_direction_that_the_student_lacks_needs_a_flag_to_start_but_not_to_go_
     assert main(words) == 0
 
 
-def test_a_run_of_the_first_release_keeps_a_code_that_is_now_refused(tmp_path, monkeypatch):
+def test_a_stored_run_keeps_a_code_that_a_new_one_would_be_refused(tmp_path, monkeypatch):
     rows = [{"en": source, "zh-TW": target} for source, target in zip(sentences("en"), sentences("de"), strict=True)]
     student = save_tiny(tmp_path / "student", "mbart50")
 
-    def run(folder):
+    def run(folder, teachers=()):
         args = arguments(folder, target_lang="zh-TW", adapt=False, generation_max_length=4, allow_new_direction=True)
-        return accumulate(student, None, args=args, train_dataset=rows[:16], eval_dataset=rows[16:20])
+        return accumulate(student, teachers, args=args, train_dataset=rows[:16], eval_dataset=rows[16:20])
 
     with monkeypatch.context() as as_released:
         as_released.setattr(directions, "pick_code", lambda label, *_: {"en": "en_XX"}.get(label, "zh_CN"))
         run(tmp_path / "run")
-    file = tmp_path / "run" / "history.json"
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 1}))
 
-    assert run(tmp_path / "run").history.directions["en:zh-TW"]["target_code"] == "zh_CN"
+    assert (
+        run(tmp_path / "run", [Teacher(translate=list, name="copies")]).history.directions["en:zh-TW"]["target_code"]
+        == "zh_CN"
+    )
     with pytest.raises(HfKaError, match="Traditional"):
         run(tmp_path / "new")

@@ -1,6 +1,3 @@
-import json
-import sys
-
 import pytest
 
 from hf_ka import HfKaError, accumulate, extend
@@ -60,30 +57,6 @@ def test_the_command_holds_old_pairs_and_wants_every_corpus_by_pair(tmp_path, ba
     assert capsys.readouterr().err.endswith(f"Write it as en-de={train}.\n")
     assert main([*command.split(), "--new", f"en-ru={train}", "--hold-old", "0.25"]) == 0
     assert History.load(run / "history.json").best.settings["teacher_weight"] == 0.25
-
-
-def test_a_run_that_stopped_before_its_surgery_was_stored_keeps_its_init(tmp_path, base, monkeypatch):
-    def stop_after(name, method, **options):
-        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(sys.modules[extend.__module__], method, interrupt)
-            extended(tmp_path / name, base, **options)
-
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    stop_after("stopped", "record_surgery", init="spelling")
-    record = json.loads((tmp_path / "stopped/history.json").read_text("utf-8"))
-    del record["setup"]["surgery"]["init"]  # as when that was the default
-    (tmp_path / "stopped/history.json").write_text(json.dumps(record))
-
-    for name, options in (("stopped", {}), ("spelling", {"init": "spelling"}), ("default", {})):
-        stop_after(name, "train_new_pairs", **options)
-    stopped, spelling, default = (
-        History.load(tmp_path / name / "history.json") for name in ("stopped", "spelling", "default")
-    )
-    assert stopped.best.weights == spelling.best.weights != default.best.weights
-    assert (stopped.vocabulary["init"], default.vocabulary["init"]) == ("spelling", "aligned")
-    assert default.vocabulary["origins"]
 
 
 def test_a_region_is_added_beside_its_language(tmp_path, base):

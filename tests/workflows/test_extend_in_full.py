@@ -1,15 +1,11 @@
 """`extend` with teachers, unlabelled and back-translated text."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from hf_ka import HfKaError, Teacher, extend
 from hf_ka.cli.main import main
 from hf_ka.history.history import History
 from hf_ka.history.stage import Stage
-from hf_ka.stages.checks.protocol import GuardSettings
-from hf_ka.stages.judging import guard_for
 from tests.runs import arguments, trained_text, write_corpora
 from tests.tiny import pairs, sentences
 
@@ -66,12 +62,6 @@ def test_a_teacher_of_the_old_pairs_is_refused_before_any_work(tmp_path, zoo):
 
 
 def test_after_a_loss_past_the_tolerance_the_old_pairs_are_held_to_what_is_left():
-    def stage(index, kind, status, score, **settings):
-        dev = SimpleNamespace(pairs={"en-de": SimpleNamespace(score=score)}, by_set=lambda: {"en-de": score})
-        return Stage(index, kind, status, settings=settings, dev=dev)
-
-    inputs = SimpleNamespace(dev=DEV, protected=[("dev", "en-de")])
-    for settings, held_to in (({}, 30), ({"passed": False}, 27)):
-        history = History(stages=[stage(0, "initial", "reference", 30), stage(2, "extend", "kept", 27, **settings)])
-        context = SimpleNamespace(run=SimpleNamespace(history=history), inputs=inputs)
-        assert guard_for(context, ["en-ru"], GuardSettings(True, 0, 0.5)).protected == {"en-de": held_to}
+    for settings, held_to in (({}, 0), ({"passed": False}, 2)):
+        history = History(stages=[Stage(0, "initial", "reference"), Stage(2, "extend", "kept", settings=settings)])
+        assert history.baseline.index == held_to

@@ -132,7 +132,7 @@ def test_splices_cannot_rebuild_a_scored_sentence(tmp_path, zoo, monkeypatch):
     seen = trained_text(monkeypatch)
     stage = run(tmp_path, zoo.student, [zoo.good], adapt=False, splices=2, max_steps=1).history.stages[1]
     sources = {source for _, source, _ in seen}
-    assert stage.settings["translations"]["of those left out as scored text"] > 0
+    assert stage.settings["translations"]["in a dev, keep or test set"] > 0
     assert not sources & set(sentences("en")[300:360])
 
 

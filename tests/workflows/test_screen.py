@@ -2,7 +2,7 @@ import pytest
 
 from hf_ka import Teacher, screen, view_tokens
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.stages.screening.diagnosis import diagnose
+from hf_ka.steps.diagnosis import diagnose
 from tests.runs import arguments, corpora, train_tiny
 from tests.tiny import pairs, sentences, tiny
 

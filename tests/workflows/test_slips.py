@@ -14,7 +14,7 @@ from hf_ka.models.codec import codec_for
 from hf_ka.models.known_pairs import other_directions
 from hf_ka.models.loading import load_model, model_and_tokenizer
 from hf_ka.publishing.hub import find_releases
-from hf_ka.runs import folder as run_folder
+from hf_ka.run import folder as run_folder
 from tests.runs import arguments, run, same_weights
 from tests.tiny import pairs, sentences, tiny
 

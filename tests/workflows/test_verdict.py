@@ -12,7 +12,7 @@ from hf_ka.history.history import History
 from hf_ka.models.loading import load_model, model_and_tokenizer
 from hf_ka.publishing.card import make_card
 from hf_ka.publishing.hub import publish
-from hf_ka.stages import teacher_stage
+from hf_ka.steps import learn
 from tests.loopback import TOKEN
 from tests.runs import run, same_weights, stock_bleu, train_tiny
 from tests.tiny import sentences
@@ -216,10 +216,11 @@ def test_a_dry_run_writes_nothing_and_counts_the_updates_that_follow(finished, c
 
 def test_the_control_may_be_a_blend_too(tmp_path, zoo, monkeypatch):
     judged = []
-    real = teacher_stage.judge_candidates
-    monkeypatch.setattr(teacher_stage, "judge_candidates", lambda plan: judged.append(real(plan)) or judged[-1])
+    real = learn.judge
+    monkeypatch.setattr(learn, "judge", lambda *given: judged.append(real(*given)) or judged[-1])
 
     stage = run(tmp_path, zoo.student, [zoo.good], control=True, adapt=False).history.stages[1]
     _, of_control = judged
     assert len(of_control) == 4
-    assert stage.control.dev == max(of_control, key=lambda one: one.standing).candidate.dev.scores
+    best = max(of_control, key=lambda one: (one.objection is None, one.gain))
+    assert stage.control.dev.pairs["en-de"] == best.results["dev", "en-de"].scores

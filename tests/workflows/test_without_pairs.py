@@ -5,7 +5,7 @@ import pytest
 from hf_ka import HfKaError, Teacher, accumulate
 from hf_ka.cli.main import main
 from hf_ka.history.history import History
-from hf_ka.synthetic.replayed import IncomingModel
+from hf_ka.run.run import Run
 from tests.runs import arguments, trained_text, write_corpora
 from tests.tiny import pairs, sentences
 
@@ -66,11 +66,11 @@ def test_the_other_pairs_are_replayed_from_the_sources_and_two_dev_sets_add_no_t
     answers = dict(zip(english, ["le chien " * 8] * 10 + french[10:], strict=True))
     seen, asked = trained_text(monkeypatch), []
 
-    def translations(incoming, codec, sources):
+    def translations(run, load, name, sources):
         asked.extend(sources)
         return [answers[source] for source in sources]
 
-    monkeypatch.setattr(IncomingModel, "translations", translations)
+    monkeypatch.setattr(Run, "_translate", translations)
     dev = {"en-de/a": pairs(300, 305), "en-de/b": pairs(305, 310)}
     args = arguments(tmp_path, max_steps=1)
     accumulate(zoo.two_pairs, [zoo.good], args=args, eval_dataset=dev, monolingual=english)

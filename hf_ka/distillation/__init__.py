@@ -1,1 +1,0 @@
-"""What one training learns from: the method, its weights, its pairs and its soft targets."""

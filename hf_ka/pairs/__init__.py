@@ -1,0 +1,1 @@
+"""The one stream of training pairs: where each comes from, and the filters that all pass."""

@@ -1,0 +1,101 @@
+"""The chain of filters that every training pair passes, whatever its origin.
+
+A new filter is a function and a row in `FILTERS`. The two that need the tokenizer, for a pair's length and for its
+characters, come last, in `CorpusBuilder`.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from datasets import Dataset
+
+from hf_ka.corpus.corpus import PairOrigin
+from hf_ka.data.pairs import HeldOut, sentences_in
+from hf_ka.languages import languages_of
+
+SCORED = "in a dev, keep or test set"
+
+_LOOP_GRAM = 8  # characters
+_LOOP_MARGIN = 0.3  # how much more a translation may repeat itself than its source does
+_LENGTH_SLACK = 8  # characters, so that very short sentences are not judged by a ratio
+
+
+class Translated(NamedTuple):
+    """A pair as it was written: a back-translation's `output` is its source."""
+
+    original: str
+    output: str
+    usual_ratio: float  # characters of output for each of the original, in the user's own pairs
+    held_out: HeldOut
+
+
+def _is_scored(pair: Translated) -> bool:
+    return pair.held_out.forbids([pair.original, pair.output])
+
+
+def _is_empty(pair: Translated) -> bool:
+    return not pair.output.strip()
+
+
+def _is_copied(pair: Translated) -> bool:
+    return pair.output.casefold().split() == pair.original.casefold().split()
+
+
+def _loops(pair: Translated) -> bool:
+    return _repetition(pair.output) > _repetition(pair.original) + _LOOP_MARGIN
+
+
+def _has_wrong_length(pair: Translated) -> bool:
+    expected = pair.usual_ratio * len(pair.original)
+    return not expected / 2 - _LENGTH_SLACK <= len(pair.output) <= expected * 2 + _LENGTH_SLACK
+
+
+def _repetition(text: str) -> float:
+    """The share of the text's n-grams that repeat an earlier one."""
+    grams = [text[start : start + _LOOP_GRAM] for start in range(len(text) - _LOOP_GRAM + 1)]
+    return 1 - len(set(grams)) / len(grams) if grams else 0.0
+
+
+_WITHOUT_REFERENCE = (PairOrigin.UNLABELLED, PairOrigin.SPLICED, PairOrigin.BACK_TRANSLATED)
+
+# The reason that is counted, the test, and the origins that it applies to.
+FILTERS: list[tuple[str, Callable[[Translated], bool], Collection[PairOrigin]]] = [
+    (SCORED, _is_scored, tuple(PairOrigin)),
+    ("empty", _is_empty, (*_WITHOUT_REFERENCE, PairOrigin.SELF_TRANSLATED)),
+    ("copied", _is_copied, _WITHOUT_REFERENCE),
+    ("looping", _loops, (*_WITHOUT_REFERENCE, PairOrigin.SELF_TRANSLATED)),
+    ("wrong length", _has_wrong_length, _WITHOUT_REFERENCE),
+]
+
+
+@dataclass
+class FilterChain:
+    held_out: HeldOut = field(default_factory=HeldOut)
+    counts: Counter[str] = field(default_factory=Counter)  # kept pairs by their origin, dropped ones by the reason
+
+    def passes(self, source: str, target: str, origin: PairOrigin, usual_ratio: float = 1.0) -> bool:
+        """`usual_ratio` is of target characters to source characters."""
+        pair = Translated(source, target, usual_ratio, self.held_out)
+        if origin == PairOrigin.BACK_TRANSLATED:
+            pair = Translated(target, source, 1 / usual_ratio, self.held_out)
+
+        reason = next((reason for reason, drops, origins in FILTERS if origin in origins and drops(pair)), None)
+        self.counts[reason or origin.value] += 1
+        return reason is None
+
+    def passing(
+        self, pairs: Iterable[tuple[str, str]], origin: PairOrigin, usual_ratio: float = 1.0
+    ) -> Iterator[tuple[str, str]]:
+        return (pair for pair in pairs if self.passes(*pair, origin, usual_ratio))
+
+    def passing_rows(self, text: Dataset, name: str, origin: PairOrigin) -> Dataset:
+        """Of a set that the user gave. A line without a translation stands for both sides."""
+        sources, targets = (sentences_in(text, language) for language in languages_of(name))
+        passed = [self.passes(source, target, origin) for source, target in zip(sources, targets, strict=True)]
+        return text if all(passed) else text.select(np.flatnonzero(passed), keep_in_memory=True)
+
+    def summary(self) -> str:
+        return ", ".join(f"{count} {outcome}" for outcome, count in self.counts.items()) or "none was made"

@@ -1,1 +1,0 @@
-"""One stage of a run: screen the teacher, plan, make candidates, and accept or refuse them."""

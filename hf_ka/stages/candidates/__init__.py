@@ -1,1 +1,0 @@
-"""The models that a stage puts forward, with a file for each way of making one."""

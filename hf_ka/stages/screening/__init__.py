@@ -1,1 +1,0 @@
-"""Judge a teacher on a sample, without training."""

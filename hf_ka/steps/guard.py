@@ -1,0 +1,125 @@
+"""The guard: what a candidate must pass to replace the student. No test score comes in here.
+
+1. The mean of the taught dev sets rises by more than `delta`.
+2. No protected set has lost more than `tolerance`, by any measure.
+3. No dev set falls by more than `tolerance`, and the mean of all does not fall.
+4. The rise shows in both BLEU and chrF, and is beyond noise.
+
+A new rule is a function that gives the sentence which the user reads, or None, and a row in `RULES`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+from hf_ka.evaluation.evidence import SURE_LEAD, Lead, shows_in_each_measure
+from hf_ka.evaluation.significance import critical_value
+from hf_ka.metrics import metric_title
+
+LEVEL = 0.1  # at most the chance that a stage which changes nothing is kept
+
+# Blending alone smooths a model a little, and a stage that has learned nothing can show that. So a gain that is small
+# beside the standard error of the student's own score must be surer.
+_SMALL_GAIN = 0.75
+_LEVEL_OF_SMALL_GAINS = 0.025
+
+
+class Loss(NamedTuple):
+    """On a protected set."""
+
+    points: float
+    title: str  # such as "keep en-de"
+    measure: str = ""  # where it is not the deciding metric
+
+
+class Noise(NamedTuple):
+    """How far a gain on the taught sets can be trusted."""
+
+    lead: Lead
+    sentences: int
+    models: int  # that the stage scored on those sentences, and picked its best from
+    score_error: float = 0.0  # the standard error of the student's own score
+
+
+@dataclass(frozen=True)
+class Case:
+    """A candidate beside the student. A checkpoint is ranked by dev alone, and so has no `losses` and no `noise`."""
+
+    changes: Mapping[str, float]  # on each dev set, in the deciding metric
+    taught: Sequence[str]  # the dev sets that this stage is meant to raise
+    delta: float
+    tolerance: float
+    losses: Sequence[Loss] = ()
+    noise: Noise | None = None
+
+    @property
+    def gain(self) -> float:
+        return fmean(self.changes[name] for name in self.taught)
+
+
+def _dev_must_rise(case: Case) -> str | None:
+    if case.gain > case.delta:
+        return None
+    return f"Dev changed by {case.gain:+.2f}, and must rise by more than {case.delta:g}."
+
+
+def _nothing_may_be_forgotten(case: Case) -> str | None:
+    # A loss in the deciding metric is the easiest to understand, so it is named first.
+    past = sorted((loss for loss in case.losses if loss.points > case.tolerance), key=lambda loss: loss.measure)
+    if not past:
+        return None
+    points, title, measure = past[0]
+    by_measure = f" by {metric_title(measure)}" if measure else ""
+    return (
+        f"Dev rose by {case.gain:.2f}, but{by_measure} {title} is {points:.2f} below the score that it had, "
+        f"more than the tolerance of {case.tolerance:g}."
+    )
+
+
+def _no_dev_set_may_fall(case: Case) -> str | None:
+    change, name = min((change, name) for name, change in case.changes.items())
+    if -change > case.tolerance:
+        fall = f"{name} fell by {-change:.2f}, more than the tolerance of {case.tolerance:g}"
+        return f"Dev rose by {case.gain:.2f}, but {fall}."
+
+    overall = fmean(case.changes.values())
+    if overall < 0:
+        return f"Dev rose by {case.gain:.2f} on the pairs taught, but the mean over all pairs fell by {-overall:.2f}."
+    return None
+
+
+def _gain_must_be_beyond_noise(case: Case) -> str | None:
+    if case.noise is None:
+        return None
+    lead, sentences, models, score_error = case.noise
+    doubt = f"Dev rose by {case.gain:.2f}, which may be noise"
+    if not shows_in_each_measure(lead, case.gain):
+        return f"{doubt}: {metric_title(lead.weakest)} shows next to no gain."
+
+    level = _LEVEL_OF_SMALL_GAINS if case.gain < _SMALL_GAIN * score_error else LEVEL
+    by_chance = max(critical_value(models, level), SURE_LEAD)  # what is kept, the verdict must call better on dev
+    if lead.pooled > by_chance:
+        return None
+    if lead.pooled < 1:  # too faint to say what more sentences would show
+        return f"{doubt}."
+    needed = sentences_needed(sentences, by_chance / lead.pooled)
+    return f"{doubt}. To show such a gain, dev would need about {needed:,} sentences, not {sentences:,}."
+
+
+RULES: list[Callable[[Case], str | None]] = [
+    _dev_must_rise,
+    _nothing_may_be_forgotten,
+    _no_dev_set_may_fall,
+    _gain_must_be_beyond_noise,
+]
+
+
+def objection_to(case: Case) -> str | None:
+    """The first rule that the candidate breaks. None if it may replace the student."""
+    return next(filter(None, (rule(case) for rule in RULES)), None)
+
+
+def sentences_needed(sentences: int, shortfall: float) -> int:
+    """To make a lead `shortfall` times as many standard errors, which shrink with the square root. To two digits."""
+    return int(float(f"{sentences * shortfall**2:.2g}"))

@@ -1,0 +1,200 @@
+"""Make a stage's candidates, put each before the guard, and keep or refuse the best.
+
+The candidates are the trained model and its blends with the student. A blend often keeps most of a gain and little
+of a loss (Wortsman et al. 2022). It also averages away some of the training's noise, and so may beat both its ends.
+"""
+
+import copy
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+from transformers import PreTrainedModel
+
+from hf_ka.evaluation.evidence import OWN_METRIC, Evidence, lead_between, measure_of
+from hf_ka.history.records import CandidateRecord
+from hf_ka.history.stage import Stage, Status
+from hf_ka.languages import pair_of
+from hf_ka.run.plan import Speeds
+from hf_ka.run.recording import ScoredModel, losses_of
+from hf_ka.run.run import Results, Run
+from hf_ka.steps.guard import Case, Loss, Noise, objection_to
+from hf_ka.steps.training import TrainedModel, TrainingRecord
+from hf_ka.trainers.early_stopping import Merit
+
+_TRAINED_SHARES = (0.75, 0.5, 0.25)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model that might replace the student."""
+
+    name: str
+    make_model: Callable[[], PreTrainedModel]  # its result holds until another candidate's is called, to save memory
+    record: TrainingRecord  # of the training that it comes from
+    results: Results
+    case: Case | None  # None if the loss diverged before the first evaluation
+
+    @property
+    def gain(self) -> float:
+        return self.case.gain if self.case else -math.inf
+
+    @property
+    def objection(self) -> str | None:
+        return objection_to(self.case) if self.case else self.record.problem
+
+    def scored(self, run: Run) -> ScoredModel | None:
+        return ScoredModel(self.make_model(), run.inputs.sets, self.results, self.record.steps) if self.case else None
+
+
+def taught_sets(run: Run, pairs: Collection[str]) -> list[str]:
+    return [name for name in run.inputs.of_split("dev") if pair_of(name) in pairs]
+
+
+def checkpoint_merit(run: Run, pairs: Collection[str]) -> Merit:
+    """Orders a training's checkpoints: one that the guard would keep beats any that it would not."""
+    if run.scorer.num_beams == 1:
+        student = {name: one.scores.score for (split, name), one in _of_student(run).items() if split == "dev"}
+        floors = _floors(run)
+    else:  # checkpoints are decoded greedily, and so must the student be
+        student = run.greedy_scorer.evaluate(run.view_best(), run.inputs.of_split("dev")).scores.by_set()
+        floors = {}
+
+    def merit(scores: Mapping[str, float]) -> tuple[bool, float]:
+        changes = {name: score - student[name] for name, score in scores.items()}
+        losses = [
+            Loss(one.scores.score - scores[name], name) for (split, name), one in floors.items() if split == "dev"
+        ]
+        case = Case(changes, taught_sets(run, pairs), run.args.delta, run.args.tolerance, losses)
+        return objection_to(case) is None, case.gain
+
+    return merit
+
+
+def judge(run: Run, trained: TrainedModel, pairs: Collection[str]) -> list[Candidate]:
+    """The trained model first, and then its blends. `pairs` are those that the stage teaches."""
+    if trained.dev is None:
+        return [Candidate("trained", lambda: trained.model, trained.record, {}, None)]
+
+    makers: dict[str, Callable[[], PreTrainedModel]] = {"trained": lambda: trained.model}
+    if run.args.guard:
+        student = run.take_best()
+        blend = copy.deepcopy(student)  # it serves for each share in turn
+        makers |= {
+            f"{share:.0%} blend": partial(_blend, blend, student, trained.model, share) for share in _TRAINED_SHARES
+        }
+
+    # The trained candidate is itself the best of its checkpoints.
+    models = max(sum("eval_score" in entry for entry in trained.record.log), 1) + len(makers) - 1
+    deciding = {key: one for key, one in run.inputs.sets.items() if key[0] != "test"}
+
+    candidates = []
+    for name, make_model in makers.items():
+        results = run.measure(make_model(), deciding, trained.dev if name == "trained" and trained.dev_holds else None)
+        case = _case(run, results, taught_sets(run, pairs))
+        if run.args.guard and objection_to(case) is None:
+            case = replace(case, noise=_noise(run, results, case.taught, models))
+        candidates.append(Candidate(name, make_model, trained.record, results, case))
+    return candidates
+
+
+def judging_seconds(run: Run, speeds: Speeds) -> float:
+    blends = len(_TRAINED_SHARES) if run.args.guard else 0
+    return blends * speeds.scoring["dev"] + (1 + blends) * speeds.scoring["keep"] + speeds.scoring["test"]
+
+
+def best_of(candidates: Sequence[Candidate]) -> Candidate:
+    return max(candidates, key=lambda candidate: (candidate.objection is None, candidate.gain))
+
+
+def settle(run: Run, stage: Stage, chosen: Candidate, candidates: Sequence[Candidate]) -> None:
+    """Write the outcome into `stage`."""
+    record = chosen.record
+    stage.steps = record.steps
+    stage.log = record.log
+    stage.settings.update(record.facts)
+    if chosen.case is None:
+        stage.status = Status.REFUSED
+        stage.reason = record.problem
+        return
+
+    objection = chosen.objection if run.args.guard else None
+    stage.status = Status.REFUSED if objection else Status.KEPT
+    sentences = [objection or f"Dev changed by {chosen.gain:+.2f}."]
+    if len(candidates) > 1:
+        stage.settings["candidate"] = chosen.name
+        stage.settings["candidates"] = [_record_of(candidate) for candidate in candidates]
+        sentences.append(_about_the_others(chosen, trained=candidates[0]))
+    stage.reason = " ".join(sentence for sentence in [*sentences, record.problem] if sentence)
+
+
+def score_error(run: Run, evidence: Sequence[Evidence]) -> float:
+    """The standard error of a model's mean score on these sets: of its lead over a system that scores nothing."""
+    variance = 0.0
+    for own in evidence:
+        nothing = {measure: np.zeros_like(rows) for measure, rows in own.items()}
+        variance += run.scorer.difference(nothing, own).standard_error ** 2
+    return math.sqrt(variance) / len(evidence)
+
+
+@torch.no_grad()
+def _blend(blend: PreTrainedModel, student: PreTrainedModel, trained: PreTrainedModel, share: float) -> PreTrainedModel:
+    """Set the weights of `blend` this share of the way from the student's to the trained ones."""
+    before, after = student.state_dict(), trained.state_dict()
+    for name, weight in blend.named_parameters():
+        torch.lerp(before[name], after[name], share, out=weight)
+    return blend
+
+
+def _of_student(run: Run) -> Results:
+    return run.results_after(run.history.current)
+
+
+def _floors(run: Run) -> Results:
+    """What each protected set is held to, so that small losses cannot add up."""
+    return {key: one for key, one in run.results_after(run.history.baseline).items() if run.is_protected(key)}
+
+
+def _case(run: Run, results: Results, taught: Sequence[str]) -> Case:
+    student = _of_student(run)
+    changes = {key[1]: one.scores.score - student[key].scores.score for key, one in results.items() if key[0] == "dev"}
+
+    losses = []
+    for key, floor in _floors(run).items():
+        title = key[1] if key[0] == "dev" else " ".join(key)
+        for measure, points in losses_of(floor, results[key]).items():
+            losses.append(
+                Loss(points, title, "" if measure in (measure_of(run.scorer.quality), OWN_METRIC) else measure)
+            )
+    return Case(changes, taught, run.args.delta, run.args.tolerance, losses)
+
+
+def _noise(run: Run, results: Results, taught: Sequence[str], models: int) -> Noise:
+    before = [_of_student(run)["dev", name].evidence or {} for name in taught]
+    after = [results["dev", name].evidence or {} for name in taught]
+    sentences = sum(results["dev", name].scores.sentences for name in taught)
+    return Noise(lead_between(before, after), sentences, models, score_error(run, before))
+
+
+def _about_the_others(chosen: Candidate, trained: Candidate) -> str:
+    if chosen is trained:
+        return "No blend with the student before it passed either." if chosen.objection else ""
+
+    alone = trained.objection or f"Dev changed by {trained.gain:+.2f}."
+    return f"That is the {chosen.name} of the trained weights with the student's. Unblended: {alone}"
+
+
+def _record_of(candidate: Candidate) -> CandidateRecord:
+    noise = candidate.case.noise if candidate.case else None
+    return CandidateRecord(
+        name=candidate.name,
+        scores={
+            name if split == "dev" else f"{split} {name}": one.scores.score
+            for (split, name), one in candidate.results.items()
+        },
+        lead=noise.lead.pooled if noise else None,
+        objection=candidate.objection,
+    )

@@ -1,0 +1,245 @@
+"""Train one model from the best student, resumably, and leave it at its best on dev."""
+
+import copy
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, set_seed
+from transformers.trainer_utils import IntervalStrategy, SaveStrategy
+
+from hf_ka import ranks
+from hf_ka.corpus.corpus import Corpus
+from hf_ka.errors import SEED_LIMIT, HfKaError, first_line
+from hf_ka.evaluation.scoring import Evaluation
+from hf_ka.history.records import LogEntry, StageSettings
+from hf_ka.pairs.taught import TaughtCorpus, Transfer
+from hf_ka.run.folder import RunFolder
+from hf_ka.run.plan import Effort, PlannedWork, Speeds
+from hf_ka.run.run import Run
+from hf_ka.run.texts import text_digest
+from hf_ka.teachers.teacher import Teacher
+from hf_ka.terminal import get_logger, printable
+from hf_ka.trainers.arguments import KATrainingArguments, changed
+from hf_ka.trainers.bookkeeping import Diverged
+from hf_ka.trainers.checkpoints import read_seal
+from hf_ka.trainers.early_stopping import EarlyStopping, Merit
+from hf_ka.trainers.evaluating import as_log_entry
+from hf_ka.trainers.supervision import Resources
+from hf_ka.trainers.trainer import KATrainer
+
+if TYPE_CHECKING:
+    from peft import PeftConfig
+
+logger = get_logger(__name__)
+
+_CHECKPOINT_SIZE = 3  # times the weights: AdamW keeps two more numbers for each
+_CHECKPOINTS_AT_ONCE = 3  # the best, the latest, and the one being written
+
+
+@dataclass(frozen=True)
+class Training:
+    """One training within a stage."""
+
+    args: KATrainingArguments  # with a teacher, they must name the transfer
+    corpus: Corpus  # every pair that it learns, of whatever origin
+    merit: Merit
+    workspace: Path
+    title: str  # of the progress bar
+    teacher: Teacher | None = None
+    resources: Resources = field(default_factory=Resources)
+    part: str = ""  # names a further training beside the stage's own, such as its control
+    evaluate: Callable[[PreTrainedModel], Evaluation] | None = None  # by default on the round's dev sets
+
+
+@dataclass
+class TrainingRecord:
+    steps: int
+    log: list[LogEntry]
+    facts: StageSettings
+    problem: str = ""  # why it ended early
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    model: PreTrainedModel
+    dev: Evaluation | None  # None if the loss diverged before the first evaluation
+    record: TrainingRecord
+    dev_holds: bool  # whether the model, as it would be shipped, translates dev just so
+
+
+def without_teacher(args: KATrainingArguments) -> KATrainingArguments:
+    """Plain fine-tuning. The store would hold back a student that has yet to meet the data."""
+    return changed(args, method="finetune", store_weight=None)
+
+
+def training_cost(
+    name: str, speeds: Speeds, effort: Effort, other_seconds: float = 0.0, store_bytes: float = 0.0, note: str = ""
+) -> PlannedWork:
+    scratch = _CHECKPOINTS_AT_ONCE * _CHECKPOINT_SIZE * speeds.weight_bytes + store_bytes
+    return PlannedWork(name, speeds.training(effort) + other_seconds, effort.updates, 1, scratch, note)
+
+
+def workspace_for(run: Run, teacher: Teacher | None = None, recipe: Sequence[object] = ()) -> Path:
+    """The next stage's scratch folder, emptied if what it holds was trained from something else."""
+    unlabelled = run.inputs.unlabelled if teacher else None
+    text = text_digest(unlabelled, run.texts.taught_pairs[0]) if unlabelled else None
+    return run.folder.workspace([run.history.best.weights, teacher and teacher.key(), ranks.world(), text, *recipe])
+
+
+def train(run: Run, training: Training) -> TrainedModel:
+    name = f"stage-{run.folder.next_index()}-{training.part}".rstrip("-")
+    args = _trainer_arguments(run.folder, training, name)
+    evaluate = training.evaluate or partial(run.greedy_scorer.evaluate, sets=run.inputs.of_split("dev"))
+
+    model = run.take_best()
+    set_seed(args.seed)
+    if run.lora:
+        model = _with_adapters(model, run.lora)
+
+    stopping = EarlyStopping(Path(args.output_dir), training.merit, args.patience, training.title)
+    with _logged_apart(run.folder, name, args):
+        trainer = _StageTrainer(model, args, training, evaluate, stopping)
+        logger.info("%s: the learning rate is %g.", printable(training.title), trainer.args.learning_rate)
+        record = trainer.train_or_resume()
+    if training.corpus.replay_shares():
+        record.facts["replay_share"] = args.replay_share
+    dev = trainer.go_back_to_best(record.log)
+    model = trainer.release_model()
+
+    if run.lora:
+        model = model.merge_and_unload()
+    # Merging adapters rounds the weights, so after that, as with beams, the checkpoint's translations no longer hold.
+    return TrainedModel(model.eval(), dev, record, dev_holds=not run.lora and run.scorer.num_beams == 1)
+
+
+class _StageTrainer(KATrainer):
+    """Evaluates as the run does, and leaves the progress bar to early stopping."""
+
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        args: KATrainingArguments,
+        training: Training,
+        evaluate: Callable[[PreTrainedModel], Evaluation],
+        stopping: EarlyStopping,
+    ) -> None:
+        tokenizer = training.corpus.parts[0].codec.tokenizer
+        super().__init__(model, args, None, training.corpus, None, tokenizer, teacher=training.teacher)
+        self.resources = training.resources
+        self._on_dev = evaluate
+        self._stopping = stopping
+
+        for callback in list(self.callback_handler.callbacks):
+            if isinstance(callback, PrinterCallback | ProgressCallback) or "Notebook" in type(callback).__name__:
+                self.remove_callback(callback)
+        self.add_callback(stopping)
+
+    def _with_teacher_pairs(self, corpus: Corpus, teacher: Teacher) -> TaughtCorpus:
+        """The stage has made them already."""
+        return TaughtCorpus(corpus, Transfer(self.args.transfer), {})
+
+    def evaluate(self, *_: object, **__: object) -> LogEntry:
+        evaluation = self._on_dev(self.model)
+        self._stopping.latest = evaluation
+        return self.report_evaluation(as_log_entry(evaluation.scores, each_set=True), "eval")
+
+    def train_or_resume(self) -> TrainingRecord:
+        point = ranks.on_first(self._stopping.resume_point)
+        if point is not None and point.finished:
+            seal = read_seal(point.checkpoint)
+            assert seal is not None
+            facts: StageSettings = {**seal["facts"], "discarded_updates": seal["discarded"]}
+            return TrainingRecord(point.state["global_step"], point.state["log_history"], facts)
+
+        problem = ""
+        try:
+            self.train(resume_from_checkpoint=point.checkpoint if point else None)
+        except Diverged as error:
+            problem = str(error)
+        finally:
+            self._stopping.close()
+
+        # The closing entry holds timings, which a resumed stage would not have.
+        log = [entry for entry in self.state.log_history if "train_runtime" not in entry]
+        return TrainingRecord(self.state.global_step, log, self.stage_facts, problem)
+
+    def go_back_to_best(self, log: list[LogEntry]) -> Evaluation | None:
+        """Load the best checkpoint, and return its evaluation."""
+        evaluation = None
+        best = self._stopping.best(log)
+        if best is not None:
+            checkpoint, evaluation = best
+            self._load_from_checkpoint(str(checkpoint))
+        ranks.everyone(None)  # all have read the checkpoint before it can be removed
+        return evaluation
+
+    def release_model(self) -> PreTrainedModel:
+        model = self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False, keep_torch_compile=False)
+        self.accelerator.free_memory()
+        return model
+
+
+def _trainer_arguments(run: RunFolder, training: Training, name: str) -> KATrainingArguments:
+    """The stage loop evaluates, saves and pushes by itself."""
+    args = training.args
+    index = run.next_index()
+    return changed(
+        args,
+        output_dir=str(training.workspace / training.part),
+        run_name=f"{args.run_name or run.path.absolute().name}-{name}",
+        seed=(args.seed + index) % SEED_LIMIT,
+        data_seed=None if args.data_seed is None else (args.data_seed + index) % SEED_LIMIT,
+        accepted_teachers=(args.accepted_teachers or 0) + run.history.accepted_teachers(),
+        eval_strategy=IntervalStrategy.NO,
+        eval_on_start=False,
+        metric_for_best_model="score" if args.metric_for_best_model else None,
+        greater_is_better=True,
+        save_strategy=SaveStrategy.STEPS,
+        save_total_limit=None,
+        save_only_model=False,
+        load_best_model_at_end=False,
+        ignore_data_skip=False,
+        push_to_hub=False,
+        control=False,
+        lora_rank=None,
+    )
+
+
+@contextmanager
+def _logged_apart(run: RunFolder, name: str, args: KATrainingArguments) -> Iterator[None]:
+    """Each training is a run of its own to a logger, and its events outlive the stage's scratch folder."""
+    variable = "TENSORBOARD_LOGGING_DIR"
+    users_folder = os.environ.get(variable)
+    os.environ[variable] = str(Path(users_folder or run.path / "logs") / name)
+    try:
+        yield
+    finally:
+        del os.environ[variable]
+        if users_folder:
+            os.environ[variable] = users_folder
+        if "wandb" in args.report_to and "wandb" in sys.modules:
+            sys.modules["wandb"].finish()
+
+
+def _with_adapters(model: PreTrainedModel, lora: "int | PeftConfig") -> PreTrainedModel:
+    try:
+        from peft import LoraConfig, get_peft_model
+    except ImportError as error:
+        raise HfKaError("LoRA needs peft. Run: pip install peft") from error
+
+    if isinstance(lora, int):
+        config = LoraConfig(task_type="SEQ_2_SEQ_LM", r=lora, lora_alpha=2 * lora, target_modules="all-linear")
+    else:
+        config = copy.deepcopy(lora)
+    config.inference_mode = False
+    config.base_model_name_or_path = None
+    try:
+        return get_peft_model(model, config)
+    except ImportError as error:  # peft refuses old versions of packages that it can work with, such as Colab's torchao
+        raise HfKaError(f"LoRA cannot start. Upgrade or uninstall what peft names: {first_line(error)}") from error
