@@ -21,6 +21,7 @@ from hf_ka.cli.training import (
     add_unlabelled_arguments,
     conclude,
     corpora,
+    take_from_the_run,
     unlabelled_texts,
 )
 from hf_ka.errors import HfKaError
@@ -32,7 +33,10 @@ and keep only what makes it better.
 example:
   hf-ka accumulate --student google-t5/t5-small --teacher google-t5/t5-base \\
     --train data/train --dev data/dev --source-lang en --target-lang de \\
-    --output-dir run"""
+    --output-dir run
+
+and next month:
+  hf-ka accumulate --output-dir run --train february.tmx"""
 _ABOUT_THE_PAPER = """\
 The paper's method, ckd, follows the teacher on the tokens where it is at
 least as good as the student, and moves away from it on the others. Setting
@@ -46,13 +50,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     main = parser.add_argument_group("main flags")
     add_student_and_teachers(main)
     add_settings(main, "source_lang", "target_lang")
-    main.add_argument("--output-dir", metavar="DIR", help="The run folder. The same command again resumes.")
+    main.add_argument(
+        "--output-dir",
+        metavar="DIR",
+        help="The run folder. The same command resumes, and new text begins its next round.",
+    )
     add_epochs_and_rate(main)
     add_dry_run(main)
 
     keeping = parser.add_argument_group("keeping what the model knew")
     add_protection_arguments(keeping, "CORPUS")
-    add_settings(keeping, "replay_share")
 
     more_text = parser.add_argument_group("more text")
     more_text.add_argument("--test", **MANY, metavar="CORPUS", help="Pairs that are scored, but decide nothing.")
@@ -91,10 +98,11 @@ def _add_the_papers_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    apply_config(options, "student", "output_dir")
-    if not options.train and not options.monolingual:
+    apply_config(options, "output_dir")
+    goes_on = take_from_the_run(options, "student")
+    if not options.train and not options.monolingual and not goes_on:
         raise HfKaError("Missing --train. Without training pairs, give --monolingual, --teacher and --dev.")
-    if not options.train and not options.dev:
+    if not options.train and not options.dev and not goes_on:
         raise HfKaError("Missing --dev. Without training pairs there is nothing to hold a dev set out from.")
     train = corpora(options, "train", role="train")
     dev = corpora(options, "dev", role="dev")
@@ -105,7 +113,8 @@ def run(options: argparse.Namespace) -> int:
 
     from hf_ka.workflows.accumulate import accumulate
 
-    sources, targets = unlabelled_texts(options, next(iter(train or dev)))
+    pair = next(iter(train or dev), args.corpus_settings().pair)
+    sources, targets = unlabelled_texts(options, pair)
     result = accumulate(
         options.student,
         options.teacher,

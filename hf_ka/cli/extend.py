@@ -23,6 +23,7 @@ from hf_ka.cli.training import (
     add_unlabelled_arguments,
     conclude,
     corpora,
+    take_from_the_run,
     unlabelled_texts,
 )
 
@@ -51,7 +52,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     keeping = parser.add_argument_group("keeping what the model knew")
     add_protection_arguments(keeping, "PAIR=CORPUS")
-    add_settings(keeping, "replay_share")
     keeping.add_argument(
         "--hold-old",
         type=float,
@@ -84,7 +84,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    apply_config(options, "model", "new", "output_dir")
+    apply_config(options, "new", "output_dir")
+    take_from_the_run(options, "model")
     old = corpora(options, "old", role="train")
     new = corpora(options, "new", role="train")
     dev = corpora(options, "dev", role="dev")

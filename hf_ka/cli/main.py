@@ -27,6 +27,7 @@ COMMANDS = {
     "evaluate": "Score a model with BLEU and chrF.",
     "compare": "Score two models side by side, and show what changed.",
     "rollback": "Go back to the model of an earlier stage of a run.",
+    "forget": "Delete a remembered set's text from a run.",
     "translate": "Translate lines of text or a PO catalog.",
     "push": "Publish a run or a model on the Hub.",
     "inspect": "Show how a corpus is read.",

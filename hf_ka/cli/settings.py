@@ -142,6 +142,8 @@ def training_arguments(options: argparse.Namespace) -> "KATrainingArguments":
     except (ValueError, ImportError) as error:
         raise HfKaError(first_line(error)) from error
 
+    typed = [word.partition("=")[0].lstrip("-").replace("-", "_") for word in [*options.trainer_flags, *ours]]
+    args._given = frozenset(typed)  # the parser has filled in all the others
     _check_reporting(args)
     _check_optimizer(args)
     return args

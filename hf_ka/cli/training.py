@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from hf_ka.cli.flags import MANY, Group
 from hf_ka.cli.reading import CorpusSpec, job_for, read_monolingual
+from hf_ka.cli.settings import add_settings
 from hf_ka.errors import HfKaError
 
 if TYPE_CHECKING:
@@ -91,10 +92,33 @@ def add_unlabelled_arguments(group: Group) -> None:
     )
 
 
-def unlabelled_texts(options: argparse.Namespace, pair: str) -> "tuple[Dataset | None, Dataset | None]":
+def take_from_the_run(options: argparse.Namespace, model_flag: str) -> bool:
+    """A later round needs no model and no languages. Returns whether there is a run to go on from."""
+    from hf_ka.history.checksums import run_of
+    from hf_ka.history.history import FILENAME, History
+    from hf_ka.languages import languages_of
+
+    run = run_of(options.output_dir)
+    if run is None or not History.load(run / FILENAME).stages:
+        run = run_of(getattr(options, model_flag))
+    setattr(options, model_flag, getattr(options, model_flag) or (run and str(run)))
+    if not getattr(options, model_flag):
+        raise HfKaError(f"Missing --{model_flag}: {options.output_dir} holds no run to go on with.")
+
+    pair = None if run is None else History.load(run / FILENAME).usual_pair
+    if pair and hasattr(options, "source_lang") and not options.source_lang and not options.target_lang:
+        options.source_lang, options.target_lang = languages_of(pair)
+    return run is not None
+
+
+def unlabelled_texts(options: argparse.Namespace, pair: str | None) -> "tuple[Dataset | None, Dataset | None]":
     """Those in the pair's source language, and in its target language."""
     from hf_ka.languages import languages_of
 
+    if not options.monolingual and not options.target_monolingual:
+        return None, None
+    if pair is None:
+        raise HfKaError("Which languages is the monolingual text for? Give --source-lang and --target-lang.")
     source_lang, target_lang = languages_of(pair)
     sources = targets = None
     if options.monolingual:
@@ -116,8 +140,9 @@ def add_protection_arguments(group: Group, metavar: str) -> None:
         **MANY,
         metavar=metavar,
         help="Old pairs to mix into training, such as en-de=old/train. Source text alone will do. By default, the "
-        "model's other language pairs are replayed from your training text.",
+        "run replays its earlier rounds, and the model's own behaviour on sources that it makes up.",
     )
+    add_settings(group, "allow_forgetting", "replay_share")
 
 
 def add_dry_run(group: Group) -> None:
@@ -131,6 +156,7 @@ def add_dry_run(group: Group) -> None:
 
 def corpora(options: argparse.Namespace, flag: str, role: str) -> "dict[str, Dataset]":
     """The corpora of one flag, by the names of their sets. `role` picks a dataset's split: train, dev or test."""
+    from hf_ka.corpus.given import named_after
     from hf_ka.data.loading import load, load_pairs_or_sources
     from hf_ka.languages import languages_of
 
@@ -139,7 +165,9 @@ def corpora(options: argparse.Namespace, flag: str, role: str) -> "dict[str, Dat
     found = {}
     for name, path in named_paths(getattr(options, flag) or [], options, flag).items():
         corpus = CorpusSpec.parse(path)
-        found[name] = read(corpus.source, job_for(corpus, languages_of(name), options, role))
+        found[name] = named_after(
+            corpus.source, read(corpus.source, job_for(corpus, languages_of(name), options, role))
+        )
     return found
 
 

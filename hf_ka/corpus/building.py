@@ -84,7 +84,8 @@ def only_pairs(corpus: Corpus, pairs: Collection[str], max_length: int) -> Corpu
 class CorpusBuilder:
     """Pairs with a side longer than `max_length`, or than the model's positions, are dropped and counted."""
 
-    def __init__(self, config: PretrainedConfig, max_length: int) -> None:
+    def __init__(self, config: PretrainedConfig, max_length: int, is_quiet: bool = False) -> None:
+        self._is_quiet = is_quiet  # for pairs that are not the user's
         self._max_length = min(max_length, max_positions(config) or max_length)
         self._sources = RaggedWriter()
         self._labels = RaggedWriter()
@@ -133,6 +134,10 @@ class CorpusBuilder:
         self._end_part(Part(codec, range(0), None))
         return self
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._rows
+
     def finish(self) -> Corpus:
         dropped = []
         if self._too_long:
@@ -141,7 +146,7 @@ class CorpusBuilder:
             dropped.append(f"{self._misspelled} pairs with a character that the model lacks")
         if not self._rows:
             raise HfKaError(f"No pair is left: there are only {' and '.join(dropped)}.")
-        if dropped:
+        if dropped and not self._is_quiet:
             logger.warning("Dropped %s.", " and ".join(dropped))
 
         too_long, misspelled = self._dropped_before

@@ -20,8 +20,10 @@ class PairOrigin(StrEnum):
     """Where a training pair comes from."""
 
     GIVEN = "given"  # the user's training text
+    REMEMBERED = "remembered"  # that of an earlier round
     REPLAYED = "replayed"  # the user's old pairs
     SELF_TRANSLATED = "self-translated"  # old sources, translated by the model as it came
+    MADE_UP = "made up"  # sources drawn from the tokenizer, translated likewise
     BETTER = "better"  # a teacher's translation of a training source, which beats the student's
     UNLABELLED = "unlabelled"  # a teacher's translation of the user's unlabelled text
     SPLICED = "spliced"  # and of a source that was made of two training sources

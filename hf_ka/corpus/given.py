@@ -1,6 +1,8 @@
 """The forms in which a script gives its data: one corpus, corpora by language pair, or rows that it tokenised."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TypeAlias, TypeGuard
 
 from datasets import Dataset, DatasetDict
@@ -12,6 +14,9 @@ from hf_ka.languages import languages_of, pair_name, pair_of
 TextData: TypeAlias = CorpusSource | Mapping[str, CorpusSource]
 TokenisedRow: TypeAlias = Mapping[str, Sequence[int]]
 TokenisedData: TypeAlias = Sequence[TokenisedRow]  # a Dataset, or anything else that has rows and a length
+
+_LABEL_ATTRIBUTE = "_hf_ka_file"
+_NAMES_OF_SPLITS = ("", "train", "dev", "valid", "validation", "test")
 
 
 def is_tokenised(data: object) -> TypeGuard[TokenisedData]:
@@ -35,7 +40,7 @@ def texts_by_name(
     if not is_by_pair(data):
         if default_pair is None:
             raise HfKaError("The direction is unknown. Set source_lang and target_lang, such as en and de.")
-        return {default_pair: read(data, *languages_of(default_pair))}
+        return {default_pair: named_after(data, read(data, *languages_of(default_pair)))}
 
     if not data:
         raise HfKaError("No corpus was given. Map at least one pair, such as en-de, to its data.")
@@ -43,5 +48,21 @@ def texts_by_name(
     for name, source in data.items():
         languages = languages_of(name)
         label = name.removeprefix(pair_of(name))
-        texts[pair_name(*languages) + label] = read(source, *languages)
+        texts[pair_name(*languages) + label] = named_after(source, read(source, *languages))
     return texts
+
+
+def named_after(source: object, text: Dataset) -> Dataset:
+    """Note on `text` the name of the file that it was read from. A file such as `train` goes by its folder."""
+    label = file_label(source) if isinstance(source, Dataset) else None
+    if isinstance(source, str | os.PathLike):
+        path = Path(os.path.abspath(os.fspath(source).partition(",")[0]))
+        stem = path.name.partition(".")[0]
+        label = path.parent.name if stem.lower() in _NAMES_OF_SPLITS else stem
+    if label:
+        setattr(text, _LABEL_ATTRIBUTE, label)
+    return text
+
+
+def file_label(text: Dataset) -> str | None:
+    return getattr(text, _LABEL_ATTRIBUTE, None)

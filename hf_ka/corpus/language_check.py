@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import langcodes
+import numpy as np
 import regex
 from datasets import Dataset
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
@@ -111,6 +112,21 @@ def warn_of_teacher_language(name: str, outputs: Sequence[str], lang: str) -> No
             f"The teacher {name!r} should write {english_name(lang)}, but {mismatch}, such as {mismatch.example!r}. "
             "Check its direction, prefix or language code."
         )
+
+
+def likeness_to(lang: str, languages: Sequence[str], pieces: Sequence[str]) -> np.ndarray:
+    """For each piece of a word, 1 unless another of the `languages` is likelier than `lang`, and then their ratio."""
+    own = _labels_of(lang)
+    rivals = frozenset[str]().union(*map(_labels_of, languages)) - own
+    likeness = np.ones(len(pieces))
+    if not own or not rivals:
+        return likeness
+
+    for place, piece in enumerate(pieces):
+        ranking = _identifier().rank(piece)
+        ours, theirs = (next(share for label, share in ranking if label in labels) for labels in (own, rivals))
+        likeness[place] = 1.0 if ours >= theirs else ours / theirs
+    return likeness
 
 
 def _sample(text: Dataset, lang: str) -> list[str]:

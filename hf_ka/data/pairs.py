@@ -144,19 +144,13 @@ class HeldOut:
 
     @classmethod
     def of(cls, *splits: Mapping[str, Dataset]) -> "HeldOut":
-        keys: set[str] = set()
-        for sets in splits:
-            for name, text in sets.items():
-                for language in languages_of(name):
-                    keys.update(map(sentence_key, sentences_in(text, language)))
-        return cls(frozenset(keys))
+        sides = ((text, language) for sets in splits for name, text in sets.items() for language in languages_of(name))
+        return cls.of_sentences(sentence for side in sides for sentence in sentences_in(*side))
+
+    @classmethod
+    def of_sentences(cls, sentences: Iterable[str]) -> "HeldOut":
+        return cls(frozenset(map(sentence_key, sentences)))
 
     def forbids(self, sides: Iterable[str]) -> bool:
         """Either side of a pair counts, since the source of one direction is the target of its reverse."""
         return any(sentence_key(side) in self.keys for side in sides)
-
-    def without(self, text: Dataset, name: str) -> Dataset:
-        """The rows of a set, pairs or single sentences, that hold no such sentence."""
-        sides = [sentences_in(text, language) for language in languages_of(name)]
-        forbidden = np.fromiter(map(self.forbids, zip(*sides, strict=True)), bool, len(text))
-        return text.select(np.flatnonzero(~forbidden), keep_in_memory=True) if forbidden.any() else text

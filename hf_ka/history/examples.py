@@ -64,3 +64,13 @@ def add_examples(run: Path, stage: int, examples: StageExamples) -> None:
     stages = read_examples(run)
     stages[stage] = examples
     write_json(run / FILENAME, {"format_version": FORMAT_VERSION, "stages": stages})
+
+
+def drop_examples(run: Path, of_set: str | None = None, before_stage: int = 0) -> None:
+    """Delete one set's sentences, or those of all the stages of earlier rounds."""
+    stages = {index: examples for index, examples in read_examples(run).items() if index >= before_stage}
+    for examples in stages.values() if of_set else ():
+        examples["token_views"] = []  # they do not say which set they are from
+        for sentences in (examples["translations"], *examples.get("samples", {}).values()):
+            sentences[:] = [sentence for sentence in sentences if sentence["pair"] != of_set]
+    write_json(run / FILENAME, {"format_version": FORMAT_VERSION, "stages": stages})

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from hf_ka.history.records import surgery_record
+from hf_ka.history.rounds import domain_rows, round_rows
 from hf_ka.history.run import RunRecord
 from hf_ka.history.scores import Scores, SetScores
 from hf_ka.history.stage import SPLITS, Stage, StageKind
@@ -25,7 +26,7 @@ def search_title(num_beams: int) -> str:
 def signatures(history: RunRecord) -> list[str]:
     """Each distinct sacreBLEU signature among the dev scores."""
     dev_scores: list[SetScores] = []
-    for stage in history.stages:
+    for stage in history.stages_of_round:
         if stage.dev:
             dev_scores.extend(stage.dev.pairs.values())
 
@@ -99,7 +100,7 @@ def stage_rows(history: RunRecord) -> list[list[str]]:
         header.append("Set" if any("/" in pair for pair in pairs) else "Pair")
     rows = [[*header, *columns.values(), "Outcome"]]
 
-    for stage in history.stages:
+    for stage in history.stages_of_round:
         # Before a surgery there may be keep or test scores, and no dev set that the model can read.
         has_scores = any(stage.scores_on(split) for split in SPLITS)
         shown_pairs = pairs if has_scores else pairs[:1]
@@ -122,7 +123,7 @@ def _score_columns(history: RunRecord) -> dict[tuple[str, str], str]:
 
     columns = {}
     for split in SPLITS:
-        if any(stage.scores_on(split) for stage in history.stages):
+        if any(stage.scores_on(split) for stage in history.stages_of_round):
             for metric, title in metrics.items():
                 columns[split, metric] = f"{split} {title}"
     return columns
@@ -141,7 +142,7 @@ def _outcome(stage: Stage) -> str:
 def comparison_lines(history: RunRecord) -> list[str]:
     """Each stage against its control on dev, and each difference on test with its p."""
     lines = []
-    for stage in history.stages:
+    for stage in history.stages_of_round:
         if stage.control and stage.dev:
             control_score = stage.control.dev.score
             lines.append(
@@ -172,14 +173,19 @@ def closing_table(history: RunRecord) -> str:
     """What is printed when a run ends: the verdict, each stage's scores and reason, and how all was measured."""
     rows = stage_rows(history)
     score_columns = [column for column, title in enumerate(rows[0]) if title.startswith(("dev ", "keep ", "test "))]
-    lines = [*_verdict_lines(history), format_table(rows, right=score_columns), ""]
+    lines = _verdict_lines(history)
+    if len(history.rounds) > 1:
+        by_round = domain_rows(history)
+        lines += [format_table(round_rows(history)), "", format_table(by_round, right=range(3, len(by_round[0]))), ""]
+    lines += [format_table(rows, right=score_columns), ""]
 
-    for stage in history.stages:
+    for stage in history.stages_of_round:
         if stage.reason:
             lines.append(printable(f"Stage {stage.index} {stage.status}: {stage.reason}"))
     lines += [printable(line) for line in comparison_lines(history)]
 
-    for split, gains in history.summary().items():
+    has_teachers = any(stage.teacher for stage in history.stages_of_round)
+    for split, gains in history.summary().items() if has_teachers else ():
         lines.append(
             f"{split} {history.metric}: adaptation {gains['adaptation']:+.2f}, "
             f"then AQG {gains['aqg']:+.2f}, AQD {gains['aqd']:.2f}"
@@ -202,10 +208,10 @@ def _verdict_lines(history: RunRecord) -> list[str]:
 
 def _measurement_lines(history: RunRecord) -> list[str]:
     """How the scores were decoded and computed; nothing if the student has none."""
-    if not history.kept or not history.best.dev:
+    if not history.kept or not history.current.dev:
         return []
 
     search = search_title(history.decoding["num_beams"])
     limit = history.decoding["max_length"]
-    at_limit = sum(scores.at_limit for scores in history.best.dev.pairs.values())
+    at_limit = sum(scores.at_limit for scores in history.current.dev.pairs.values())
     return [f"Decoding: {search}, up to {limit} tokens ({at_limit} dev outputs reach that)", *signatures(history)]

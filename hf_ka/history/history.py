@@ -24,6 +24,7 @@ _OPTIONAL_KEYS = (
     "restores",
     "files",
     "left_out",
+    "forgotten",
 )  # absent if empty
 
 

@@ -55,6 +55,7 @@ def _to_format_3(record: _OldHistory) -> _OldHistory:
     for stage in record["stages"]:
         for change in stage.get("changes", []):
             change["is_old"] = change["split"] == "keep" or bool(pairs and pair_of(change["name"]) not in pairs)
+            change["is_added"] = change["before_stage"] > 0
             change["past_tolerance"] = change["before"] - change["after"] > cast(float, settings.get("tolerance", 0.5))
 
     # A run that was killed between two teachers cannot be told from one that ended, and need not be.

@@ -138,6 +138,8 @@ class StageSettings(TypedDict, total=False):
     batches_an_epoch: int
     discarded_updates: int
     replay_share: float
+    rehearsed: list[str]  # the pairs that were replayed on made-up sources
+    agreement: dict[str, float]  # with the old model on other such sources, by pair
     candidate: str  # the one whose scores the stage has
     candidates: list[CandidateRecord]
     passed: bool  # False where an extension kept a candidate that failed a check
@@ -159,7 +161,7 @@ class SetChange(TypedDict):
 
     split: str
     name: str
-    before_stage: int  # 0, or the surgery for a pair that it added
+    before_stage: int  # the round's first, or the surgery for a pair that it added
     before: float
     after: float
     low: float | None
@@ -167,6 +169,7 @@ class SetChange(TypedDict):
     p: float | None
     outcome: str  # the value of an `Outcome`
     past_tolerance: bool  # it fell by more than the tolerance, noise or not
+    is_added: NotRequired[bool]  # its pair is one that the round's surgery added
     is_old: NotRequired[bool]  # it stands for what the model knew, and not for what the run was to teach it
     chrf_change: NotRequired[float]
 

@@ -26,7 +26,6 @@ def roll_back(history: RunRecord, target: Stage) -> None:
     index = history.stages[-1].index + 1
     history.stages.append(Stage(index, StageKind.ROLLBACK, Status.DONE, reason, restores=target.index))
     history.stages[-1].round = history.round.number
-    history.round.is_finished = True
 
 
 def _ancestries(history: RunRecord) -> dict[int, list[int]]:

@@ -19,6 +19,12 @@ class RunKind(StrEnum):
     EXTENSION = "extension"
 
 
+class RoundFate(StrEnum):
+    LEARNED = "learned"
+    REFUSED = "refused"  # it kept no training, so its pairs join the next round
+    UNDONE = "undone"  # by a rollback
+
+
 class Gains(TypedDict):
     adaptation: float
     aqg: float
@@ -33,6 +39,7 @@ class Round:
     kind: RunKind = RunKind.ACCUMULATION
     date: str | None = None  # on which it began
     pairs: list[str] = field(default_factory=list)  # that it teaches
+    sizes: dict[str, int] = field(default_factory=dict)  # the pairs that it had to learn, by domain
     is_finished: bool = False
     migrated_from: int | None = None  # the format in which it began
     is_rejudged: bool = False  # by today's rules, after that migration
@@ -53,6 +60,8 @@ class RunRecord:
     lineage: list[JsonObject] = field(default_factory=list)  # the student's earlier histories, oldest first
     unwatched: list[str] = field(default_factory=list)  # the model's other pairs that have no dev or keep set
     left_out: dict[str, int] = field(default_factory=dict)  # training lines, by the reason
+    titles: dict[str, str] = field(default_factory=dict)  # such as en-de/january, for a domain whose key is en-de
+    forgotten: list[str] = field(default_factory=list)  # the sets whose text has been deleted
     rounds: list[Round] = field(default_factory=lambda: [Round()])
 
     @property
@@ -63,9 +72,33 @@ class RunRecord:
     def stages_of_round(self) -> list[Stage]:
         return [stage for stage in self.stages if stage.round == self.round.number]
 
+    @property
+    def usual_pair(self) -> str | None:
+        """That of a later command which names no languages."""
+        pairs = next((one.pairs for one in reversed(self.rounds) if one.kind == RunKind.ACCUMULATION), self.round.pairs)
+        return pairs[0] if len(pairs) == 1 else None
+
+    def fate_of(self, round_number: int) -> RoundFate:
+        statuses = {stage.status for stage in self.stages if stage.round == round_number and stage.is_trained}
+        if Status.KEPT in statuses:
+            return RoundFate.LEARNED
+        return RoundFate.UNDONE if Status.UNDONE in statuses else RoundFate.REFUSED
+
+    @property
+    def undone_pairs(self) -> set[str]:
+        """Those that a surgery added, and that a rollback has taken away again."""
+        surgeries = [
+            stage for stage in self.stages if stage.kind == StageKind.SURGERY and stage.round <= len(self.rounds)
+        ]
+        undone, kept = (
+            {pair for one in surgeries if one.kept == is_kept for pair in self.rounds[one.round - 1].pairs}
+            for is_kept in (False, True)
+        )
+        return undone - kept
+
     def set_names(self, splits: Sequence[str] = SPLITS) -> list[str]:
-        """Each set that was scored, and then each of the run's pairs that has none."""
-        scored = [stage.scores_on(split) for split in splits for stage in self.stages]
+        """Each set that the latest round scored, and then each of the run's pairs that has none."""
+        scored = [stage.scores_on(split) for split in splits for stage in self.stages_of_round]
         names = list(dict.fromkeys(name for scores in scored if scores for name in scores.pairs))
         return names + [pair for pair in self.directions if pair not in map(pair_of, names)]
 
@@ -80,8 +113,49 @@ class RunRecord:
 
     @property
     def current(self) -> Stage:
-        """The latest stage that scored the student."""
+        """The latest stage that scored the student: the best, or the opening of a later round that kept nothing."""
+        for stage in reversed(self.stages):
+            if stage is self.best or stage.kind == StageKind.ROLLBACK:
+                break
+            if stage.status == Status.REFERENCE and stage.weights == self.best.weights:
+                return stage
         return self.best
+
+    @property
+    def students_of_round(self) -> list[Stage]:
+        """The stages that made the current student, from the opening of its round on."""
+        stages = [stage for stage in self.stages if stage.round == self.current.round]
+        return [stage for stage in stages if stage.kept or (stage.status == Status.REFERENCE and stage.round > 1)]
+
+    def holder_of(self, stage: Stage) -> Stage:
+        """The stage whose folder has this one's weights. A later round's opening stores none."""
+        if stage.status != Status.REFERENCE:
+            return stage
+        return (
+            next((one for one in self.stages if one.weights == stage.weights and one.files), stage)
+            if stage.weights
+            else stage
+        )
+
+    def loss_so_far(self, split: str, name: str) -> float:
+        """How far the student is below the best score that it has had on a set.
+
+        A round's opening may score other references, or with other beams. So only the steps within rounds are added.
+        """
+        loss, last = 0.0, None
+        for stage in self.stages:
+            if not stage.kept and stage.status != Status.REFERENCE:
+                continue
+            if not stage.kept and not any(one.weights == stage.weights for one in self.kept):
+                continue
+            scores = stage.scores_on(split)
+            score = scores.pairs[name].score if scores and name in scores.pairs else None
+            if score is None or last is None:
+                loss = 0.0
+            elif stage.kind != StageKind.INITIAL:
+                loss = max(loss + last - score, 0.0)
+            last = score
+        return loss
 
     @property
     def baseline(self) -> Stage:
@@ -92,7 +166,7 @@ class RunRecord:
     @property
     def adapted(self) -> Stage:
         """The student before its first teacher, from which AQG counts."""
-        return [stage for stage in self.kept if stage.kind != StageKind.TEACHER][-1]
+        return [stage for stage in self.students_of_round if stage.kind != StageKind.TEACHER][-1]
 
     @property
     def failed(self) -> list[Stage]:
@@ -105,7 +179,7 @@ class RunRecord:
         return sum(stage.kept and stage.kind == StageKind.TEACHER for stage in [*earlier, *self.stages])
 
     def summary(self) -> dict[str, Gains]:
-        """What an accumulation gained, in Q.
+        """What the student's round gained, if it is an accumulation, in Q.
 
         Returns:
             For dev and for test: the gain from adapting, and AQG and AQD counted from the adapted student.
@@ -113,13 +187,14 @@ class RunRecord:
         Example:
             >>> result.history.summary()["dev"]["aqg"]
         """
-        if self.kind != RunKind.ACCUMULATION or not self.kept:
+        if not self.kept or any(stage.kind == StageKind.SURGERY for stage in self.students_of_round):
             return {}
 
-        adapted = self.kept.index(self.adapted)
+        students = self.students_of_round
+        adapted = students.index(self.adapted)
         summary = {}
         for split in ("dev", "test"):
-            found = [stage.scores_on(split) for stage in self.kept]
+            found = [stage.scores_on(split) for stage in students]
             scores = [one.score for one in found if one]
             if len(scores) == len(found):
                 aqg, aqd = accumulation_scores(scores[adapted:])

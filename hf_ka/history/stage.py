@@ -25,7 +25,7 @@ class Status(StrEnum):
     REFUSED = "refused"  # after training
     SKIPPED = "skipped"  # not trained
     FAILED = "failed"
-    REFERENCE = "reference"  # the model before surgery, which is scored and not stored
+    REFERENCE = "reference"  # the model before a surgery, or as a later round begins: scored, and not stored
     UNDONE = "undone"  # it was kept, and then rolled back
     DONE = "done"  # a rollback, which has no model of its own
 
@@ -66,6 +66,10 @@ class Stage:
     @property
     def kept(self) -> bool:
         return self.status == Status.KEPT
+
+    @property
+    def is_trained(self) -> bool:
+        return self.kind in (StageKind.ADAPT, StageKind.TEACHER, StageKind.EXTEND)
 
     @property
     def label(self) -> str:

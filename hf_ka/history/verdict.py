@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from hf_ka.history.records import Credit, Outcome, SetChange
-from hf_ka.history.run import RunRecord
+from hf_ka.history.run import RoundFate, RunRecord
 from hf_ka.history.stage import Stage, StageKind
 from hf_ka.languages import pair_of
 from hf_ka.metrics import metric_title
@@ -18,6 +18,7 @@ class Verdict(str):
     Attributes:
         sets: For each dev, keep and test set, a dict of its `split` and `name`, its scores `before` and `after`, the
             95% interval of their difference (`low`, `high`), its `p`, and its own `outcome`.
+        round: The number of the round that it judges, against the model as that round began.
         teachers: For each kept teacher and set, a dict of what its `stage` added: against the student before it
             (`previous`), and against its `control` if it had one.
 
@@ -28,24 +29,27 @@ class Verdict(str):
 
     sets: list[SetChange]
     teachers: list[Credit]
+    round: int
 
-    def __new__(cls, outcome: str, sets: Sequence[SetChange] = (), teachers: Sequence[Credit] = ()) -> Self:
+    def __new__(
+        cls, outcome: str, sets: Sequence[SetChange] = (), teachers: Sequence[Credit] = (), round_number: int = 1
+    ) -> Self:
         verdict = super().__new__(cls, outcome)
         verdict.sets = list(sets)
         verdict.teachers = list(teachers)
+        verdict.round = round_number
         return verdict
 
 
 def verdict_on(history: RunRecord) -> Verdict | None:
-    """None for a history that no finished stage loop has judged."""
-    if not history.kept or not history.best.changes:
+    """On the round that the run's model comes from, or on a later one that kept nothing. None if nothing was judged."""
+    if not history.kept or not history.current.changes:
         return None
-    changes = history.best.changes
-    credits = [credit for stage in history.kept for credit in stage.credits]
-    return Verdict(_overall(changes).value, changes, credits)
+    credits = [credit for stage in history.students_of_round for credit in stage.credits]
+    return Verdict(outcome_of(history.current.changes).value, history.current.changes, credits, history.current.round)
 
 
-def _overall(changes: Sequence[SetChange]) -> Outcome:
+def outcome_of(changes: Sequence[SetChange]) -> Outcome:
     """Dev chose the model, so it speaks for a gain only where the new text has no test set."""
     if any(change["past_tolerance"] and change["outcome"] == Outcome.WORSE for change in changes):
         return Outcome.WORSE
@@ -64,9 +68,10 @@ def _witnesses(changes: Sequence[SetChange]) -> list[SetChange]:
 
 
 def headline(verdict: Verdict) -> str:
+    rival = "the model as it came" if verdict.round == 1 else f"the model before round {verdict.round}"
     if verdict == Outcome.UNCHANGED:
-        return "Verdict: no measurable change from the model as it came"
-    return f"Verdict: {verdict} than the model as it came"
+        return f"Verdict: no measurable change from {rival}"
+    return f"Verdict: {verdict} than {rival}"
 
 
 def verdict_rows(verdict: Verdict, metric: str) -> list[list[str]]:
@@ -89,28 +94,40 @@ def interval(low: float | None, high: float | None) -> str:
 def verdict_notes(verdict: Verdict, history: RunRecord) -> list[str]:
     """All that a reader needs beside the table."""
     notes = []
-    if history.best.kind == StageKind.INITIAL:
+    is_unchanged = history.current.kind == StageKind.INITIAL
+    if is_unchanged and verdict.round == 1:
         notes.append("The run's model is the model as it came.")
+    elif is_unchanged:
+        notes.append(f"Round {verdict.round} kept no training, so the run's model is as it was.")
+    if (
+        is_unchanged
+        and history.round.is_finished
+        and history.round.sizes
+        and history.fate_of(history.round.number) == RoundFate.REFUSED
+    ):
+        notes.append("The round's pairs are remembered, and will join those of the next.")
 
     lost = [_title(change) for change in verdict.sets if change["past_tolerance"]]
     if lost:
         notes.append(f"It lost more than the tolerance allows on {', '.join(lost)}.")
-    if history.best.settings.get("passed") is False:
+    if history.current.settings.get("passed") is False:
         notes.append("No candidate passed every check. The surgery is never undone, so the nearest one was kept.")
 
-    added = [_title(change) for change in verdict.sets if change["before_stage"] > 0]
+    added = [_title(change) for change in verdict.sets if change.get("is_added")]
     if added:
         notes.append(
             f"The model could not translate {', '.join(added)}, so that is compared with it after the surgery."
         )
     if any(change["low"] is None for change in verdict.sets):
         notes.append("An interval is unknown where the student to compare with has been deleted.")
-    if history.best.kind != StageKind.INITIAL and not any(change.get("is_old") for change in verdict.sets):
-        notes.append(f"Old text: {OLD_TEXT_UNMEASURED}.")
+    if not is_unchanged:
+        notes += old_text_notes(verdict, history)
     if history.unwatched:
-        notes.append(f"Nobody watched {some_of(history.unwatched)}, which the model also translates.")
+        notes.append(f"No references watched {some_of(history.unwatched)}, which the model also translates.")
+    if verdict.round > 1 and history.rounds[0].migrated_from and not history.rounds[0].is_rejudged:
+        notes.append("Round 1 is from an earlier release, which kept no record of the sentences that it trained on.")
     witnesses = _witnesses(verdict.sets)
-    if history.best.kind != StageKind.INITIAL and any(change["split"] == "dev" for change in witnesses):
+    if not is_unchanged and any(change["split"] == "dev" for change in witnesses):
         notes.append("Without a test set, dev decides this verdict. Dev also chose the model, so it is optimistic.")
     gains_on_dev = any(change["split"] == "dev" and change["outcome"] == Outcome.BETTER for change in verdict.sets)
     if gains_on_dev and not any(change["outcome"] == Outcome.BETTER for change in witnesses):
@@ -119,9 +136,25 @@ def verdict_notes(verdict: Verdict, history: RunRecord) -> list[str]:
     if counts:
         notes.append(f"Lines left out of the training: {'; '.join(counts)}.")
 
-    for stage in history.kept:
+    for stage in history.students_of_round:
         notes += [_credit_line(stage, credit, history.metric) for credit in stage.credits]
     return notes
+
+
+def old_text_notes(verdict: Verdict, history: RunRecord) -> list[str]:
+    """Which old text was measured with references, and which without."""
+    with_references = [_title(change) for change in verdict.sets if change.get("is_old")]
+    agreement = history.current.settings.get("agreement", {})
+    notes = []
+    if with_references:
+        notes.append(f"Old text, measured with references: {some_of(with_references)}.")
+    if agreement:
+        shares = ", ".join(f"{share:.0%} in {pair}" for pair, share in agreement.items())
+        notes.append(
+            f"Old text, measured without references: on made-up sources the model chooses the tokens that it used to, "
+            f"{shares}. That rules out a collapse, and not a small loss. To measure one, give --keep."
+        )
+    return notes or [f"Old text: {OLD_TEXT_UNMEASURED}."]
 
 
 def some_of(names: Sequence[str], most: int = 8) -> str:

@@ -90,7 +90,7 @@ def _process_chunk(
     if smoothing:
         terms[_CE] -= smoothing * log_p.mean(1)
     terms[_TOKENS] = 1
-    scale = torch.ones_like(terms[_CE])
+    scale = torch.full_like(terms[_CE], weights.gold)
 
     divergences = []
     if guidance.teacher is not None:
@@ -109,11 +109,11 @@ def _process_chunk(
     # The gradient of every term holds a multiple of p. They are summed first, so that p is read only once.
     for comparison, slope in divergences:
         scale += slope * comparison.scale
-    uniform_part = p.new_full((columns,), -smoothing / columns)
+    uniform_part = p.new_full((columns,), -weights.gold * smoothing / columns)
     gradient = torch.addcmul(uniform_part, p, scale[:, None], out=log_p)
 
     # What remains of each term: the gold token for the cross-entropy, and the target for each KL.
-    gradient.scatter_add_(1, gold, torch.full_like(scale[:, None], smoothing - 1))
+    gradient.scatter_add_(1, gold, torch.full_like(scale[:, None], weights.gold * (smoothing - 1)))
     for comparison, slope in divergences:
         comparison.add_gradient(gradient, slope)
     return gradient
@@ -178,7 +178,7 @@ class _Loss(torch.autograd.Function):
 
         ctx.gradients = hidden_gradient, weight_gradient, bias_gradient
         ctx.mark_non_differentiable(terms)
-        token_losses = terms[_CE] + weights.teacher * terms[_CKD] + weights.store * terms[_STORE]
+        token_losses = weights.gold * terms[_CE] + weights.teacher * terms[_CKD] + weights.store * terms[_STORE]
         return token_losses.sum(), terms
 
     @staticmethod

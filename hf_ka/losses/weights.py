@@ -88,6 +88,7 @@ class Weights:
     k_b: float = 1.0
     label_smoothing: float = 0.0
     detector: Detector = field(default_factory=Detector)
+    gold: float = 1.0  # the weight of the cross-entropy
 
     def hinge(self, kl: Tensor) -> tuple[Tensor, Tensor]:
         """Eq. 7 on a token that is learned against, and that loss's slope with respect to the KL."""

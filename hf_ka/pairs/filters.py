@@ -9,12 +9,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-from datasets import Dataset
-
 from hf_ka.corpus.corpus import PairOrigin
-from hf_ka.data.pairs import HeldOut, sentences_in
-from hf_ka.languages import languages_of
+from hf_ka.data.pairs import HeldOut
 
 SCORED = "in a dev, keep or test set"
 
@@ -64,7 +60,7 @@ _WITHOUT_REFERENCE = (PairOrigin.UNLABELLED, PairOrigin.SPLICED, PairOrigin.BACK
 # The reason that is counted, the test, and the origins that it applies to.
 FILTERS: list[tuple[str, Callable[[Translated], bool], Collection[PairOrigin]]] = [
     (SCORED, _is_scored, tuple(PairOrigin)),
-    ("empty", _is_empty, (*_WITHOUT_REFERENCE, PairOrigin.SELF_TRANSLATED)),
+    ("empty", _is_empty, (*_WITHOUT_REFERENCE, PairOrigin.SELF_TRANSLATED, PairOrigin.MADE_UP)),
     ("copied", _is_copied, _WITHOUT_REFERENCE),
     ("looping", _loops, (*_WITHOUT_REFERENCE, PairOrigin.SELF_TRANSLATED)),
     ("wrong length", _has_wrong_length, _WITHOUT_REFERENCE),
@@ -90,12 +86,6 @@ class FilterChain:
         self, pairs: Iterable[tuple[str, str]], origin: PairOrigin, usual_ratio: float = 1.0
     ) -> Iterator[tuple[str, str]]:
         return (pair for pair in pairs if self.passes(*pair, origin, usual_ratio))
-
-    def passing_rows(self, text: Dataset, name: str, origin: PairOrigin) -> Dataset:
-        """Of a set that the user gave. A line without a translation stands for both sides."""
-        sources, targets = (sentences_in(text, language) for language in languages_of(name))
-        passed = [self.passes(source, target, origin) for source, target in zip(sources, targets, strict=True)]
-        return text if all(passed) else text.select(np.flatnonzero(passed), keep_in_memory=True)
 
     def summary(self) -> str:
         return ", ".join(f"{count} {outcome}" for outcome, count in self.counts.items()) or "none was made"

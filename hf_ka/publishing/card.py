@@ -19,6 +19,7 @@ from hf_ka.history.facts import (
 )
 from hf_ka.history.history import History, runs_of
 from hf_ka.history.records import ModelRecord, TeacherRecord, surgery_record
+from hf_ka.history.rounds import domain_rows, round_rows
 from hf_ka.history.scores import SetScores
 from hf_ka.history.stage import StageKind
 from hf_ka.history.verdict import headline, verdict_notes, verdict_on, verdict_rows
@@ -43,6 +44,8 @@ def make_card(folder: Path, history: History, repo_id: str, revision: str | None
     usage = Usage(folder, history)
     runs = runs_of(history)
     name = repo_id.split("/")[-1]
+    if name == "model":  # the card in a run folder
+        name = repo_id.split("/")[0]
     # The Hub refuses a model that is its own base.
     bases = [base for base in base_models(history) if base["name"] != repo_id]
 
@@ -69,6 +72,7 @@ def make_card(folder: Path, history: History, repo_id: str, revision: str | None
         history=history,
         verdict=_verdict_section(history),
         metric=_escape(metric_title(history.metric)),
+        rounds=[_text_table(rows(history)) for rows in (round_rows, domain_rows) if len(history.rounds) > 1],
         stages=_stage_table(history),
         signatures=[_code(signature, in_table=False) for signature in signatures(history)],
         teachers=_teacher_table(runs),
@@ -106,7 +110,7 @@ def _eval_results(history: History) -> list[EvalResult]:
 
     results = []
     for split in _HUB_SPLITS:
-        scores = history.best.scores_on(split)
+        scores = history.current.scores_on(split)
         if scores:
             for pair, set_scores in scores.pairs.items():
                 results += _results_on_set(split, pair, set_scores, history.metric)

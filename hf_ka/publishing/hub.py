@@ -11,7 +11,7 @@ from hf_ka.history.history import FILENAME, History, runs_of
 from hf_ka.history.origin import EVS_FILE, history_of_report
 from hf_ka.history.records import Outcome
 from hf_ka.history.stage import Stage, StageKind, Status
-from hf_ka.history.verdict import verdict_on
+from hf_ka.history.verdict import outcome_of
 from hf_ka.publishing.card import make_card
 from hf_ka.publishing.export import Files, holds_whole_model, is_model_file, model_files, weight_files
 from hf_ka.publishing.licenses import license_warnings
@@ -133,7 +133,7 @@ def _releases_of_run(run: Path, history: History) -> list[Release]:
             _warn_of_edits(run / "model", student)
             releases.append(Release(student, history))
         elif stage.kept and stage.kind != StageKind.INITIAL and _is_sound(run, stage):
-            history_so_far = replace(history, stages=history.stages[:count])
+            history_so_far = replace(history, stages=history.stages[:count], rounds=history.rounds[: stage.round])
             releases.append(Release(student, history_so_far))
     return releases
 
@@ -154,7 +154,9 @@ def _warn_of_edits(model: Path, student: Path) -> None:
 
 
 def _is_worse(release: Release) -> bool:
-    return verdict_on(release.history) == Outcome.WORSE
+    """A later round that kept nothing does not make good the one that the weights come from."""
+    history = release.history
+    return bool(history.kept) and outcome_of(history.best.changes) == Outcome.WORSE
 
 
 def _without_worse_models(releases: list[Release]) -> list[Release]:

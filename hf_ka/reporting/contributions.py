@@ -32,10 +32,10 @@ class Contribution:
 
 def contributions(history: RunRecord, verdict: Verdict | None) -> list[Contribution]:
     """Nothing for a run without teachers. Else the adaptation is listed too, since they get no credit for its gain."""
-    if not any(stage.taught_by for stage in history.stages):
+    if not any(stage.taught_by for stage in history.stages_of_round):
         return []
 
-    stages = [stage for stage in history.stages if stage.kind in (StageKind.ADAPT, StageKind.TEACHER)]
+    stages = [stage for stage in history.stages_of_round if stage.kind in (StageKind.ADAPT, StageKind.TEACHER)]
     return [Contribution(stage, _sentences(history, verdict, stage), _changes(stage)) for stage in stages]
 
 

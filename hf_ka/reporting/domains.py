@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from hf_ka.history.records import Outcome, SetChange
 from hf_ka.history.run import RunRecord
 from hf_ka.history.verdict import OLD_TEXT_UNMEASURED, Verdict, some_of, verdict_notes
-from hf_ka.languages import pair_of
 from hf_ka.reporting.score_change import ScoreChange
 
 _WORST_FIRST = (Outcome.WORSE, Outcome.BETTER, Outcome.UNCHANGED)
@@ -25,13 +24,8 @@ class Domain:
     changes: list[ScoreChange]
 
 
-def is_old(history: RunRecord, split: str, name: str) -> bool:
-    """Whether a set stands for what the model knew, and not for what the run was to teach it."""
-    return split == "keep" or bool(history.round.pairs and pair_of(name) not in history.round.pairs)
-
-
-def new_and_old(history: RunRecord, verdict: Verdict) -> tuple[Domain, Domain]:
-    old = [change for change in verdict.sets if is_old(history, change["split"], change["name"])]
+def new_and_old(verdict: Verdict) -> tuple[Domain, Domain]:
+    old = [change for change in verdict.sets if change.get("is_old", change["split"] == "keep")]
     new = [change for change in verdict.sets if change not in old]
     return _domain(new), _domain(old)
 
@@ -59,7 +53,7 @@ def _title(change: SetChange) -> str:
 
 def _score_change(change: SetChange) -> ScoreChange:
     remark = _ROLES[change["split"]]
-    if change["before_stage"] > 0:
+    if change.get("is_added"):
         remark += " The pair was added, so the first score is from after the surgery."
     if change["past_tolerance"]:
         remark += " It fell by more than the tolerance."

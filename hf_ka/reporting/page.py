@@ -18,6 +18,7 @@ from hf_ka.history.facts import (
     unchanged_sentence,
 )
 from hf_ka.history.history import History
+from hf_ka.history.rounds import domain_rows, round_rows
 from hf_ka.history.run import RunKind
 from hf_ka.history.stage import Stage
 from hf_ka.history.verdict import headline, verdict_on
@@ -27,7 +28,7 @@ from hf_ka.reporting.domains import general_notes, new_and_old
 from hf_ka.reporting.right_to_left import direction, split_at_markup, split_at_phrases
 from hf_ka.reporting.score_change import Scale
 from hf_ka.reporting.sentences import changed_sentences
-from hf_ka.reporting.stage_plots import score_plots, training_plots
+from hf_ka.reporting.stage_plots import round_plots, score_plots, training_plots
 from hf_ka.reporting.token_view import TokenView
 from hf_ka.reporting.vocabulary_plots import vocabulary_plots
 from hf_ka.version import __version__
@@ -49,10 +50,13 @@ def render_fragment(history: History, examples: Examples) -> str:
         "title": _title(history),
         "history": history,
         "metric": metric,
-        "best": history.best if history.kept else None,
+        "best": history.current if history.kept else None,
         "summary": history.summary(),
         "stage_rows": stage_rows(history),
         "comparisons": comparison_lines(history),
+        "round_rows": round_rows(history) if len(history.rounds) > 1 else [],
+        "domain_rows": domain_rows(history),
+        "round_plots": round_plots(history, metric),
         "score_plots": score_plots(history, metric),
         "training_plots": training_plots(history),
         "signatures": signatures(history),
@@ -80,8 +84,9 @@ def _verdict_and_teachers(history: History) -> dict[str, object]:
     changes = [change for part in parts for change in part.changes]
 
     if verdict:
-        new, old = new_and_old(history, verdict)
+        new, old = new_and_old(verdict)
         values |= {"headline": headline(verdict), "new": new, "old": old}
+        values["has_agreement"] = bool(history.current.settings.get("agreement"))
         values["verdict_notes"] = general_notes(history, verdict)
         changes += [*new.changes, *old.changes]
 

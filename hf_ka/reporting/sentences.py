@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from hf_ka.history.examples import StageExamples
 from hf_ka.history.run import RunRecord
-from hf_ka.history.stage import Stage
+from hf_ka.history.stage import Stage, StageKind
 from hf_ka.metrics import sentence_chrf
-from hf_ka.reporting.domains import is_old
 from hf_ka.reporting.right_to_left import is_mostly_right_to_left
 from hf_ka.reporting.stage_plots import is_student
 
@@ -59,7 +58,8 @@ def changed_sentences(history: RunRecord, examples: Mapping[int, StageExamples])
     if not history.kept:
         return []
 
-    best = history.best
+    best = history.current
+    old = {change["name"] for change in best.changes if change["split"] == "dev" and change.get("is_old")}
     found = []
     for split in ("dev", "keep"):
         scores = best.scores_on(split)
@@ -75,8 +75,8 @@ def changed_sentences(history: RunRecord, examples: Mapping[int, StageExamples])
 
             sentences = SetSentences(
                 title=f"{split} {name}",
-                is_old=is_old(history, split, name),
-                is_added=first.index > 0,
+                is_old=split == "keep" or name in old,
+                is_added=first.kind == StageKind.SURGERY,
                 compared=len(shared),
                 changed=_ranked([key for key in shared if before[key] != after[key]], before, after),
                 source_is_right_to_left=is_mostly_right_to_left([source for source, _ in shared]),
@@ -88,11 +88,11 @@ def changed_sentences(history: RunRecord, examples: Mapping[int, StageExamples])
 
 def _first_scored(history: RunRecord, split: str, name: str) -> Stage:
     """The model as it came; for a pair that was added, the model after surgery."""
-    for stage in filter(is_student, history.stages):
+    for stage in filter(is_student, history.stages_of_round):
         scores = stage.scores_on(split)
         if scores and name in scores.pairs:
             return stage
-    return history.best
+    return history.current
 
 
 def _outputs_of_both(first: StageExamples, best: StageExamples, split: str, name: str) -> tuple[_Outputs, _Outputs]:

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from hf_ka.history.history import History
+from hf_ka.history.rounds import domain_scores
 from hf_ka.history.run import RunKind
 from hf_ka.history.stage import Stage, Status
 from hf_ka.reporting.plots import BLUE, GREY, LINE_COLOURS, RED, Plot, make_plot
@@ -28,7 +29,7 @@ def is_student(stage: Stage) -> bool:
 
 def score_plots(history: History, metric: str) -> list[Plot]:
     """The mean score by stage, and each pair's own where that says more. `metric` goes in the titles."""
-    stages = history.stages
+    stages = history.stages_of_round
     if not any(stage.dev for stage in stages):
         return []
 
@@ -106,12 +107,12 @@ def training_plots(history: History) -> list[Plot]:
     """The loss terms and the teacher's shares of the tokens, for the stages that logged them."""
     plots = []
 
-    trained = [stage for stage in history.stages if _logged_any(stage, _LOSS_TERMS)]
+    trained = [stage for stage in history.stages_of_round if _logged_any(stage, _LOSS_TERMS)]
     if trained:
         draw = partial(_draw_logs, stages=trained, labels=_LOSS_TERMS, as_percent=False)
         plots.append(make_plot("Loss terms, per token", draw))
 
-    taught = [stage for stage in history.stages if _logged_any(stage, _TOKEN_SHARES)]
+    taught = [stage for stage in history.stages_of_round if _logged_any(stage, _TOKEN_SHARES)]
     if taught:
         draw = partial(_draw_logs, stages=taught, labels=_TOKEN_SHARES, as_percent=True)
         plots.append(make_plot("Share of the tokens that the teacher covers", draw))
@@ -167,3 +168,21 @@ def _label_stages(axes: Axes, stages: Sequence[Stage]) -> None:
     ticks = range(0, len(stages), stride)
     axes.set_xticks(ticks, [str(stages[x].index) for x in ticks])
     axes.set(xlim=(-0.5, len(stages) - 0.5), xlabel="Stage")
+
+
+def round_plots(history: History, metric: str) -> list[Plot]:
+    """Every domain, from round to round. Nothing for a run of one round."""
+    if len(history.rounds) < 2:
+        return []
+
+    def draw(axes: Axes) -> None:
+        for place, domain in enumerate(domain_scores(history)):
+            scores = [math.nan if score is None else score for score in domain.scores]
+            colour = LINE_COLOURS[place % len(LINE_COLOURS)]
+            style = ("-", "--", ":")[place // len(LINE_COLOURS) % 3]
+            axes.plot(scores, style, marker="o", markersize=3, color=colour, label=printable(domain.title))
+        ticks = range(0, len(history.rounds) + 1, math.ceil(len(history.rounds) / _MAX_TICKS))
+        axes.set_xticks(ticks, [str(tick or "Start") for tick in ticks])
+        axes.set_xlabel("Round")
+
+    return [make_plot(f"{metric} of each domain, by round", draw)]

@@ -25,6 +25,7 @@ _SAMPLE_TOKENS = 512  # a side
 class Inputs:
     corpus: Corpus  # the user's training pairs
     sets: dict[SetKey, EvalSet]  # all that is scored
+    old_dev: Collection[str] = ()  # the dev sets of earlier domains in the pairs that are trained
     unlabelled: Dataset | None = None
     targets: Dataset | None = None
 
@@ -42,14 +43,17 @@ class Inputs:
         if texts.train:
             corpus = build_corpus(texts.train, config, tokenizer, settings).given_as(texts.train_as_given)
         else:
-            dev = {name: text for name, text in texts.dev.items() if pair_of(name) in texts.taught_pairs}
+            dev = {name: text for name, text in texts.dev.items() if name in texts.taught_sets}
             corpus = build_corpus(dev, config, tokenizer, replace(settings, spelled_only=False)).as_stand_in()
 
         codec = codec_for(config, tokenizer, texts.taught_pairs[0], settings.markers)
         limit = longest_side(config)
         unlabelled = texts.unlabelled and without_long_lines(texts.unlabelled, codec.encode_sources, limit)
         targets = texts.targets and without_long_lines(texts.targets, codec.encode_targets, limit)
-        return cls(corpus, sets, unlabelled, targets)
+        of_taught_pairs = [name for name in texts.dev if pair_of(name) in texts.taught_pairs]
+        return cls(
+            corpus, sets, [name for name in of_taught_pairs if name not in texts.taught_sets], unlabelled, targets
+        )
 
     @property
     def tokenizer(self) -> PreTrainedTokenizerBase:
@@ -64,7 +68,9 @@ class Inputs:
         return {name: eval_set for (own_split, name), eval_set in self.sets.items() if own_split == split}
 
     def dev_of(self, pair: str) -> dict[str, EvalSet]:
-        return {name: dev for name, dev in self.of_split("dev").items() if dev.direction.pair == pair}
+        """Those that stand for the round's own text."""
+        sets = self.of_split("dev")
+        return {name: dev for name, dev in sets.items() if dev.direction.pair == pair and name not in self.old_dev}
 
     def joined_dev(self, pair: str) -> EvalSet:
         """The dev sets of one pair, as one."""
@@ -76,7 +82,6 @@ class Inputs:
     def dev_sample(self, pairs: Collection[str]) -> Corpus | None:
         """Sentences whose answers no model has seen. None if every one is too long."""
         builder = CorpusBuilder(self.corpus.parts[0].codec.config, _SAMPLE_TOKENS)
-        is_empty = True
         for pair in pairs:
             dev = self.joined_dev(pair).sample(_SAMPLE_SENTENCES, seed=0)
             too_long = dev.long_pairs(_SAMPLE_TOKENS)
@@ -84,8 +89,7 @@ class Inputs:
             if rows:
                 sentences = [(dev.sources[row], dev.references[row]) for row in rows]
                 builder.add_text(dev.codec, as_dataset(sentences, dev.direction))
-                is_empty = False
-        return None if is_empty else builder.finish()
+        return None if builder.is_empty else builder.finish()
 
 
 def as_read_by(

@@ -7,9 +7,13 @@ from contextlib import suppress
 from typing import Protocol
 
 from hf_ka import ranks
+from hf_ka.files import remove
+from hf_ka.history.examples import drop_examples
+from hf_ka.history.history import FILENAME
 from hf_ka.history.records import Decoding, direction_record
 from hf_ka.history.stage import StageKind
 from hf_ka.models.loading import model_and_tokenizer
+from hf_ka.run.memory import drop_other_rounds
 from hf_ka.run.plan import Plan, PlannedWork, Speeds, make_plan
 from hf_ka.run.recording import FinishedStage, commit
 from hf_ka.run.result import Result, Uploader, write_report
@@ -44,8 +48,8 @@ def perform(run: Run, steps: Sequence[Step]) -> Result:
         assert run.student is not None
         return Result(*run.student, run.history, run.folder.path, run.args, plan=_plan(run, pending))
 
-    if not run.history.stages:
-        run.folder.save_history()  # it marks the folder as a run's
+    if pending:
+        ranks.on_first(lambda: _remember(run))
     uploader = Uploader(run.folder.path, run.args)
     for step in pending:
         for finished in step.perform(run):
@@ -59,6 +63,7 @@ def perform(run: Run, steps: Sequence[Step]) -> Result:
 
     run.history.round.is_finished = True
     run.folder.finish()
+    ranks.on_first(lambda: _drop_earlier_text(run))
     write_report(run.folder)
     uploader.push()
     model, tokenizer = model_and_tokenizer(run.folder.model, None, run.args.trust_remote_code)
@@ -75,6 +80,24 @@ def _describe(run: Run) -> None:
         "too long": inputs.corpus.too_long,
         "with a character that the model lacks": inputs.corpus.misspelled,
     }
+
+
+def _remember(run: Run) -> None:
+    """A new round's memory counts once its first stage is committed."""
+    folder = run.folder
+    if not run.history.stages:
+        run.history.save(folder.path / FILENAME)  # it marks the folder as a run's
+    if not run.history.stages_of_round:
+        remove(folder.replay)
+    run.memory.save(folder.path, run.history.round.number)
+    run.trained.save(folder.path)
+
+
+def _drop_earlier_text(run: Run) -> None:
+    """The memory has what is needed of it, and must not grow with every round."""
+    if run.history.round.number > 1:
+        drop_other_rounds(run.folder.path, run.history.round.number)
+        drop_examples(run.folder.path, before_stage=run.history.stages_of_round[0].index)
 
 
 def _plan(run: Run, steps: Sequence[Step]) -> Plan:

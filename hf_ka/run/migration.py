@@ -1,24 +1,31 @@
 """What a round of format 1 or 2 needs once its text is at hand. `history/migration.py` has upgraded its records."""
 
+from pathlib import Path
 from typing import cast
 
 import numpy as np
 from datasets import Dataset
 
 from hf_ka.data.pairs import hold_out, sentences_in
+from hf_ka.history.examples import read_examples
 from hf_ka.history.history import History
 from hf_ka.history.migration import TEXT_BEFORE_MIGRATION
 from hf_ka.history.stage import SPLITS
 from hf_ka.languages import languages_of, pair_of
+from hf_ka.run.domains import Intake, rows_of, texts_of
+from hf_ka.run.memory import Memory, TrainedSentences
 from hf_ka.run.run import Run
 from hf_ka.run.texts import Texts, text_digest
 
 
-def is_text_of_migrated_round(history: History, given: Texts, seed: int) -> bool:
+def is_text_of_migrated_round(history: History, given: Texts, seed: int, names_first_student: bool) -> bool:
     """Whether this is the text that the round began with. Its hashes are of the text as its release had split it."""
     stored = cast(dict[str, dict[str, str]], history.setup.get(TEXT_BEFORE_MIGRATION, {}))
     if not stored or stored["training data"].keys() != given.train.keys():
         return False
+    if history.round.migrated_from == 1 and names_first_student:
+        # Format 1 read some files otherwise, so a hash may differ for the same text. A next round names no student.
+        return True
 
     train, dev = dict(given.train), dict(given.dev)
     for name in train:
@@ -33,6 +40,33 @@ def is_text_of_migrated_round(history: History, given: Texts, seed: int) -> bool
         stored[role] == {name: text_digest(text, name) for name, text in sets.items()}
         for role, sets in (("training data", train), ("dev data", dev), ("test data", given.test))
     )
+
+
+def remember_migrated_round(history: History, given: Texts, trained: TrainedSentences, seed: int) -> Memory:
+    """With its text at hand again, the round gets the memory that it would have today."""
+    intake = Intake(Memory(), TrainedSentences(), history, given, number=1)
+    memory = intake.admit(seed, learns_all=True, is_trained_already=True)
+    texts = texts_of(memory, given, history, number=1)
+    for name, text in texts.pairs_to_learn().items():
+        trained.add(rows_of(text, name), pair_of(name))
+
+    history.titles |= intake.titles
+    history.round.sizes = {name: len(text) for name, text in texts.train.items()}
+    return memory
+
+
+def memory_of(run: Path, history: History) -> Memory:
+    """Of a migrated round whose text has not been given again, only the report's dev and keep sentences are known."""
+    if TEXT_BEFORE_MIGRATION not in history.setup:
+        return Memory.load(run, history.round.number) if history.stages else Memory()
+
+    memory = Memory()
+    for examples in read_examples(run).values():
+        for role, sentences in examples.get("samples", {}).items():
+            for name in {sentence["pair"] for sentence in sentences} - set(history.forgotten):
+                own = [sentence for sentence in sentences if sentence["pair"] == name]
+                memory.sets[role][name] = [(sentence["source"], sentence["reference"]) for sentence in own]
+    return memory
 
 
 def adopt_scores(run: Run) -> None:

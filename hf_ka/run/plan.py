@@ -99,7 +99,8 @@ class Speeds:
     def training(self, effort: Effort) -> float:
         steps_apart = self._run.args.eval_steps or 0
         evaluations = math.ceil(effort.updates / steps_apart if steps_apart >= 1 else effort.epochs)
-        return effort.epochs * effort.pairs * self.training_a_pair + evaluations * self.scoring["dev"]
+        seconds = effort.epochs * effort.pairs * self.training_a_pair
+        return seconds + evaluations * self.scoring["dev"]
 
     def _time_a_pair(self) -> float:
         """Over all the processes."""

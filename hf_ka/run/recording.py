@@ -132,7 +132,7 @@ def _compare(run: Run, stage: Stage, results: Results, control: ScoredModel | No
         if any(on_test.values()):
             stage.comparisons[title] = {name: found for name, found in on_test.items() if found}
 
-    if stage.kept:
+    if stage.kept or (stage.status == Status.REFERENCE and history.kept and results):
         stage.changes = changes_in_round(run, stage, results)
     if stage.kept and stage.kind == StageKind.TEACHER:
         stage.credits = _credits(run, stage, results, rivals)
@@ -189,6 +189,7 @@ def changes_in_round(run: Run, stage: Stage, results: Results) -> list[SetChange
             p=found["p"] if found else None,
             outcome=outcome.value,
             past_tolerance=is_past_tolerance,
+            is_added=pair_of(name) in run.new_pairs,
             is_old=run.is_old(key),
             chrf_change=after.scores.chrf - before.scores.chrf,
         )

@@ -1,5 +1,6 @@
 """What a run hands over: its report, its uploads, and the result that `accumulate` and `extend` return."""
 
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka import ranks
 from hf_ka.errors import HfKaError
+from hf_ka.files import atomic
 from hf_ka.history.examples import read_examples
 from hf_ka.history.history import History
 from hf_ka.history.verdict import Verdict, verdict_on
@@ -19,9 +21,33 @@ logger = get_logger(__name__)
 
 
 def write_report(folder: RunFolder) -> None:
+    """The page for the user, and the card in model/."""
     from hf_ka.reporting import page  # matplotlib is slow to import
 
     ranks.on_first(lambda: page.write_report(folder.path / "report.html", folder.history, read_examples(folder.path)))
+    if folder.history.kept:
+        ranks.on_first(lambda: _write_card(folder))
+
+
+def _write_card(folder: RunFolder) -> None:
+    """A README.md that the user has written or changed is left alone. Ours ends with a checksum of itself."""
+    from hf_ka.publishing.card import make_card
+    from hf_ka.publishing.redaction import public_history
+
+    def seal(text: bytes) -> bytes:
+        return b"\n<!-- hf-ka %08x -->\n" % zlib.crc32(text)
+
+    file = folder.model / "README.md"
+    if file.exists():
+        stored = file.read_bytes()
+        text = stored[: -len(seal(b""))]
+        if stored != text + seal(text):
+            return
+
+    name = f"{folder.path.absolute().name}/model"
+    card = str(make_card(folder.model, public_history(folder.history), name)).encode()
+    with atomic(file) as draft:
+        draft.write_bytes(card + seal(card))
 
 
 def _publish(run: Path, args: KATrainingArguments) -> str:

@@ -1,32 +1,41 @@
-"""Begin a round in a run folder, or recognise the one that is under way."""
+"""Begin a round in a run folder, or recognise the one that is there. Nothing is written yet.
+
+| The folder          | The command's text        | What follows                                         |
+|---------------------|---------------------------|------------------------------------------------------|
+| is new              |                           | Round 1. From another run's model, with its memory   |
+| has a round         | the same, or none         | That round goes on, or has nothing left to do        |
+| has a finished one  | brings something new      | The next round                                       |
+| has an unfinished   | brings something new      | It is refused, with both ways on                     |
+"""
 
 import copy
 import datetime
-import json
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
 from hf_ka import ranks
 from hf_ka.errors import HfKaError
 from hf_ka.files import JsonObject
-from hf_ka.history.checksums import sound_copy_of
-from hf_ka.history.history import History
+from hf_ka.history.checksums import run_of, sound_copy_of
+from hf_ka.history.history import FILENAME, History
 from hf_ka.history.migration import TEXT_BEFORE_MIGRATION
 from hf_ka.history.origin import origin_of
-from hf_ka.history.run import Round, RunKind
+from hf_ka.history.run import Round, RoundFate, RunKind
 from hf_ka.metrics import quality_name
 from hf_ka.models.families import check_trainable
 from hf_ka.models.loading import ModelSource, TokenizerSource, model_and_tokenizer, weights_digest
 from hf_ka.models.locating import is_hub_id
+from hf_ka.run.domains import Intake, as_branch, texts_of
 from hf_ka.run.folder import RunFolder
-from hf_ka.run.migration import is_text_of_migrated_round
+from hf_ka.run.memory import Memory, TrainedSentences
+from hf_ka.run.migration import is_text_of_migrated_round, memory_of, remember_migrated_round
 from hf_ka.run.run import Run, Student
-from hf_ka.run.texts import GivenText, read_texts, split
+from hf_ka.run.settings import changes_between, inherited
+from hf_ka.run.texts import GivenText, Texts, read_texts
 from hf_ka.terminal import get_logger
-from hf_ka.trainers.arguments import KATrainingArguments, changed
-from hf_ka.trainers.defaults import is_set
-from hf_ka.trainers.methods import AUTO
+from hf_ka.trainers.arguments import KATrainingArguments
 
 logger = get_logger(__name__)
 
@@ -40,53 +49,23 @@ def begin_round(
     new_pairs: Collection[str] = (),
     surgery: JsonObject | None = None,
 ) -> Run:
-    """An extension gives its `new_pairs`, and the options of its `surgery`. Nothing is written yet."""
-    history = folder.history
-    kind = RunKind.EXTENSION if new_pairs else RunKind.ACCUMULATION
-    if history.stages and history.kind != kind:
-        raise HfKaError(f"{folder.path} holds an {history.kind}, not an {kind}. Name a new folder.")
-    args = with_method(args, history)
-
+    """An extension gives its `new_pairs`, and the options of its `surgery`."""
     with ranks.together():
-        as_given = read_texts(given, args.corpus_settings().pair, args.allow_new_direction, new_pairs)
-        incoming = _load_incoming(folder, student, tokenizer, args)
-        setup = {**as_given.digests(), "settings": args.decisive_settings()}
-        if surgery is not None:
-            setup["surgery"] = surgery
+        earlier = folder.path if folder.history.stages else run_of(getattr(student, "name_or_path", student))
+        usual_pair = None if earlier is None else History.load(earlier / FILENAME).usual_pair
+        text = read_texts(given, args.corpus_settings().pair or usual_pair, args.allow_new_direction, new_pairs)
+        setup = {**text.digests(), "surgery": surgery}
 
-        if history.stages:
-            # Format 1 read some files otherwise, so its hashes cannot tell that a text is another.
-            is_migrated_text = history.round.migrated_from == 1 or is_text_of_migrated_round(
-                history, as_given, args.seed
-            )
-            _check_is_same_round(folder, setup, is_migrated_text)
-            history.setup = {key: value for key, value in history.setup.items() if key != TEXT_BEFORE_MIGRATION} | setup
+        if folder.history.stages:
+            incoming = _model_it_began_with(folder, student, tokenizer, args)
+            run = _later_command(folder, args, incoming, text, setup)
         else:
-            assert incoming is not None
-            folder.history = _new_history(kind, incoming, setup, as_given.taught_pairs, args)
+            run = _first_round(
+                folder, args, load_student(student, tokenizer, args.trust_remote_code), text, setup, earlier
+            )
 
-        texts = split(as_given, args.seed, was_all_trained_on=folder.history.round.migrated_from is not None)
-        best = load_student(folder.model, None, args.trust_remote_code) if folder.history.kept else incoming
-
-    lora = args.lora_rank or getattr(student, "active_peft_config", None)
-    return Run(folder, args, texts, incoming, best, new_pairs, lora)
-
-
-def with_method(args: KATrainingArguments, stored: History) -> KATrainingArguments:
-    """A run's arguments, with its method named. A stored run keeps its own."""
-    settings = cast(JsonObject, stored.setup["settings"]) if stored.stages else {}
-    if not is_set(args.method):
-        args = changed(args, method=settings.get("method") or _default_method(args))
-    args.check_options()
-    return args
-
-
-def _default_method(args: KATrainingArguments) -> str:
-    of_ckd = args.settings_of_ckd()
-    if not of_ckd:
-        return AUTO
-    logger.info("The method is ckd, since you have set %s.", ", ".join(of_ckd))
-    return "ckd"
+    run.lora = run.args.lora_rank or getattr(student, "active_peft_config", None)
+    return run
 
 
 def load_student(student: ModelSource, tokenizer: TokenizerSource | None, trust_remote_code: bool) -> Student:
@@ -106,64 +85,150 @@ def load_student(student: ModelSource, tokenizer: TokenizerSource | None, trust_
     return Student(model.float().eval(), tokenizer)
 
 
-def _load_incoming(
+def _first_round(
+    folder: RunFolder, args: KATrainingArguments, incoming: Student, text: Texts, setup: JsonObject, parent: Path | None
+) -> Run:
+    """`parent` is the run whose model this one starts from, if it does."""
+    args = inherited(args, folder.history, is_same_round=False, may_use_lora=True)
+    origin = origin_of(incoming.model)
+    history = folder.history = History(
+        student=origin.record,
+        metric=quality_name(args.quality()),
+        setup={"student": weights_digest(incoming.model)},
+        lineage=origin.history.as_lineage(),
+        rounds=[],
+    )
+
+    memory = Memory()
+    if parent is not None:
+        parents_history = History.load(parent / FILENAME)
+        memory = as_branch(memory_of(parent, parents_history), parents_history)
+        history.titles = dict(parents_history.titles)
+        logger.info("This run takes along what %s remembers: %s.", parent, ", ".join(memory.names) or "nothing")
+
+    intake = Intake(memory, TrainedSentences(parent), history, text, number=1)
+    # A branch is often a second try on the same text.
+    return _new_round(folder, args, incoming, intake, setup, learns_all=not intake.brings_news())
+
+
+def _later_command(
+    folder: RunFolder, args: KATrainingArguments, incoming: Student | None, text: Texts, setup: JsonObject
+) -> Run:
+    history = folder.history
+    news = [] if text.is_empty else _news_in(history, text, setup, args, names_first_student=incoming is not None)
+    best = load_student(folder.model, None, args.trust_remote_code) if history.kept else incoming
+    if best is None or (not history.round.is_finished and history.kind == RunKind.EXTENSION and text.is_empty):
+        raise HfKaError(f"The run in '{folder.path}' has yet to finish an extension. Repeat that command.")
+
+    if not news:
+        same_args = inherited(args, history, is_same_round=True, may_use_lora=True)
+        changes = changes_between(cast(JsonObject, history.setup["settings"]), same_args.decisive_settings())
+        if not changes:
+            return _same_round(folder, same_args, incoming, best, text, setup)
+        if history.round.is_finished and history.fate_of(history.round.number) == RoundFate.LEARNED:
+            raise _started_otherwise(folder, changes, "Put that back. Other settings can come with new text, or in")
+        if not history.round.is_finished:
+            raise _started_otherwise(folder, changes, "Put that back to resume, or name")
+    elif not history.round.is_finished:
+        raise HfKaError(
+            f"Round {history.round.number} in '{folder.path}' is unfinished, and this command has other text. Changed: "
+            f"{'; '.join(news)}. To finish that round first, repeat its command. To give it up, run "
+            f"`hf-ka rollback {folder.path} --to {history.best.index if history.kept else 0}`. Then give the new text."
+        )
+
+    next_args = inherited(args, history, is_same_round=False, may_use_lora=not text.new_pairs)
+    intake = Intake(
+        memory_of(folder.path, history), TrainedSentences(folder.path), history, text, history.round.number + 1
+    )
+    has_other_work = bool(text.new_pairs or text.targets or (text.unlabelled and not text.train))
+    if news and not has_other_work and not intake.brings_news():
+        logger.warning("The run knows all of this text already, so no new round begins.")
+        same_args = inherited(args, history, is_same_round=True, may_use_lora=True)
+        return _same_round(folder, same_args, incoming, best, replace(text, train={}, replay={}), {})
+    return _new_round(folder, next_args, best, intake, setup, learns_all=False)
+
+
+def _news_in(
+    history: History, text: Texts, setup: JsonObject, args: KATrainingArguments, names_first_student: bool
+) -> list[str]:
+    """How the command's text differs from that of the latest round."""
+    kind = RunKind.EXTENSION if text.new_pairs else RunKind.ACCUMULATION
+    if kind != history.kind:
+        return ["the command"]
+    if TEXT_BEFORE_MIGRATION not in history.setup:
+        return changes_between({key: value for key, value in history.setup.items() if key in setup}, setup)
+
+    is_same = is_text_of_migrated_round(history, text, args.seed, names_first_student)
+    return changes_between({"surgery": history.setup.get("surgery")}, setup) if is_same else ["the text"]
+
+
+def _same_round(
+    folder: RunFolder,
+    args: KATrainingArguments,
+    incoming: Student | None,
+    best: Student,
+    text: Texts,
+    setup: JsonObject,
+) -> Run:
+    history = folder.history
+    trained = TrainedSentences(folder.path)
+    if TEXT_BEFORE_MIGRATION in history.setup and not text.is_empty:
+        memory = remember_migrated_round(history, text, trained, args.seed)
+        del history.setup[TEXT_BEFORE_MIGRATION]
+        history.setup |= setup
+    else:
+        memory = memory_of(folder.path, history)
+
+    texts = texts_of(memory, text, history, history.round.number, args.allow_forgetting)
+    return Run(folder, args, texts, memory, trained, incoming if history.round.number == 1 else None, best)
+
+
+def _new_round(
+    folder: RunFolder, args: KATrainingArguments, student: Student, intake: Intake, setup: JsonObject, learns_all: bool
+) -> Run:
+    history, text = folder.history, intake.given
+    memory = intake.admit(args.seed, learns_all=learns_all or bool(text.new_pairs))
+    texts = texts_of(memory, text, history, intake.number, args.allow_forgetting)
+
+    history.kind = RunKind.EXTENSION if text.new_pairs else RunKind.ACCUMULATION
+    history.setup = {key: history.setup[key] for key in ("student", "model") if key in history.setup}
+    history.setup |= {**setup, "settings": args.decisive_settings()}
+    history.titles |= intake.titles
+    history.forgotten = [name for name in history.forgotten if name not in memory.names]
+
+    sizes = {name: len(pairs) for name, pairs in texts.train.items() if texts.has_new_pairs}
+    history.rounds.append(
+        Round(intake.number, history.kind, datetime.date.today().isoformat(), texts.taught_pairs, sizes)
+    )
+    if intake.number > 1:
+        learned = ", ".join(f"{size:,} of {history.titles.get(name, name)}" for name, size in sizes.items())
+        logger.info("Round %d begins. Pairs to learn: %s.", intake.number, learned or "none")
+    return Run(folder, args, texts, memory, intake.trained, student, student)
+
+
+def _model_it_began_with(
     folder: RunFolder, student: ModelSource, tokenizer: TokenizerSource | None, args: KATrainingArguments
 ) -> Student | None:
-    """The model that the run began with. None where the run has its own copy, or the user named a later student."""
+    """That model, if the command names it. None if it names the run, or any later student of it."""
     history = folder.history
-    if history.stages and history.stages[0].kept and is_hub_id(student) and student == history.student["name"]:
-        return None  # so a Hub student that has moved or gone does not stop the run
+    if run_of(student) == folder.path.absolute():
+        return None
+    if is_hub_id(student) and student == history.student.get("name") and folder.has_student(history.stages[0]):
+        # The run has its own copy, so a Hub student that has moved or gone does not stop it.
+        return load_student(folder.student(history.stages[0]), None, args.trust_remote_code)
 
     incoming = load_student(student, tokenizer, args.trust_remote_code)
-    if not history.stages:
-        return incoming
-
     weights = weights_digest(incoming.model)
     began_with = history.setup.get("student") or history.setup["model"]
     if began_with == weights or (is_hub_id(student) and began_with == student):
         return incoming
-    if any(stage.weights == weights for stage in history.stages):  # any student that it has kept means "go on"
+    if any(stage.weights == weights for stage in history.stages):
         return None
-    raise _started_otherwise(folder, ["the student"])
+    raise _started_otherwise(folder, ["the student"], "Leave it out to go on with the run's own model, or name")
 
 
-def _new_history(
-    kind: RunKind, incoming: Student, setup: JsonObject, pairs: list[str], args: KATrainingArguments
-) -> History:
-    origin = origin_of(incoming.model)
-    return History(
-        kind,
-        student=origin.record,
-        metric=quality_name(args.quality()),
-        setup={**setup, "student": weights_digest(incoming.model)},
-        lineage=origin.history.as_lineage(),
-        rounds=[Round(1, kind, datetime.date.today().isoformat(), pairs)],
-    )
-
-
-def _check_is_same_round(folder: RunFolder, setup: JsonObject, is_migrated_text: bool) -> None:
-    changes = changes_between(folder.history.setup, setup)
-    if TEXT_BEFORE_MIGRATION in folder.history.setup and not is_migrated_text:
-        changes.insert(0, "the text")
-    if changes:
-        raise _started_otherwise(folder, changes)
-
-
-def changes_between(stored: JsonObject, given: JsonObject) -> list[str]:
-    """What differs, in words. What the stored setup does not have, a later release has added, and is no change."""
-    was = json.loads(json.dumps(stored))
-    now = json.loads(json.dumps(given))  # as it would be stored
-    old_settings = was.pop("settings")
-
-    changes = [f"the {name}" for name, value in was.items() if now.get(name, value) != value]
-    for name, value in old_settings.items():
-        if now["settings"].get(name, value) != value:
-            changes.append(f"{name} (was {value}, now {now['settings'][name]})")
-    return changes
-
-
-def _started_otherwise(folder: RunFolder, changes: list[str]) -> HfKaError:
+def _started_otherwise(folder: RunFolder, changes: list[str], remedy: str) -> HfKaError:
     return HfKaError(
-        f"The run in the folder '{folder.path}' was started otherwise. Changed: {'; '.join(changes)}. Put that back "
-        f"to resume, or name a new output directory; with {folder.model} as the student its history carries over."
+        f"The run in the folder '{folder.path}' was started otherwise. Changed: {'; '.join(changes)}. {remedy} a new "
+        f"output directory; with {folder.path} as the student, its history and its memory carry over."
     )

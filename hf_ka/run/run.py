@@ -19,7 +19,7 @@ from hf_ka.evaluation.scoring import Evaluation, Scorer
 from hf_ka.files import remove
 from hf_ka.history.history import History
 from hf_ka.history.scores import SetScores
-from hf_ka.history.stage import Stage
+from hf_ka.history.stage import Stage, StageKind
 from hf_ka.languages import pair_of
 from hf_ka.models import decoding
 from hf_ka.models.codec import codec_for
@@ -30,6 +30,7 @@ from hf_ka.pairs.filters import FilterChain
 from hf_ka.pairs.replayed import ReplaySet, with_replay
 from hf_ka.run.folder import RunFolder
 from hf_ka.run.inputs import Inputs, SetKey, as_read_by
+from hf_ka.run.memory import Memory, TrainedSentences
 from hf_ka.run.replay import plan_replay
 from hf_ka.run.statistics import read_statistics
 from hf_ka.run.texts import Texts
@@ -61,9 +62,10 @@ class Run:
     folder: RunFolder
     args: KATrainingArguments
     texts: Texts
-    incoming: Student | None  # the model that the round began with, until the loop has no more use for it in memory
+    memory: Memory
+    trained: TrainedSentences
+    incoming: Student | None  # the model that the round began with, while it is needed in memory
     student: Student | None  # likewise the one to train: the best so far, after any surgery
-    new_pairs: Collection[str] = ()  # that a surgery adds
     lora: "int | PeftConfig | None" = None  # a rank or a config: each training then goes through fresh adapters
     may_misspell: bool = False  # the user has asked for the vocabulary as it is, and so for training on <unk>
 
@@ -76,10 +78,16 @@ class Run:
     def history(self) -> History:
         return self.folder.history
 
+    @property
+    def new_pairs(self) -> Collection[str]:
+        return self.texts.new_pairs
+
     @cached_property
     def inputs(self) -> Inputs:
         """The text in the student's ids, once that has been given the characters which the text needs."""
         assert self.student is not None
+        if not self.texts.dev or not (self.texts.train or self.texts.unlabelled):
+            raise HfKaError("There is no text to learn from. Give training pairs, as --train or train_dataset.")
         settings = replace(self.args.corpus_settings(), spelled_only=not self.may_misspell)
         if not self.may_misspell:
             respelled = add_characters(*self.student, self.texts.pairs_to_learn(), settings.markers, self.args.seed)
@@ -118,8 +126,7 @@ class Run:
 
     def _translate(self, load: Callable[[], Student], name: str, sources: list[str]) -> list[str]:
         model, tokenizer = load()
-        markers = self.args.corpus_settings().markers if name in self.texts.replay else None
-        codec = codec_for(model.config, tokenizer, name, markers)
+        codec = codec_for(model.config, tokenizer, name, self.args.corpus_settings().markers)
         limit = generation_limit(model, expected=max(map(len, codec.encode_sources(sources)), default=0))
         return decoding.translate(model.to(self.args.device), codec, sources, max_length=limit).texts
 
@@ -149,14 +156,20 @@ class Run:
         everything = json.dumps([sets, self.scorer.num_beams, self.scorer.max_length])
         return hashlib.sha256(everything.encode()).hexdigest()[:16]
 
+    @property
+    def ranking_sets(self) -> dict[str, EvalSet]:
+        """The dev sets that rank checkpoints. Those of earlier rounds would make each epoch slower than the last."""
+        names = {*self.texts.taught_sets, *self.texts.train, *(name for _, name in self.memory.given)}
+        return {name: dev for name, dev in self.inputs.of_split("dev").items() if name in names}
+
     def is_old(self, key: SetKey) -> bool:
         """Whether a set stands for what the model knew, and not for what this round is to teach it."""
         split, name = key
-        return split == "keep" or pair_of(name) not in self.texts.taught_pairs
+        return split == "keep" or name not in self.texts.taught_sets
 
     def is_protected(self, key: SetKey) -> bool:
         """Whether the guard holds the set to the score that it had."""
-        return self.is_old(key) and key[0] != "test"
+        return key[0] != "test" and (self.is_old(key) or key[1] in self.texts.remembered)
 
     # The students. Each is read from the folder, so a refused stage leaves no trace, and a resumed run is the same.
 
@@ -166,7 +179,7 @@ class Run:
         return Student(model.to(self.args.device), tokenizer)
 
     def as_round_began(self) -> Student:
-        return self.incoming or self.stored_student(self.history.stages_of_round[0])
+        return self.incoming or self.stored_student(self.history.holder_of(self.history.stages_of_round[0]))
 
     def take_best(self) -> PreTrainedModel:
         """The model that a training starts from. The caller may change it."""
@@ -199,7 +212,9 @@ class Run:
             ranks.on_first(lambda: remove(self.folder.respelled))
             ranks.on_first(lambda: save_model(*student, self.folder.respelled))
             self._respelled = self.history.best.index
-        if self.incoming is not None and self.folder.has_student(self.history.stages[0]):
+        if self.incoming is not None and self.folder.has_student(
+            self.history.holder_of(self.history.stages_of_round[0])
+        ):
             self.incoming = None
         elif self.incoming is not None:
             self.incoming.model.cpu()
@@ -246,10 +261,12 @@ class Run:
         statistics = ranks.on_first(lambda: read_statistics(file, measure_of(self.scorer.quality)))
         is_comparable = stage.scored_on == self.scored_on
         if statistics is None or not is_comparable:
-            if self.folder.has_student(stage):
-                student = self.stored_student(stage)
-                return self.measure(student.model, self.sets_for(student))
-            if self.incoming is not None and stage is self.history.stages[0]:
+            holder = self.history.holder_of(stage)
+            if self.folder.has_student(holder):
+                student = self.stored_student(holder)
+                is_before_surgery = stage.kind == StageKind.INITIAL
+                return self.measure(student.model, self.sets_for(student, self.new_pairs if is_before_surgery else ()))
+            if self.incoming is not None and stage is self.history.stages_of_round[0]:
                 return self.measure(self.incoming.model, self.sets_for(self.incoming, self.new_pairs))
 
         evidence = statistics if statistics and is_comparable else {}

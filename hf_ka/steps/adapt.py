@@ -11,6 +11,7 @@ from hf_ka.run.recording import FinishedStage
 from hf_ka.run.run import Run
 from hf_ka.steps.back_translation import back_translation_cost, check_reverse_model, with_back_translations
 from hf_ka.steps.judging import best_of, checkpoint_merit, judge, judging_seconds, settle
+from hf_ka.steps.rehearsal import Rehearsal
 from hf_ka.steps.training import Training, train, training_cost, without_teacher, workspace_for
 from hf_ka.teachers.teacher import Teacher
 
@@ -22,9 +23,9 @@ class Adapt:
 
     def is_done(self, run: Run) -> bool:
         # An extension has learned its pairs in a step of its own, and adapts only to back-translated ones.
-        has_text = run.texts.targets is not None if run.new_pairs else bool(run.texts.train)
+        has_text = run.texts.targets is not None or (run.texts.has_new_pairs and not run.new_pairs)
         has_adapted = any(stage.kind == StageKind.ADAPT for stage in run.history.stages_of_round)
-        return has_adapted or not has_text or not run.args.adapt
+        return has_adapted or run.history.round.is_finished or not has_text or not run.args.adapt
 
     def prepare(self, run: Run) -> None:
         if self.reverse_model is not None:
@@ -35,7 +36,7 @@ class Adapt:
         effort = effort_of(run.args, run.inputs.corpus, replay_share=run.replay_share)
         if run.inputs.targets is not None:
             work, effort = back_translation_cost(run, speeds, has_reverse_model=self.reverse_model is not None)
-        return [*work, training_cost("adaptation", speeds, effort, judging_seconds(run, speeds))]
+        return [*work, training_cost(run, "adaptation", speeds, effort, judging_seconds(run, speeds))]
 
     def perform(self, run: Run) -> Iterator[FinishedStage]:
         started = time.monotonic()
@@ -53,9 +54,8 @@ class Adapt:
 
         pairs = run.texts.taught_pairs
         title = f"Stage {stage.index}: {stage.label}"
-        candidates = judge(
-            run, train(run, Training(args, corpus, checkpoint_merit(run, pairs), workspace, title)), pairs
-        )
+        training = Training(args, corpus, checkpoint_merit(run, pairs), workspace, title, rehearsal=Rehearsal.of(run))
+        candidates = judge(run, train(run, training), pairs)
         best = best_of(candidates)
 
         settle(run, stage, best, candidates)

@@ -2,27 +2,27 @@
 
 1. The mean of the taught dev sets rises by more than `delta`.
 2. No protected set has lost more than `tolerance`, by any measure.
-3. No dev set falls by more than `tolerance`, and the mean of all does not fall.
-4. The rise shows in both BLEU and chrF, and is beyond noise.
+3. On made-up sources the model has not collapsed.
+4. No dev set falls by more than `tolerance`, and the mean of all does not fall.
+5. The rise shows in both BLEU and chrF, and is beyond noise.
 
 A new rule is a function that gives the sentence which the user reads, or None, and a row in `RULES`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
-from hf_ka.evaluation.evidence import SURE_LEAD, Lead, shows_in_each_measure
+from hf_ka.evaluation.evidence import Lead, shows_in_each_measure
 from hf_ka.evaluation.significance import critical_value
 from hf_ka.metrics import metric_title
 
-LEVEL = 0.1  # at most the chance that a stage which changes nothing is kept
+LEVEL = 0.025  # at most the chance that a stage which changes nothing is kept: that of the verdict's 95% interval
 
-# Blending alone smooths a model a little, and a stage that has learned nothing can show that. So a gain that is small
-# beside the standard error of the student's own score must be surer.
-_SMALL_GAIN = 0.75
-_LEVEL_OF_SMALL_GAINS = 0.025
+# Below this share of its old tokens, models had lost several points on their old text: see docs/results.md.
+_LEAST_AGREEMENT = 0.55
+_MOST_FURTHER_FALL = 0.05  # for a student that is near or below that already
 
 
 class Loss(NamedTuple):
@@ -39,7 +39,6 @@ class Noise(NamedTuple):
     lead: Lead
     sentences: int
     models: int  # that the stage scored on those sentences, and picked its best from
-    score_error: float = 0.0  # the standard error of the student's own score
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,7 @@ class Case:
     tolerance: float
     losses: Sequence[Loss] = ()
     noise: Noise | None = None
+    agreement: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # the student's and its own, by pair
 
     @property
     def gain(self) -> float:
@@ -77,6 +77,16 @@ def _nothing_may_be_forgotten(case: Case) -> str | None:
     )
 
 
+def _model_must_not_collapse(case: Case) -> str | None:
+    for pair, (before, after) in case.agreement.items():
+        if after < min(_LEAST_AGREEMENT, before - _MOST_FURTHER_FALL):
+            return (
+                f"Dev rose by {case.gain:.2f}, but the model has lost much of what it knew of {pair}: on made-up "
+                f"sources it chooses only {after:.0%} of the tokens that it used to."
+            )
+    return None
+
+
 def _no_dev_set_may_fall(case: Case) -> str | None:
     change, name = min((change, name) for name, change in case.changes.items())
     if -change > case.tolerance:
@@ -92,13 +102,12 @@ def _no_dev_set_may_fall(case: Case) -> str | None:
 def _gain_must_be_beyond_noise(case: Case) -> str | None:
     if case.noise is None:
         return None
-    lead, sentences, models, score_error = case.noise
+    lead, sentences, models = case.noise
     doubt = f"Dev rose by {case.gain:.2f}, which may be noise"
     if not shows_in_each_measure(lead, case.gain):
         return f"{doubt}: {metric_title(lead.weakest)} shows next to no gain."
 
-    level = _LEVEL_OF_SMALL_GAINS if case.gain < _SMALL_GAIN * score_error else LEVEL
-    by_chance = max(critical_value(models, level), SURE_LEAD)  # what is kept, the verdict must call better on dev
+    by_chance = critical_value(models, LEVEL)
     if lead.pooled > by_chance:
         return None
     if lead.pooled < 1:  # too faint to say what more sentences would show
@@ -110,6 +119,7 @@ def _gain_must_be_beyond_noise(case: Case) -> str | None:
 RULES: list[Callable[[Case], str | None]] = [
     _dev_must_rise,
     _nothing_may_be_forgotten,
+    _model_must_not_collapse,
     _no_dev_set_may_fall,
     _gain_must_be_beyond_noise,
 ]

@@ -10,11 +10,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
 import torch
 from transformers import PreTrainedModel
 
-from hf_ka.evaluation.evidence import OWN_METRIC, Evidence, lead_between, measure_of
+from hf_ka.evaluation.evidence import OWN_METRIC, lead_between, measure_of
 from hf_ka.history.records import CandidateRecord
 from hf_ka.history.stage import Stage, Status
 from hf_ka.languages import pair_of
@@ -22,6 +21,7 @@ from hf_ka.run.plan import Speeds
 from hf_ka.run.recording import ScoredModel, losses_of
 from hf_ka.run.run import Results, Run
 from hf_ka.steps.guard import Case, Loss, Noise, objection_to
+from hf_ka.steps.rehearsal import Rehearsal
 from hf_ka.steps.training import TrainedModel, TrainingRecord
 from hf_ka.trainers.early_stopping import Merit
 
@@ -51,7 +51,7 @@ class Candidate:
 
 
 def taught_sets(run: Run, pairs: Collection[str]) -> list[str]:
-    return [name for name in run.inputs.of_split("dev") if pair_of(name) in pairs]
+    return [name for name in run.inputs.of_split("dev") if pair_of(name) in pairs and name in run.texts.taught_sets]
 
 
 def checkpoint_merit(run: Run, pairs: Collection[str]) -> Merit:
@@ -60,13 +60,13 @@ def checkpoint_merit(run: Run, pairs: Collection[str]) -> Merit:
         student = {name: one.scores.score for (split, name), one in _of_student(run).items() if split == "dev"}
         floors = _floors(run)
     else:  # checkpoints are decoded greedily, and so must the student be
-        student = run.greedy_scorer.evaluate(run.view_best(), run.inputs.of_split("dev")).scores.by_set()
+        student = run.greedy_scorer.evaluate(run.view_best(), run.ranking_sets).scores.by_set()
         floors = {}
 
     def merit(scores: Mapping[str, float]) -> tuple[bool, float]:
         changes = {name: score - student[name] for name, score in scores.items()}
         losses = [
-            Loss(one.scores.score - scores[name], name) for (split, name), one in floors.items() if split == "dev"
+            Loss(floors["dev", name].scores.score - scores[name], name) for name in scores if ("dev", name) in floors
         ]
         case = Case(changes, taught_sets(run, pairs), run.args.delta, run.args.tolerance, losses)
         return objection_to(case) is None, case.gain
@@ -89,15 +89,25 @@ def judge(run: Run, trained: TrainedModel, pairs: Collection[str]) -> list[Candi
 
     # The trained candidate is itself the best of its checkpoints.
     models = max(sum("eval_score" in entry for entry in trained.record.log), 1) + len(makers) - 1
-    deciding = {key: one for key, one in run.inputs.sets.items() if key[0] != "test"}
+    ranking = {("dev", name): dev for name, dev in run.ranking_sets.items()}
+    taught = taught_sets(run, pairs)
 
     candidates = []
     for name, make_model in makers.items():
-        results = run.measure(make_model(), deciding, trained.dev if name == "trained" and trained.dev_holds else None)
-        case = _case(run, results, taught_sets(run, pairs))
-        if run.args.guard and objection_to(case) is None:
-            case = replace(case, noise=_noise(run, results, case.taught, models))
+        results = run.measure(make_model(), ranking, trained.dev if name == "trained" and trained.dev_holds else None)
+        case = _case(run, results, taught)
+        if run.args.guard:
+            case = replace(case, noise=_noise(run, results, taught, models))
         candidates.append(Candidate(name, make_model, trained.record, results, case))
+
+    # Old text grows with every round. So it is decoded from the highest gain down, and only until one passes.
+    rehearsal = trained.rehearsal
+    before = rehearsal.agreement_of(student) if rehearsal is not None and run.args.guard else {}
+    for place in sorted(range(len(candidates)), key=lambda place: -candidates[place].gain):
+        if candidates[place].objection is None or run.new_pairs or candidates[place].name == "trained":
+            candidates[place] = _with_old_text(run, candidates[place], rehearsal, before)
+        if candidates[place].objection is None:
+            break
     return candidates
 
 
@@ -121,6 +131,8 @@ def settle(run: Run, stage: Stage, chosen: Candidate, candidates: Sequence[Candi
         stage.reason = record.problem
         return
 
+    if chosen.case.agreement:
+        stage.settings["agreement"] = {pair: round(own, 3) for pair, (_, own) in chosen.case.agreement.items()}
     objection = chosen.objection if run.args.guard else None
     stage.status = Status.REFUSED if objection else Status.KEPT
     sentences = [objection or f"Dev changed by {chosen.gain:+.2f}."]
@@ -131,15 +143,6 @@ def settle(run: Run, stage: Stage, chosen: Candidate, candidates: Sequence[Candi
     stage.reason = " ".join(sentence for sentence in [*sentences, record.problem] if sentence)
 
 
-def score_error(run: Run, evidence: Sequence[Evidence]) -> float:
-    """The standard error of a model's mean score on these sets: of its lead over a system that scores nothing."""
-    variance = 0.0
-    for own in evidence:
-        nothing = {measure: np.zeros_like(rows) for measure, rows in own.items()}
-        variance += run.scorer.difference(nothing, own).standard_error ** 2
-    return math.sqrt(variance) / len(evidence)
-
-
 @torch.no_grad()
 def _blend(blend: PreTrainedModel, student: PreTrainedModel, trained: PreTrainedModel, share: float) -> PreTrainedModel:
     """Set the weights of `blend` this share of the way from the student's to the trained ones."""
@@ -147,6 +150,20 @@ def _blend(blend: PreTrainedModel, student: PreTrainedModel, trained: PreTrained
     for name, weight in blend.named_parameters():
         torch.lerp(before[name], after[name], share, out=weight)
     return blend
+
+
+def _with_old_text(
+    run: Run, candidate: Candidate, rehearsal: Rehearsal | None, students_agreement: Mapping[str, float]
+) -> Candidate:
+    assert candidate.case is not None
+    model = candidate.make_model()
+    rest = {key: one for key, one in run.inputs.sets.items() if key[0] != "test" and key not in candidate.results}
+    results = candidate.results | run.measure(model, rest)
+
+    own = rehearsal.agreement_of(model) if rehearsal is not None else {}
+    agreement = {pair: (students_agreement[pair], share) for pair, share in own.items()}
+    case = replace(candidate.case, losses=_losses(run, results), agreement=agreement)
+    return replace(candidate, results=results, case=case)
 
 
 def _of_student(run: Run) -> Results:
@@ -159,24 +176,34 @@ def _floors(run: Run) -> Results:
 
 
 def _case(run: Run, results: Results, taught: Sequence[str]) -> Case:
-    student = _of_student(run)
-    changes = {key[1]: one.scores.score - student[key].scores.score for key, one in results.items() if key[0] == "dev"}
+    """`results` are on dev sets alone."""
+    changes = {key[1]: one.scores.score - _of_student(run)[key].scores.score for key, one in results.items()}
+    return Case(changes, taught, run.args.delta, run.args.tolerance, _losses(run, results))
 
+
+def _losses(run: Run, results: Results) -> list[Loss]:
+    """On the protected sets among the `results`."""
+    deciding = (measure_of(run.scorer.quality), OWN_METRIC)
     losses = []
     for key, floor in _floors(run).items():
-        title = key[1] if key[0] == "dev" else " ".join(key)
+        if key not in results:
+            continue
+        title = run.history.titles.get(key[1], key[1]) if key[0] == "dev" else " ".join(key)
         for measure, points in losses_of(floor, results[key]).items():
-            losses.append(
-                Loss(points, title, "" if measure in (measure_of(run.scorer.quality), OWN_METRIC) else measure)
-            )
-    return Case(changes, taught, run.args.delta, run.args.tolerance, losses)
+            losses.append(Loss(points, title, "" if measure in deciding else measure))
+
+        # From round to round a set is held to the best score that it has had, unless that was given up.
+        so_far = run.history.loss_so_far(*key)
+        if run.history.round.number > 1 and so_far <= run.args.tolerance:
+            losses.append(Loss(so_far + _of_student(run)[key].scores.score - results[key].scores.score, title))
+    return losses
 
 
 def _noise(run: Run, results: Results, taught: Sequence[str], models: int) -> Noise:
     before = [_of_student(run)["dev", name].evidence or {} for name in taught]
     after = [results["dev", name].evidence or {} for name in taught]
     sentences = sum(results["dev", name].scores.sentences for name in taught)
-    return Noise(lead_between(before, after), sentences, models, score_error(run, before))
+    return Noise(lead_between(before, after), sentences, models)
 
 
 def _about_the_others(chosen: Candidate, trained: Candidate) -> str:

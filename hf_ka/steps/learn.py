@@ -19,6 +19,7 @@ from hf_ka.run.recording import FinishedStage, ScoredModel
 from hf_ka.run.run import Run
 from hf_ka.steps.auto import Choice, choose_recipe
 from hf_ka.steps.judging import Candidate, best_of, checkpoint_merit, judge, settle
+from hf_ka.steps.rehearsal import Rehearsal
 from hf_ka.steps.screening import Findings, Screener, examine
 from hf_ka.steps.teacher_costs import made_up_sources, request_note, teacher_cost
 from hf_ka.steps.training import Training, train, without_teacher, workspace_for
@@ -78,8 +79,9 @@ class Learn:
         pending = self._pending(history)
         if run.args.order_teachers and len(pending) > 1:
             # Screened against the student as it was before any of them, so that resuming keeps the order.
-            is_gone = history.adapted is history.current or not run.folder.has_student(history.adapted)
-            student = run.view_best() if is_gone else run.stored_student(history.adapted).model
+            adapted = history.holder_of(history.adapted)
+            is_gone = history.adapted is history.current or not run.folder.has_student(adapted)
+            student = run.view_best() if is_gone else run.stored_student(adapted).model
             screenings = ranks.on_first(lambda: Screener(student, run.inputs, run.args).screen_all(pending))
             places = sorted(range(len(pending)), key=lambda place: screenings[place].promise, reverse=True)
             pending = [pending[place] for place in places]
@@ -190,7 +192,8 @@ def _training_with(run: Run, teacher: Teacher, choice: Choice, stage: Stage) -> 
 
     assert stage.screening is not None
     merit = checkpoint_merit(run, stage.screening["pairs"])
-    return Training(changed(args, transfer=transfer.value), corpus, merit, workspace, title, teacher, choice.resources)
+    args = changed(args, transfer=transfer.value)
+    return Training(args, corpus, merit, workspace, title, teacher, choice.resources, Rehearsal.of(run))
 
 
 def _announce(run: Run, title: str, choice: Choice) -> None:
@@ -216,7 +219,8 @@ def _control(run: Run, training: Training, candidate: Candidate, pairs: Sequence
     steps, budget = candidate.record.steps, candidate.record.facts["max_tokens"]
     args = changed(without_teacher(run.args), max_tokens=budget, max_steps=steps, patience=steps)
     title = f"{training.title}, control"
-    control = Training(args, run.training_corpus, training.merit, training.workspace, title, part="control")
+    control = replace(training, args=args, corpus=run.training_corpus, title=title, part="control")
+    control = replace(control, teacher=None, resources=Resources())
     return best_of(judge(run, train(run, control), pairs)).scored(run)
 
 

@@ -125,7 +125,13 @@ def memorised_as_it_came(run: Run) -> float:
     first = history.stages_of_round[0]
     fine_tuned_from_the_hub = any(cast(ModelRecord, earlier["student"]).get("revision") for earlier in history.lineage)
     dev = run.inputs.dev_sample(run.inputs.corpus.pairs)
-    if fine_tuned_from_the_hub or run.inputs.corpus.stands_in or dev is None or not run.folder.has_student(first):
+    if (
+        history.round.number > 1
+        or fine_tuned_from_the_hub
+        or run.inputs.corpus.stands_in
+        or dev is None
+        or not run.folder.has_student(first)
+    ):
         return 0.0
 
     def measure() -> float:

@@ -1,25 +1,26 @@
 """The first step of every round: check that its sets can judge a model, and score the model as it is."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from hf_ka.errors import HfKaError
-from hf_ka.evaluation.evidence import LINES_THAT_SUFFICE, lines_to_show_a_loss
+from hf_ka.evaluation.evidence import LINES_THAT_SUFFICE, Evidence, lines_to_show_a_loss
 from hf_ka.evaluation.significance import critical_value
+from hf_ka.history.migration import TEXT_BEFORE_MIGRATION
 from hf_ka.history.stage import Stage, StageKind, Status
-from hf_ka.history.verdict import some_of
 from hf_ka.languages import pair_of
 from hf_ka.models.codec import codec_for
-from hf_ka.models.directions import check_own_direction, language_codes
-from hf_ka.models.known_pairs import same_pair
+from hf_ka.models.directions import check_own_direction
+from hf_ka.models.known_pairs import other_directions, same_pair
 from hf_ka.run.migration import adopt_scores
 from hf_ka.run.plan import PlannedWork, Speeds
 from hf_ka.run.recording import FinishedStage, ScoredModel, changes_in_round
-from hf_ka.run.replay import other_pairs
 from hf_ka.run.run import Run
 from hf_ka.steps.guard import LEVEL, sentences_needed
-from hf_ka.steps.judging import score_error, taught_sets
-from hf_ka.terminal import get_logger, printable
+from hf_ka.steps.judging import taught_sets
+from hf_ka.terminal import get_logger
 
 logger = get_logger(__name__)
 
@@ -46,13 +47,17 @@ class Score:
             _check_directions(run)
         _check_keep_sets(run)
         _name_unwatched_pairs(run)
-        if run.args.guard:
+        if run.args.guard and taught_sets(run, run.texts.taught_pairs):
             _warn_if_dev_is_small(run)
 
     def cost(self, run: Run, speeds: Speeds) -> list[PlannedWork]:
         if run.history.stages_of_round:
             return []
-        return [PlannedWork("score the model as it came", sum(speeds.scoring.values()), students=2)]
+        return [
+            PlannedWork(
+                "score the model as it came", sum(speeds.scoring.values()), students=0 if run.history.kept else 2
+            )
+        ]
 
     def perform(self, run: Run) -> Iterator[FinishedStage]:
         if run.history.stages_of_round:
@@ -61,14 +66,22 @@ class Score:
 
         # Before a surgery the weights are not stored: the run's first student is the one that can learn its pairs.
         assert run.incoming is not None
-        stage = Stage(run.folder.next_index(), StageKind.INITIAL, Status.REFERENCE if run.new_pairs else Status.KEPT)
+        # A later round's student is stored already, unless it is now decoded otherwise.
+        search = run.incoming.model.generation_config
+        is_stored = bool(run.history.kept) and (search.num_beams or 1, search.max_length) == (
+            run.scorer.num_beams,
+            run.scorer.max_length,
+        )
+        status = Status.REFERENCE if run.new_pairs or is_stored else Status.KEPT
+        stage = Stage(run.folder.next_index(), StageKind.INITIAL, status)
         sets = run.sets_for(run.incoming, without_pairs=run.new_pairs)
         yield FinishedStage(stage, ScoredModel(run.incoming.model, sets, {}))
 
 
 def _awaits_verdict(run: Run) -> bool:
     """A round that an earlier release began has not been judged by today's rules, until its text is given again."""
-    return run.history.round.migrated_from is not None and not run.history.round.is_rejudged
+    has_text = TEXT_BEFORE_MIGRATION not in run.history.setup
+    return run.history.round.migrated_from is not None and has_text and not run.history.round.is_rejudged
 
 
 def _bring_up_to_date(run: Run) -> Iterator[FinishedStage]:
@@ -109,7 +122,7 @@ def _check_keep_sets(run: Run) -> None:
     for name, keep in run.inputs.of_split("keep").items():
         needed = lines_to_show_a_loss(keep, tolerance, run.scorer.quality)
         lines = len(set(keep.sources))
-        if lines < needed and len(run.texts.keep[name]) < LINES_THAT_SUFFICE:
+        if ("keep", name) in run.memory.given and lines < needed and len(run.texts.keep[name]) < LINES_THAT_SUFFICE:
             raise HfKaError(
                 f"The keep set {name} has {lines} lines, too few to show a loss of {tolerance:g} points, "
                 f"so a model that forgets could pass. Give {needed} lines or more."
@@ -118,20 +131,10 @@ def _check_keep_sets(run: Run) -> None:
 
 def _name_unwatched_pairs(run: Run) -> None:
     assert run.incoming is not None
+    trained = [part.direction for part in run.inputs.corpus.parts]
     watched = [eval_set.direction for eval_set in run.inputs.deciding]
-    others = other_pairs(run.incoming.model.config, run.incoming.tokenizer, run.inputs)
-    unwatched = [other.pair for other in others if not any(same_pair(other, one) for one in watched)]
-    run.history.unwatched = unwatched
-
-    if unwatched:
-        logger.warning(
-            "The model also translates %s, and nobody is watching: it may get worse there unseen. "
-            "Give translated text for each pair that you need, as --keep %s=FILE.",
-            printable(some_of(unwatched)),
-            printable(unwatched[0]),
-        )
-    if language_codes(run.incoming.tokenizer):
-        logger.warning("Only the pairs that have a dev or keep set are watched. Give others --keep PAIR=D.")
+    others = other_directions(run.incoming.model.config, run.incoming.tokenizer, trained, watched)
+    run.history.unwatched = [other.pair for other in others if not any(same_pair(other, one) for one in watched)]
 
 
 def _warn_if_dev_is_small(run: Run) -> None:
@@ -143,7 +146,7 @@ def _warn_if_dev_is_small(run: Run) -> None:
         assert run.student is not None
         samples = {name: dev.sample(_SAMPLE_SENTENCES, seed=0) for name, dev in sets.items()}
         outputs = run.greedy_scorer.evaluate(run.student.model.to(run.args.device), samples).hypotheses
-        error = score_error(run, [run.scorer.evidence(sample, outputs[name]) for name, sample in samples.items()])
+        error = _score_error(run, [run.scorer.evidence(sample, outputs[name]) for name, sample in samples.items()])
         error *= math.sqrt(sum(map(len, outputs.values())) / sentences)  # the whole is steadier than a sample
 
         margin = critical_value(_USUAL_MODELS, LEVEL) * _STEADINESS * error
@@ -156,3 +159,12 @@ def _warn_if_dev_is_small(run: Run) -> None:
             sentences,
             needed,
         )
+
+
+def _score_error(run: Run, evidence: Sequence[Evidence]) -> float:
+    """The standard error of a model's mean score on these sets: of its lead over a system that scores nothing."""
+    variance = 0.0
+    for own in evidence:
+        nothing = {measure: np.zeros_like(rows) for measure, rows in own.items()}
+        variance += run.scorer.difference(nothing, own).standard_error ** 2
+    return math.sqrt(variance) / len(evidence)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -15,6 +15,7 @@ from hf_ka.run.plan import PlannedWork, Speeds, effort_of
 from hf_ka.run.recording import FinishedStage, ScoredModel
 from hf_ka.run.run import Run, Student
 from hf_ka.steps.judging import Candidate, best_of, judge, judging_seconds, settle
+from hf_ka.steps.rehearsal import Rehearsal
 from hf_ka.steps.training import Training, train, training_cost, workspace_for
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.tokenization import EVSReport, substitute_vocabulary
@@ -79,7 +80,7 @@ class TrainNewPairs:
 
     def cost(self, run: Run, speeds: Speeds) -> list[PlannedWork]:
         effort = effort_of(run.args, run.inputs.corpus, replay_share=run.replay_share)
-        return [training_cost("training", speeds, effort, judging_seconds(run, speeds))]
+        return [training_cost(run, "training", speeds, effort, judging_seconds(run, speeds))]
 
     def perform(self, run: Run) -> Iterator[FinishedStage]:
         started = time.monotonic()
@@ -91,6 +92,7 @@ class TrainNewPairs:
         args = _distilling(run.args, self.hold_old)
         title = "Training on old and new pairs"
         training = Training(args, run.training_corpus, _mean_score, workspace_for(run, teacher), title, teacher)
+        training = replace(training, rehearsal=Rehearsal.of(run))
         candidates = judge(run, train(run, training), run.new_pairs)
 
         chosen = best_of(candidates)

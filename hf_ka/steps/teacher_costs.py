@@ -46,7 +46,7 @@ def teacher_cost(run: Run, speeds: Speeds, teacher: Teacher, abilities: Abilitie
     if abilities.translates_any_text and not abilities.parameters:
         notes.append(f"The time that {teacher.name} itself needs is not known, and not counted.")
     stores = 2 * COMPACT_BYTES * corpus.labels.lengths.mean() * effort.pairs
-    return training_cost(teacher.name, speeds, effort, seconds, stores, " ".join(notes).strip())
+    return training_cost(run, teacher.name, speeds, effort, seconds, stores, " ".join(notes).strip())
 
 
 def request_note(run: Run, teacher: Teacher) -> str:

@@ -3,13 +3,14 @@
 import copy
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from torch import Tensor
 from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, set_seed
 from transformers.trainer_utils import IntervalStrategy, SaveStrategy
 
@@ -18,11 +19,13 @@ from hf_ka.corpus.corpus import Corpus
 from hf_ka.errors import SEED_LIMIT, HfKaError, first_line
 from hf_ka.evaluation.scoring import Evaluation
 from hf_ka.history.records import LogEntry, StageSettings
+from hf_ka.history.verdict import some_of
 from hf_ka.pairs.taught import TaughtCorpus, Transfer
 from hf_ka.run.folder import RunFolder
-from hf_ka.run.plan import Effort, PlannedWork, Speeds
+from hf_ka.run.plan import Effort, PlannedWork, Speeds, effort_of
 from hf_ka.run.run import Run
 from hf_ka.run.texts import text_digest
+from hf_ka.steps.rehearsal import Rehearsal, RehearsalLoss, rehearsal_seconds
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger, printable
 from hf_ka.trainers.arguments import KATrainingArguments, changed
@@ -53,6 +56,7 @@ class Training:
     title: str  # of the progress bar
     teacher: Teacher | None = None
     resources: Resources = field(default_factory=Resources)
+    rehearsal: Rehearsal | None = None
     part: str = ""  # names a further training beside the stage's own, such as its control
     evaluate: Callable[[PreTrainedModel], Evaluation] | None = None  # by default on the round's dev sets
 
@@ -70,6 +74,7 @@ class TrainedModel:
     model: PreTrainedModel
     dev: Evaluation | None  # None if the loss diverged before the first evaluation
     record: TrainingRecord
+    rehearsal: Rehearsal | None
     dev_holds: bool  # whether the model, as it would be shipped, translates dev just so
 
 
@@ -79,9 +84,17 @@ def without_teacher(args: KATrainingArguments) -> KATrainingArguments:
 
 
 def training_cost(
-    name: str, speeds: Speeds, effort: Effort, other_seconds: float = 0.0, store_bytes: float = 0.0, note: str = ""
+    run: Run,
+    name: str,
+    speeds: Speeds,
+    effort: Effort,
+    other_seconds: float = 0.0,
+    store_bytes: float = 0.0,
+    note: str = "",
 ) -> PlannedWork:
     scratch = _CHECKPOINTS_AT_ONCE * _CHECKPOINT_SIZE * speeds.weight_bytes + store_bytes
+    if Rehearsal.of(run) is not None:
+        other_seconds += rehearsal_seconds(speeds, effort)
     return PlannedWork(name, speeds.training(effort) + other_seconds, effort.updates, 1, scratch, note)
 
 
@@ -89,37 +102,71 @@ def workspace_for(run: Run, teacher: Teacher | None = None, recipe: Sequence[obj
     """The next stage's scratch folder, emptied if what it holds was trained from something else."""
     unlabelled = run.inputs.unlabelled if teacher else None
     text = text_digest(unlabelled, run.texts.taught_pairs[0]) if unlabelled else None
-    return run.folder.workspace([run.history.best.weights, teacher and teacher.key(), ranks.world(), text, *recipe])
+    pairs = run.training_corpus.labels.digest()
+    return run.folder.workspace(
+        [run.history.best.weights, teacher and teacher.key(), ranks.world(), text, pairs, *recipe]
+    )
 
 
 def train(run: Run, training: Training) -> TrainedModel:
     name = f"stage-{run.folder.next_index()}-{training.part}".rstrip("-")
     args = _trainer_arguments(run.folder, training, name)
-    evaluate = training.evaluate or partial(run.greedy_scorer.evaluate, sets=run.inputs.of_split("dev"))
+    evaluate = training.evaluate or partial(run.greedy_scorer.evaluate, sets=run.ranking_sets)
+
+    ranks.on_first(lambda: _remember_sentences(run, training.corpus))
 
     model = run.take_best()
+    rehearse = _rehearsal_loss(run, training, model, args)
+    if training.rehearsal is not None and training.rehearsal.taught and args.max_dropout is None:
+        args.max_dropout = 0.0  # the replay regularises enough, and with dropout the model learns less and loses more
     set_seed(args.seed)
     if run.lora:
         model = _with_adapters(model, run.lora)
 
     stopping = EarlyStopping(Path(args.output_dir), training.merit, args.patience, training.title)
     with _logged_apart(run.folder, name, args):
-        trainer = _StageTrainer(model, args, training, evaluate, stopping)
+        trainer = _StageTrainer(model, args, training, evaluate, stopping, rehearse)
         logger.info("%s: the learning rate is %g.", printable(training.title), trainer.args.learning_rate)
         record = trainer.train_or_resume()
     if training.corpus.replay_shares():
         record.facts["replay_share"] = args.replay_share
+    if rehearse is not None and training.rehearsal is not None:
+        rehearse.close()
+        record.facts["rehearsed"] = training.rehearsal.pairs
     dev = trainer.go_back_to_best(record.log)
     model = trainer.release_model()
 
     if run.lora:
         model = model.merge_and_unload()
     # Merging adapters rounds the weights, so after that, as with beams, the checkpoint's translations no longer hold.
-    return TrainedModel(model.eval(), dev, record, dev_holds=not run.lora and run.scorer.num_beams == 1)
+    return TrainedModel(
+        model.eval(), dev, record, training.rehearsal, dev_holds=not run.lora and run.scorer.num_beams == 1
+    )
+
+
+def _remember_sentences(run: Run, corpus: Corpus) -> None:
+    run.trained.add_corpus(corpus)
+    run.trained.save(run.folder.path)
+
+
+def _rehearsal_loss(
+    run: Run, training: Training, student: PreTrainedModel, args: KATrainingArguments
+) -> RehearsalLoss | None:
+    if training.rehearsal is None:
+        return None
+    effort = effort_of(args, training.corpus)
+    tokens = effort.epochs * effort.pairs * training.corpus.labels.lengths.mean()
+    made_up = training.rehearsal.corpus_for(tokens)
+    if made_up is None:
+        return None
+
+    pairs = printable(some_of(training.rehearsal.pairs))
+    logger.info("To keep what the model knows of %s, %s made-up sources are replayed.", pairs, f"{len(made_up):,}")
+    return RehearsalLoss(training.rehearsal, made_up, training.corpus, student, args, training.workspace / "rehearsal")
 
 
 class _StageTrainer(KATrainer):
-    """Evaluates as the run does, and leaves the progress bar to early stopping."""
+    """Evaluates as the run does, rehearses, and leaves the progress bar to early stopping."""
 
     def __init__(
         self,
@@ -128,17 +175,47 @@ class _StageTrainer(KATrainer):
         training: Training,
         evaluate: Callable[[PreTrainedModel], Evaluation],
         stopping: EarlyStopping,
+        rehearse: RehearsalLoss | None,
     ) -> None:
         tokenizer = training.corpus.parts[0].codec.tokenizer
         super().__init__(model, args, None, training.corpus, None, tokenizer, teacher=training.teacher)
         self.resources = training.resources
         self._on_dev = evaluate
         self._stopping = stopping
+        self._rehearse = rehearse
+        self._batches_of_update = (0, 0)  # the update under way, and how many of its batches have been seen
 
         for callback in list(self.callback_handler.callbacks):
             if isinstance(callback, PrinterCallback | ProgressCallback) or "Notebook" in type(callback).__name__:
                 self.remove_callback(callback)
         self.add_callback(stopping)
+
+    def compute_loss(
+        self,
+        model: PreTrainedModel,
+        inputs: Mapping[str, Tensor],
+        return_outputs: bool = False,
+        num_items_in_batch: Tensor | None = None,
+    ) -> Tensor:
+        loss = super().compute_loss(model, inputs, num_items_in_batch=num_items_in_batch)
+        assert isinstance(loss, Tensor) and self._supervision is not None
+        if self._rehearse is None:
+            return loss
+
+        update, seen = self._batches_of_update
+        seen = seen if update == self.state.global_step else 0
+        self._batches_of_update = (self.state.global_step, seen + 1)
+        batches = self.args.gradient_accumulation_steps
+        with self.accelerator.autocast():
+            rehearsed = self._rehearse(model, self.model, self.state.global_step * batches + seen)
+        # A teacher's weight strengthens the pull of the new text, and the replay must keep up with it.
+        return loss + max(self._supervision.weights.teacher, 1.0) * rehearsed / batches
+
+    def training_step(self, *more: object, **kwargs: object) -> Tensor:
+        loss = super().training_step(*more, **kwargs)
+        if self._rehearse is not None:
+            self._rehearse.spare_rare_rows(self.model)
+        return loss
 
     def _with_teacher_pairs(self, corpus: Corpus, teacher: Teacher) -> TaughtCorpus:
         """The stage has made them already."""

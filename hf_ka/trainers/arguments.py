@@ -92,6 +92,21 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
     # Set on a trainer's own copy when its batch size of 1 only stands in for None, which the Trainer cannot take.
     _by_tokens = False
 
+    _given = frozenset[str]()  # the keywords that it was made with
+
+    def __new__(cls, *_: object, **keywords: object) -> Self:
+        args = super().__new__(cls)
+        args._given = frozenset(keywords)
+        return args
+
+    def is_given(self, name: str) -> bool:
+        """Whether the user has chosen a setting, be it at its default. A later round inherits the others."""
+        value = getattr(self, name)
+        if isinstance(value, DefaultName | DefaultNumber):
+            return False
+        default = getattr(KATrainingArguments, name, None)
+        return name in self._given or (bool(value or default) and _plain(value) != _plain(default))
+
     def __post_init__(self) -> None:
         self.check_options()
         self._check_trainer_settings()
@@ -132,7 +147,7 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
 
     def __getstate__(self) -> dict[str, object]:
         """Checkpoints pickle the arguments, and a user's metric may not allow that."""
-        return {**vars(self), "metric": self._metric_name()}
+        return {**vars(self), "metric": self._metric_name(), "_given": tuple(self._given)}
 
     def __copy__(self) -> Self:
         """With the metric itself, which `__getstate__` would replace with its name."""

@@ -165,6 +165,9 @@ class KAOptions:
         "Keep a stage only if dev rises beyond noise and nothing is forgotten, and skip teachers that seem "
         "useless or wrong.",
     )
+    allow_forgetting: bool = _option(
+        False, "Make a specialist: replay nothing, and guard nothing, that you have not named with --replay or --keep."
+    )
     control: bool = _option(False, "Also train each stage without its teacher, to show what the teacher added.")
     metric: Quality = _option("bleu", "The score that decides: bleu or chrf.", choices=["bleu", "chrf"])
     metric_command: str | None = _option(None, "A program that scores each sentence, to decide in place of BLEU.")
@@ -188,6 +191,10 @@ class KAOptions:
         """Those of its own settings and its variants that the user has set."""
         names = [name for name in _CKD_SETTINGS + _VARIANTS if is_set(getattr(self, name))]
         return [*names, "noise_samples"] if self.noise_samples > 1 else names
+
+    def protects(self) -> bool:
+        """Whether the run replays what the user has not named: earlier rounds, and the model's own behaviour."""
+        return self.guard and not self.allow_forgetting and self.replay_share > 0
 
     def check_options(self) -> None:
         for option in fields(KAOptions):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from hf_ka.corpus.given import TextData
 from hf_ka.data import CorpusSource
 from hf_ka.errors import HfKaError
+from hf_ka.history.checksums import run_of
 from hf_ka.models.loading import ModelSource, TokenizerSource
 from hf_ka.run.folder import RunFolder
 from hf_ka.run.loop import perform
@@ -21,7 +22,7 @@ from hf_ka.trainers.arguments import KATrainingArguments, own_copy
 
 def accumulate(
     student: ModelSource,
-    teachers: TeacherSource | Iterable[TeacherSource] | None,
+    teachers: TeacherSource | Iterable[TeacherSource] | None = None,
     *,
     args: KATrainingArguments,
     train_dataset: TextData | None = None,
@@ -38,9 +39,10 @@ def accumulate(
     """Improve `student` with each teacher in turn. A stage is kept only if dev rises and nothing is forgotten.
 
     The run lives in `args.output_dir`. Calling again resumes it, and trains only teachers that it has not met.
+    With new text it begins the next round, which protects what the earlier ones have learned.
 
     Args:
-        student: A Hub id, a folder or a model, which is left unchanged.
+        student: A Hub id, a folder or a model, which is left unchanged. For a later round, the run folder.
         teachers: Each a Hub id, a folder, a model or a `Teacher`.
         args: The run folder and the settings.
         train_dataset: Anything that `load_parallel` reads, or a mapping of such by pair: `{"en-de": ..., ...}`.
@@ -69,11 +71,11 @@ def accumulate(
     args = own_copy(args)
     given = GivenText(train_dataset, eval_dataset, test_dataset, keep, replay, monolingual, target_monolingual)
     all_teachers = teacher_list(teachers, args.trust_remote_code)
-    if train_dataset is None:
-        _check_run_without_pairs(given, all_teachers, args)
     reverse = reverse_model_for(given, reverse_model, args)
 
     with RunFolder(args.output_dir, read_only=dry_run) as folder:
+        if train_dataset is None and not folder.history.stages and run_of(student) is None:
+            _check_run_without_pairs(given, all_teachers, args)
         run = begin_round(folder, args, student, tokenizer, given)
         return perform(run, [Score(), Adapt(reverse, all_teachers), Learn(all_teachers)])
 

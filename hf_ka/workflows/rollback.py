@@ -22,6 +22,7 @@ def rollback(folder: str | Path, index: int) -> History:
 
         if target is not run.history.best:
             roll_back(run.history, target)
-            run.finish()
+        run.history.round.is_finished = True  # a round that was under way is given up
+        run.finish()
         write_report(run)  # also when a rollback that was killed is repeated
         return run.history

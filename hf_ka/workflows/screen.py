@@ -7,9 +7,12 @@ from hf_ka.errors import HfKaError
 from hf_ka.history.history import History
 from hf_ka.metrics import quality_name
 from hf_ka.models.loading import ModelSource, TokenizerSource
+from hf_ka.run.domains import Intake, texts_of
 from hf_ka.run.inputs import Inputs
-from hf_ka.run.rounds import load_student, with_method
-from hf_ka.run.texts import GivenText, read_texts, split
+from hf_ka.run.memory import Memory, TrainedSentences
+from hf_ka.run.rounds import load_student
+from hf_ka.run.settings import with_method
+from hf_ka.run.texts import GivenText, read_texts
 from hf_ka.steps.screening import Screener, Screenings
 from hf_ka.teachers.teacher import TeacherSource, teacher_list
 from hf_ka.trainers.arguments import KATrainingArguments
@@ -47,10 +50,12 @@ def screen(
     if not all_teachers:
         raise HfKaError("There is no teacher to screen. Name at least one.")
 
-    args = with_method(args, History())
+    args = with_method(args)
     reading = args.corpus_settings()
     model, tokenizer = load_student(student, tokenizer, args.trust_remote_code)
-    texts = split(read_texts(GivenText(train_dataset, eval_dataset), reading.pair, args.allow_new_direction), args.seed)
+    given = read_texts(GivenText(train_dataset, eval_dataset), reading.pair, args.allow_new_direction)
+    memory = Intake(Memory(), TrainedSentences(), History(), given, number=1).admit(args.seed, learns_all=True)
+    texts = texts_of(memory, given, History(), number=1)
     inputs = Inputs.of(texts, model.config, tokenizer, reading)
 
     found = Screener(model.to(args.device), inputs, args).screen_all(all_teachers)

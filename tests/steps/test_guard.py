@@ -7,8 +7,8 @@ def objection(gain, other=None, delta=0.0, **more):
     return objection_to(Case(changes, ["en-de"], delta, tolerance=0.5, **more))
 
 
-def noise(lead, models, score_error=0.0, chrf=2.0):
-    return Noise(Lead(lead, {"bleu": 2.0, "chrf": chrf}), 200, models, score_error)
+def noise(lead, models, chrf=2.0):
+    return Noise(Lead(lead, {"bleu": 2.0, "chrf": chrf}), 200, models)
 
 
 def test_the_guard_over_several_pairs():
@@ -32,15 +32,12 @@ def test_a_gain_that_chrf_does_not_show_is_refused():
 def test_more_models_to_pick_from_need_a_longer_lead_and_delta_keeps_its_meaning():
     assert objection(1.01, delta=1.0, noise=noise(2.0, models=1)) is None
     assert "must rise by more than 1" in objection(1.0, delta=1.0, noise=noise(9, models=1))
-    # Dunnett's value for nine models at 10% is 2.11, and 200 * (2.11 / 2) ** 2 is 223.
-    assert "need about 220 sentences" in objection(2.0, noise=noise(2.0, models=9))
+    # Dunnett's value for five models at 2.5% is 2.51, and 200 * (2.51 / 2) ** 2 is 315.
+    assert "need about 320 sentences" in objection(2.0, noise=noise(2.0, models=5))
+    assert [objection(2.0, noise=noise(lead, models=5)) is None for lead in (2.45, 2.55)] == [False, True]
 
 
-def test_a_small_gain_must_be_surer_than_a_large_one():
-    """For five models Dunnett's bars are 1.92, which the verdict's 1.96 replaces, and 2.51 for one in forty."""
-
-    def passes(gain, lead):
-        return objection(gain, noise=noise(lead, models=5, score_error=2.0)) is None
-
-    assert [passes(1.6, 1.95), passes(1.6, 1.97)] == [False, True]
-    assert [passes(1.4, 2.45), passes(1.4, 2.55)] == [False, True]
+def test_a_collapse_on_made_up_sources_is_refused_unless_the_student_was_no_better():
+    assert "much of what it knew of en-de" in objection(5.0, agreement={"en-de": (0.95, 0.3)})
+    assert objection(5.0, agreement={"en-de": (0.95, 0.7)}) is None
+    assert objection(5.0, agreement={"en-de": (0.32, 0.3)}) is None

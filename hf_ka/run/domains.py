@@ -1,0 +1,414 @@
+"""Take a round's text into the run's memory, and give the round its training and scored sets back from there.
+
+A domain is a named set, such as en-de/legal. Users export their whole translation memory again each month, so each
+pair is first told apart as old, new or corrected.
+"""
+
+import copy
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+from datasets import Dataset
+
+from hf_ka.corpus.corpus import PairOrigin
+from hf_ka.corpus.given import file_label
+from hf_ka.data.building import dataset_of_pairs
+from hf_ka.data.pairs import HeldOut, hold_out, sentences_in
+from hf_ka.errors import HfKaError
+from hf_ka.history.history import History
+from hf_ka.history.run import RoundFate
+from hf_ka.languages import languages_of, pair_of
+from hf_ka.pairs.filters import SCORED, FilterChain
+from hf_ka.run.memory import ROLES, SEEN, Memory, Row, TrainedSentences, hashes_of
+from hf_ka.run.texts import Texts
+from hf_ka.terminal import get_logger
+
+logger = get_logger(__name__)
+
+Sampled = TypeVar("Sampled", Row, tuple[str, str, int])
+
+LEARNED_BEFORE, REFUSED_BEFORE = 0, -1  # the rounds of the pairs that a branch takes along
+
+_PAIRS_FOR_A_TEST_SET = 1000  # of one language pair. With fewer, the training cannot spare one
+_MOST_TEST_IN_DEV = 0.1  # the share of a test set that may be in a dev or keep set by coincidence
+_SMALL_DEV = 100  # sentences. A domain's dev set grows only until it has so many
+_LARGELY = 0.5  # the share of a text, or of a domain, that must be in the other
+_MOST_A_DOMAIN = 5_000  # remembered pairs, once they are learned
+_MOST_IN_ALL = 20_000  # likewise of all domains together, and of one whose pairs have yet to be learned
+
+
+def fate_of(history: History, round_number: int) -> RoundFate:
+    if round_number <= LEARNED_BEFORE:
+        return RoundFate.LEARNED if round_number == LEARNED_BEFORE else RoundFate.REFUSED
+    return history.fate_of(round_number)
+
+
+def as_branch(memory: Memory, history: History) -> Memory:
+    """For a new run, whose own rounds count from 1."""
+    memory = _settled(memory, history)
+    numbers = {number: fate_of(history, number) for seen in memory.seen.values() for number in np.unique(seen["round"])}
+    new = {number: LEARNED_BEFORE if fate == RoundFate.LEARNED else REFUSED_BEFORE for number, fate in numbers.items()}
+    for name, seen in memory.seen.items():
+        seen["round"] = [new[number] for number in seen["round"]]
+        memory.pairs[name] = [(source, target, new[number]) for source, target, number in memory.pairs[name]]
+    return memory
+
+
+def _settled(memory: Memory, history: History) -> Memory:
+    """A copy without what rollbacks have undone, and with a bounded sample of what has been learned."""
+    memory = copy.deepcopy(memory)
+    for name in memory.names:
+        if pair_of(name) in history.undone_pairs:
+            memory.forget(name)
+
+    most = min(_MOST_A_DOMAIN, _MOST_IN_ALL // max(len(memory.seen), 1))
+    for name, seen in memory.seen.items():
+        fates = {number: fate_of(history, number) for number in np.unique(seen["round"]).tolist()}
+        memory.seen[name] = seen[np.isin(seen["round"], [one for one in fates if fates[one] != RoundFate.UNDONE])]
+        learned = [row for row in memory.pairs[name] if fates[row[2]] == RoundFate.LEARNED]
+        refused = [row for row in memory.pairs[name] if fates[row[2]] == RoundFate.REFUSED]
+        memory.pairs[name] = _sample(learned, most) + refused
+    return memory
+
+
+@dataclass
+class Intake:
+    """Makes the memory of a round that begins. Call `brings_news`, and then `admit`."""
+
+    memory: Memory
+    trained: TrainedSentences
+    history: History
+    given: Texts
+    number: int  # of the round
+    titles: dict[str, str] = field(default_factory=dict)  # for the first round's sets that go by their pair alone
+    _rows: dict[str, list[Row]] = field(default_factory=dict)  # the training text, by domain
+    _hashes: dict[str, np.ndarray] = field(default_factory=dict)  # of those rows, as `SEEN`
+    _sets: dict[str, dict[str, list[Row]]] = field(default_factory=dict)  # the other text, by role and name
+
+    def __post_init__(self) -> None:
+        self.memory = _settled(self.memory, self.history)
+        self.memory.domain_of = {}
+        for name, text in self.given.train.items():
+            rows = rows_of(text, name)
+            hashes = seen_of(rows, self.number)
+            domain = self._name_for(name, text, hashes["source"], {k: v["source"] for k, v in self.memory.seen.items()})
+            self.memory.domain_of[name] = domain
+            self._rows[domain] = [*self._rows.get(domain, []), *rows]
+            self._hashes[domain] = np.concatenate([self._hashes.get(domain, hashes[:0]), hashes])
+
+        for role in ROLES:
+            remembered = {name: hashes_of(row[0] for row in rows) for name, rows in self.memory.sets[role].items()}
+            self._sets[role] = {}
+            for name, text in getattr(self.given, role).items():
+                rows = rows_of(text, name)
+                own = [domain for domain in self._rows if pair_of(domain) == name and role in ("dev", "test")]
+                goes_with = own[0] if len(own) == 1 and self.memory.names else None
+                self._sets[role][
+                    self._name_for(name, text, hashes_of(row[0] for row in rows), remembered, goes_with)
+                ] = rows
+
+    def brings_news(self) -> bool:
+        """Whether there is a pair or a set that the run does not know yet."""
+        for role, sets in self._sets.items():
+            for name, rows in sets.items():
+                if not set(self.memory.sets[role].get(name, [("", "")])) <= set(rows):
+                    return True
+                if role != "replay" and set(self.trained.never_trained_on(rows, pair_of(name))) - set(
+                    self.memory.sets[role][name]
+                ):
+                    return True
+        return any(self._are_new(domain).any() for domain in self._rows)
+
+    def admit(self, seed: int, learns_all: bool, is_trained_already: bool = False) -> Memory:
+        """With `learns_all`, pairs that the run has been given before are learned again.
+
+        A round that an earlier release began `is_trained_already`, on all but its dev and keep sets.
+        """
+        memory = self.memory
+        for domain in self._rows:
+            self._correct(domain)
+        self._add_sets(is_trained_already)
+
+        to_learn = {domain: self._add_hashes(domain, learns_all) for domain in self._rows}
+        refused = self._rejoined()
+        to_learn = {domain: rows for domain, rows in to_learn.items() if rows or domain in refused}
+        self._hold_out(to_learn, seed, may_test=not is_trained_already)
+
+        held_out = _held_out(memory)
+        for domain, rows in to_learn.items():
+            trainable = [(*row, self.number) for row in rows if not held_out.forbids(row)]
+            again = set(rows)
+            earlier = [row for row in memory.pairs[domain] if row[:2] not in again]
+            memory.pairs[domain] = earlier + _sample(trainable, _MOST_IN_ALL)
+
+        scored = [name for role in ("dev", "test") for name in self._sets[role]]
+        names = [*to_learn, *refused, *scored]
+        taught = [name for name in names if pair_of(name) in self.given.taught_pairs or name in refused]
+        memory.taught = list(
+            dict.fromkeys(taught if to_learn or refused or self.given.unlabelled else [*taught, *memory.taught])
+        )
+        return memory
+
+    def _name_for(
+        self,
+        name: str,
+        text: Dataset,
+        sources: np.ndarray,
+        known: Mapping[str, np.ndarray],
+        fallback: str | None = None,
+    ) -> str:
+        """Text without a name joins the domain that it largely repeats, or else is named after its file."""
+        by_title = {title: own for own, title in self.history.titles.items()}
+        if "/" in name:
+            return by_title.get(name, name)
+
+        rivals = {other: hashes for other, hashes in known.items() if pair_of(other) == name and len(hashes)}
+        shared = {other: len(np.intersect1d(sources, hashes)) for other, hashes in rivals.items()}
+        for other in sorted(shared, key=shared.__getitem__, reverse=True):
+            if shared[other] >= _LARGELY * min(len(np.unique(sources)), len(np.unique(rivals[other]))):
+                return other
+
+        title = f"{name}/{file_label(text) or f'round-{self.number}'}"
+        if any(pair_of(other) == name for other in self.memory.names):
+            return fallback or by_title.get(title, title)
+        # Programs read a first set's scores under the name of its pair, so that stays its key.
+        self.titles.setdefault(name, title)
+        return name
+
+    def _are_new(self, domain: str) -> np.ndarray:
+        same_pair = [seen["pair"] for name, seen in self.memory.seen.items() if pair_of(name) == pair_of(domain)]
+        return ~np.isin(self._hashes[domain]["pair"], np.concatenate([np.zeros(0, np.uint64), *same_pair]))
+
+    def _correct(self, domain: str) -> None:
+        """A new translation of a known source replaces the old one, unless the text still has that too."""
+        memory, hashes, rows = self.memory, self._hashes[domain], self._rows[domain]
+        is_new = self._are_new(domain)
+        new_target = dict(row for row, new in zip(rows, is_new, strict=True) if new)
+        still_there = {row for row in rows if row[0] in new_target}
+
+        def is_outdated(source: str, target: str) -> bool:
+            return source in new_target and (source, target) not in still_there
+
+        for name in (other for other in memory.names if pair_of(other) == pair_of(domain)):
+            if name in memory.seen:
+                seen = memory.seen[name]
+                outdated = np.isin(seen["source"], hashes["source"][is_new]) & ~np.isin(seen["pair"], hashes["pair"])
+                memory.seen[name] = seen[~outdated]
+                memory.pairs[name] = [row for row in memory.pairs[name] if not is_outdated(*row[:2])]
+            for sets in memory.sets.values():
+                if name in sets:
+                    sets[name] = [
+                        (row[0], new_target[row[0]]) if row[1] and is_outdated(*row) else row for row in sets[name]
+                    ]
+
+    def _add_sets(self, is_trained_already: bool) -> None:
+        """A set takes the place of a remembered one of its name."""
+        memory = self.memory
+        memory.given = []
+        for role in ROLES:
+            for name, rows in self._sets[role].items():
+                if role == "test":
+                    rows = _apart_from_dev(name, rows, _held_out(memory, ("dev", "keep")))
+                if role == "test" and is_trained_already:
+                    learned = HeldOut.of(self.given.train, self.given.replay)
+                    rows = [row for row in rows if not learned.forbids(row)]
+
+                if rows:
+                    memory.sets[role][name] = (
+                        _sample(rows, _MOST_A_DOMAIN) if role == "replay" else self._untrained(role, name, rows)
+                    )
+                    memory.given.append((role, name))
+
+    def _untrained(self, role: str, name: str, rows: list[Row]) -> list[Row]:
+        fresh = self.trained.never_trained_on(rows, pair_of(name))
+        if not fresh:
+            raise HfKaError(f"An earlier round has trained on all the {role} text of {name}. Give other text to score.")
+        if len(fresh) < len(rows):
+            trained_on = len(rows) - len(fresh)
+            logger.warning("%d %s sentences of %s were trained on earlier, and are not scored.", trained_on, role, name)
+        return fresh
+
+    def _add_hashes(self, domain: str, learns_all: bool) -> list[Row]:
+        """Returns the domain's pairs that this round is to learn."""
+        memory, hashes = self.memory, self._hashes[domain]
+        wanted = np.ones(len(hashes), bool) if learns_all else self._are_new(domain)
+        if wanted.any():
+            earlier = memory.seen.get(domain, hashes[:0])
+            memory.seen[domain] = np.concatenate(
+                [earlier[~np.isin(earlier["pair"], hashes["pair"][wanted])], hashes[wanted]]
+            )
+            memory.pairs.setdefault(domain, [])
+        return [row for row, is_wanted in zip(self._rows[domain], wanted, strict=True) if is_wanted]
+
+    def _rejoined(self) -> list[str]:
+        """The pairs of a round that kept nothing join this one. Returns their domains."""
+        domains = []
+        for name, seen in self.memory.seen.items():
+            rounds = [number for number in np.unique(seen["round"]).tolist() if number != self.number]
+            refused = [number for number in rounds if fate_of(self.history, number) == RoundFate.REFUSED]
+            if refused and not self.given.new_pairs:  # an extension learns its own pairs alone
+                seen["round"][np.isin(seen["round"], refused)] = self.number
+                pairs = self.memory.pairs[name]
+                self.memory.pairs[name] = [(*row[:2], self.number if row[2] in refused else row[2]) for row in pairs]
+                domains.append(name)
+        return domains
+
+    def _hold_out(self, to_learn: Mapping[str, list[Row]], seed: int, may_test: bool) -> None:
+        """A domain gets a dev set unless it has one, and from 1,000 pairs up a test set."""
+        sets, given = self.memory.sets, list(self.memory.given)
+        given_to_score = _held_out(self.memory)
+        for domain, rows in to_learn.items():
+            pair = pair_of(domain)
+            is_given = {role for role, name in given if pair_of(name) == pair}
+            if "dev" not in is_given and len(sets["dev"].get(domain, [])) < _SMALL_DEV:
+                rows = self._draw("dev", domain, rows, seed, given_to_score)
+
+            size = sum(len(other) for name, other in to_learn.items() if pair_of(name) == pair)
+            if may_test and "test" not in is_given and domain not in sets["test"] and size >= _PAIRS_FOR_A_TEST_SET:
+                self._draw("test", domain, rows, seed, _held_out(self.memory, ("dev", "keep")))
+
+    def _draw(self, role: str, domain: str, rows: list[Row], seed: int, scored: HeldOut) -> list[Row]:
+        """Move some of the `rows` into the domain's set, and return the others."""
+        sets = self.memory.sets[role]
+        if len({source for source, _ in rows}) < _SMALL_DEV and (domain in sets or role == "test"):
+            return rows
+
+        rest, drawn = hold_out(dataset_of(rows, domain), seed, languages_of(domain)[0])
+        fresh = self.trained.never_trained_on(
+            [row for row in rows_of(drawn, domain) if not scored.forbids(row)], pair_of(domain)
+        )
+        if not fresh and domain not in sets and role == "dev":
+            raise HfKaError(f"No dev set can be held out of {domain}: its pairs are scored or trained on. Give --dev.")
+        if fresh:
+            logger.warning("No %s set was given for %s, so %d of its pairs are held out.", role, domain, len(fresh))
+            sets[domain] = [*sets.get(domain, []), *fresh]
+        return rows_of(rest, domain)
+
+
+def texts_of(memory: Memory, given: Texts, history: History, number: int, allow_forgetting: bool = False) -> Texts:
+    """The text of round `number`. Whatever of it is not `given` again is taken from the memory."""
+    chain = FilterChain(_held_out(memory))
+    train, as_given, remembered = {}, {}, {}
+    for domain, pairs in memory.pairs.items():
+        texts = [text for name, text in given.train.items() if memory.domain_of.get(name) == domain]
+        rows = [row for text in texts for row in rows_of(text, domain)]
+        seen = memory.seen[domain]
+        is_ours = np.isin(seen_of(rows, number)["pair"], seen["pair"][seen["round"] == number])
+        in_text = set(rows)
+        ours = [row for row, wanted in zip(rows, is_ours, strict=True) if wanted]
+        ours += [row[:2] for row in pairs if row[2] == number and row[:2] not in in_text]
+
+        learned = [row[:2] for row in pairs if row[2] != number and fate_of(history, row[2]) == RoundFate.LEARNED]
+        ours = _filtered(ours, domain, "training", chain, is_needed=domain not in memory.sets["dev"] or number == 1)
+        learned = list(FilterChain(chain.held_out).passing(learned, PairOrigin.REMEMBERED))
+        if ours:
+            train[domain] = dataset_of(ours, domain)
+        if learned and not allow_forgetting:
+            remembered[domain] = dataset_of(learned, domain)
+        if len(texts) == 1:
+            as_given[domain] = texts[0]
+
+    has_new_pairs = bool(train)
+    if not train and (given.unlabelled is None or remembered):  # a teacher can still teach on what is remembered
+        train = {name: remembered.pop(name) for name in memory.taught if name in remembered}
+
+    def is_scored(role: str, name: str) -> bool:
+        return not allow_forgetting or role == "keep" or name in memory.taught or (role, name) in memory.given
+
+    dev, keep, test = (
+        {name: dataset_of(rows, name) for name, rows in memory.sets[role].items() if is_scored(role, name)}
+        for role in ("dev", "keep", "test")
+    )
+    replay = {name: dataset_of(_filtered(rows, name, "replayed", chain), name) for name, rows in _replay(memory, given)}
+    taught_pairs = list(given.new_pairs or dict.fromkeys(map(pair_of, train or memory.taught)))
+    return replace(
+        given,
+        train=train,
+        dev=dev,
+        test=test,
+        keep=keep,
+        replay=replay,
+        taught_pairs=taught_pairs,
+        unlabelled=_filtered_lines(given.unlabelled, "monolingual", chain, is_needed=not train),
+        targets=_filtered_lines(given.targets, "target-language", chain),
+        remembered=remembered,
+        taught_sets=[name for name in memory.taught if pair_of(name) in taught_pairs],
+        has_new_pairs=has_new_pairs,
+        held_out=chain.held_out,
+        train_as_given=as_given,
+        left_out={SCORED: chain.counts[SCORED]},
+    )
+
+
+def _replay(memory: Memory, given: Texts) -> Iterator[tuple[str, list[Row]]]:
+    """A set that is at hand is used whole, and not by its remembered sample."""
+    whole = [rows_of(text, name) for name, text in given.replay.items()]
+    for name, sample in memory.sets["replay"].items():
+        yield name, next((rows for rows in whole if set(sample) <= set(rows)), sample)
+
+
+def rows_of(text: Dataset, name: str) -> list[Row]:
+    source_lang, target_lang = languages_of(name)
+    if "text" in text.column_names:
+        return [(source, "") for source in sentences_in(text, source_lang)]
+    return list(zip(sentences_in(text, source_lang), sentences_in(text, target_lang), strict=True))
+
+
+def dataset_of(rows: list[Row], name: str) -> Dataset:
+    if all(target for _, target in rows):
+        return dataset_of_pairs(rows, *languages_of(name))
+    return Dataset.from_dict({"text": [source for source, _ in rows]})
+
+
+def seen_of(rows: list[Row], number: int) -> np.ndarray:
+    seen = np.full(len(rows), 0, SEEN)
+    seen["source"] = hashes_of(source for source, _ in rows)
+    seen["pair"] = hashes_of(f"{source}\n{target}" for source, target in rows)
+    seen["round"] = number
+    return seen
+
+
+def _sample(rows: list[Sampled], most: int) -> list[Sampled]:
+    """Those with the lowest hashes, in their order. So a sample changes little when its domain grows."""
+    if len(rows) <= most:
+        return rows
+    return [rows[row] for row in np.sort(np.argsort(hashes_of(row[0] for row in rows), kind="stable")[:most])]
+
+
+def _held_out(memory: Memory, roles: Collection[str] = ("dev", "keep", "test")) -> HeldOut:
+    return HeldOut.of_sentences(
+        side for role in roles for rows in memory.sets[role].values() for row in rows for side in row
+    )
+
+
+def _apart_from_dev(name: str, test: list[Row], deciding: HeldOut) -> list[Row]:
+    """Sentences that choose the model cannot also test it."""
+    rest = [row for row in test if not deciding.forbids(row)]
+    shared = len(test) - len(rest)
+    if shared <= _MOST_TEST_IN_DEV * len(test):
+        return test
+    logger.warning("%d test sentences of %s are in a dev or keep set, and do not count as test.", shared, name)
+    return rest
+
+
+def _filtered(rows: list[Row], name: str, role: str, chain: FilterChain, is_needed: bool = True) -> list[Row]:
+    rest = list(chain.passing(rows, PairOrigin.GIVEN if role == "training" else PairOrigin.REPLAYED))
+    if is_needed and rows and not rest:
+        raise HfKaError(f"All the {role} text of {name} is {SCORED}, so none is left. Give other text.")
+    if len(rest) < len(rows):
+        logger.warning("Left out %d %s lines of %s that are %s.", len(rows) - len(rest), role, name, SCORED)
+    return rest
+
+
+def _filtered_lines(text: Dataset | None, role: str, chain: FilterChain, is_needed: bool = True) -> Dataset | None:
+    """Text in one language may be far larger than the memory, so it is not read whole."""
+    if text is None:
+        return None
+    passed = [chain.passes(line, "", PairOrigin.GIVEN) for line in sentences_in(text, "")]
+    if is_needed and not any(passed):
+        raise HfKaError(f"All the {role} text is {SCORED}, so none is left. Give other text.")
+    if not all(passed):
+        logger.warning("Left out %d %s lines that are %s.", passed.count(False), role, SCORED)
+    return text.select(np.flatnonzero(passed), keep_in_memory=True) if any(passed) else None

@@ -1,0 +1,320 @@
+"""Keep what a model knows without its old data: replay its own behaviour, on sources that are made up.
+
+Each update adds one small batch of them, with the loss KL(old model || student). The same sources, drawn afresh, show
+afterwards whether the model has collapsed. docs/rounds.md has the method and its figures.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from hf_ka import ranks
+from hf_ka.corpus.batching import Batches, default_budget
+from hf_ka.corpus.building import CorpusBuilder, as_dataset
+from hf_ka.corpus.corpus import Corpus, PairOrigin
+from hf_ka.corpus.ragged import pad_batch
+from hf_ka.errors import HfKaError
+from hf_ka.history.stage import Stage
+from hf_ka.languages import pair_name, pair_of, same_language
+from hf_ka.losses.chunked import chunked_loss
+from hf_ka.models import decoding
+from hf_ka.models.codec import IGNORE, Codec, codec_for
+from hf_ka.models.directions import Direction, is_marian, language_codes
+from hf_ka.models.known_pairs import other_directions, same_pair
+from hf_ka.models.states import final_states, frozen, output_head
+from hf_ka.pairs.cache import TranslationCache
+from hf_ka.pairs.filters import FilterChain
+from hf_ka.pairs.made_up import PieceFrequencies
+from hf_ka.run.plan import Effort, Speeds
+from hf_ka.run.run import Run, Student
+from hf_ka.teachers.teacher import Teacher
+from hf_ka.trainers.arguments import KATrainingArguments, changed
+from hf_ka.trainers.supervision import Resources, Supervision
+
+_SHARE = 0.4  # of a batch's tokens, on top of it
+_WEIGHT = 1.0  # of the mean KL, beside the mean loss on the training text
+_USES = 2.5  # of each made-up source in a training. Making one costs about as much as learning it once
+_FEWEST_SOURCES, _MOST_SOURCES = 32, 100_000
+_TOKENS_A_SOURCE = 16
+_LONGEST_OUTPUT = 48  # tokens. A model may loop on nonsense
+_BLOCK_SOURCES = 500
+
+_OWN_KIND = 0.2  # the novelty below which a text is like the one that the model was trained on
+_SENTENCES_FOR_NOVELTY = 2000
+_MOST_OTHER_PAIRS = 24  # of a model that has more, so many are drawn anew in each round
+_SOURCE_LANGUAGES_DRAWN = 3
+_RARE = 3  # occurrences in the training text, under which a piece's row is left as it is
+
+_CHECKED_SOURCES = 200  # for each taught pair, and for the other pairs together
+_OTHER_PAIRS = "its other pairs"
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """What a round rehearses. `Rehearsal.of` plans it."""
+
+    run: Run
+    old: Student  # whose behaviour is kept
+    frequencies: PieceFrequencies
+    taught: list[Direction]  # the pairs whose new text is unlike the model's own
+    others: list[Direction]  # the model's pairs that the round has no text for
+
+    @classmethod
+    def of(cls, run: Run) -> "Rehearsal | None":
+        """None where nothing needs it."""
+        if not run.args.protects():
+            return None
+        old = _old_model(run)
+        config, markers = old.model.config, run.args.corpus_settings().markers
+        frequencies = PieceFrequencies(old.model, old.tokenizer)
+
+        # A pair has better than nonsense where the user gave old text for it.
+        with_old_text = [codec_for(config, old.tokenizer, name, markers).direction for name in run.texts.replay]
+        trained, taught = [], []
+        for pair in run.inputs.corpus.pairs:
+            if pair in run.new_pairs:
+                continue
+            direction = codec_for(config, old.tokenizer, pair, markers).direction
+            trained.append(direction)
+            is_covered = run.new_pairs or any(same_pair(direction, other) for other in with_old_text)
+            if not is_covered and frequencies.novelty_of(_training_sources(run, pair)) >= _OWN_KIND:
+                taught.append(direction)
+
+        others = _other_pairs(run, old, [*trained, *with_old_text])
+        return cls(run, old, frequencies, taught, others) if taught or others else None
+
+    @property
+    def pairs(self) -> list[str]:
+        return [direction.pair for direction in (*self.taught, *self.others)]
+
+    def corpus_for(self, tokens: float) -> Corpus | None:
+        """For a training that learns so many tokens of its own text."""
+        count = np.clip(_SHARE * tokens / _USES / _TOKENS_A_SOURCE, _FEWEST_SOURCES, _MOST_SOURCES)
+        groups = [group for group in (self.taught, self.others) if group]
+        counts = {direction: math.ceil(count / len(groups) / len(group)) for group in groups for direction in group}
+        return self._corpus(counts, stream=0)
+
+    def agreement_of(self, model: PreTrainedModel) -> dict[str, float]:
+        """The share of the old model's tokens that `model` would write too, on sources that it was not trained on."""
+        checks = self._checks  # all processes share the making of them
+        return ranks.on_first(lambda: {title: _predicted(model, corpus) for title, corpus in checks})
+
+    @cached_property
+    def _checks(self) -> list[tuple[str, Corpus]]:
+        groups = {direction.pair: [direction] for direction in self.taught}
+        if self.others:
+            groups[", ".join(one.pair for one in self.others) if len(self.others) <= 3 else _OTHER_PAIRS] = self.others
+
+        checks = []
+        for title, directions in groups.items():
+            corpus = self._corpus(dict.fromkeys(directions, math.ceil(_CHECKED_SOURCES / len(directions))), stream=1)
+            if corpus is not None:
+                checks.append((title, corpus))
+        return checks
+
+    def _corpus(self, counts: Mapping[Direction, int], stream: int) -> Corpus | None:
+        """In the student's ids. Each `stream` has other sources."""
+        run = self.run
+        config, tokenizer = run.inputs.corpus.parts[0].codec.config, run.inputs.tokenizer
+        chain = FilterChain(run.texts.held_out)
+        builder = CorpusBuilder(config, run.args.max_train_length, is_quiet=True)
+        for place, (direction, count) in enumerate(counts.items()):
+            sources = self._sources(
+                direction, count, [run.args.seed, run.history.round.number, stream, place], stream == 0
+            )
+            pairs = chain.passing(zip(sources, self._translations(direction, sources), strict=True), PairOrigin.MADE_UP)
+            text = as_dataset(pairs, direction)
+            markers = run.args.corpus_settings().markers if direction in self.taught else None
+            if len(text):
+                codec = codec_for(config, tokenizer, direction.pair, markers)
+                builder.add_text(codec, text, origin=PairOrigin.MADE_UP, spelled_only=True)
+        return None if builder.is_empty else builder.finish()
+
+    def _sources(self, direction: Direction, count: int, seed: Sequence[int], may_be_real: bool) -> list[str]:
+        """Another pair is in most danger on the new text itself, so half of its sources are the user's."""
+        real: list[str] = []
+        if may_be_real and direction in self.others:
+            for part in self.run.inputs.corpus.parts:
+                if same_language(part.direction.source_lang, direction.source_lang) and not real:
+                    real = _training_sources(self.run, part.pair)
+            real = [real[row] for row in np.random.default_rng(seed).permutation(len(real))[: count // 2]]
+        return real + self.frequencies.sources(count - len(real), direction.source_lang, self._languages, seed)
+
+    @cached_property
+    def _languages(self) -> list[str]:
+        """Those whose pieces the tokenizer's source side has."""
+        directions = [*self.taught, *self.others]
+        targets = [] if is_marian(self.old.tokenizer) else [direction.target_lang for direction in directions]
+        own = [part.direction.target_lang for part in self.run.inputs.corpus.parts] if targets else []
+        codes = language_codes(self.old.tokenizer)
+        return [*(direction.source_lang for direction in directions), *targets, *own, *codes]
+
+    def _translations(self, direction: Direction, sources: list[str]) -> list[str]:
+        codec = Codec(self.old.model.config, self.old.tokenizer, direction)
+        cache = TranslationCache(self.run.folder.replay)
+
+        def translate(texts: list[str]) -> list[str]:
+            model = self.old.model.to(self.run.args.device)
+            return decoding.translate(model, codec, texts, max_length=_LONGEST_OUTPUT).texts
+
+        blocks = [sources[start : start + _BLOCK_SOURCES] for start in range(0, len(sources), _BLOCK_SOURCES)]
+        outputs = [text for block in blocks for text in cache.translations([direction.pair, 0], translate, block)]
+        self.old.model.cpu()
+        return outputs
+
+
+class RehearsalLoss:
+    """Within one training. The old model's distributions are stored once, so it need not stay on the device."""
+
+    def __init__(
+        self,
+        rehearsal: Rehearsal,
+        made_up: Corpus,
+        training_corpus: Corpus,
+        student: PreTrainedModel,
+        args: KATrainingArguments,
+        folder: Path,
+    ) -> None:
+        self._corpus = made_up
+        self._rare_rows = _rare_rows(training_corpus, student)
+
+        old = Teacher(*rehearsal.old, name="the model as it was")
+        self._supervision = Supervision(student, made_up, old, Resources(), _distilling(args, folder))
+        self._supervision.prepare()
+        rehearsal.old.model.cpu()
+
+        lengths = training_corpus.labels.lengths
+        by_count = args.per_device_train_batch_size and args.per_device_train_batch_size * lengths.mean()
+        budget = _SHARE * (by_count or args.max_tokens or default_budget(int(lengths.sum())))
+        sides = made_up.sources.lengths, made_up.labels.lengths, np.zeros(len(made_up))
+        self._batches = Batches(
+            *sides, budget=round(budget), seed=args.seed, rank=args.process_index, world=args.world_size
+        )
+        self._epoch: list[list[int]] = []
+
+    def __call__(self, model: torch.nn.Module, bare: PreTrainedModel, number: int) -> Tensor:
+        """The weighted mean KL on the `number`th batch of the training. `model` is `bare` as DDP wraps it."""
+        epoch, place = divmod(number, len(self._batches))
+        if not self._epoch or epoch != self._batches.epoch:
+            self._batches.epoch = epoch
+            self._epoch = list(self._batches)
+        rows = np.array(self._epoch[place])
+
+        padded = pad_batch(self._corpus.sources, self._corpus.labels, rows, bare.config)
+        batch = {name: ids.to(bare.device) for name, ids in padded.items()}
+        labels = batch.pop("labels")
+        is_token = labels != IGNORE
+        model.eval()  # dropout would keep it from matching the old model
+        hidden = final_states(model, bare, **batch)[is_token]
+        model.train()
+
+        weights = replace(self._supervision.weights, gold=0.0)
+        total, _ = chunked_loss(hidden, output_head(bare), labels[is_token], self._supervision.guidance(rows), weights)
+        return _WEIGHT * total / len(hidden)
+
+    def spare_rare_rows(self, model: PreTrainedModel) -> None:
+        """Adam would push down, at its full rate, every word that the new text does not use."""
+        gradient = model.get_output_embeddings().weight.grad
+        if gradient is not None:
+            gradient.index_fill_(0, self._rare_rows.to(gradient.device), 0)
+
+    def close(self) -> None:
+        self._supervision.close()
+
+
+def rehearsal_seconds(speeds: Speeds, effort: Effort) -> float:
+    pairs = _SHARE * effort.epochs * effort.pairs
+    return pairs * (speeds.training_a_pair + speeds.translating_a_sentence / _USES)
+
+
+def _old_model(run: Run) -> Student:
+    """The latest student that was free to change. Holding each round to the last one would let small losses add up."""
+    history = run.history
+    if history.round.number == 1 and (run.new_pairs or not history.kept):
+        return run.incoming or run.stored_student(history.kept[0])
+
+    def was_free(stage: Stage) -> bool:
+        rehearsed = stage.settings.get("rehearsed", [])
+        return stage.is_trained and not set(history.rounds[stage.round - 1].pairs) <= set(rehearsed)
+
+    earlier = [stage for stage in history.kept if stage.round < history.round.number] or history.kept[:1]
+    start = max((place for place, stage in enumerate(earlier) if was_free(stage)), default=0)
+    stored = (stage for stage in [*earlier[start:], *history.kept] if run.folder.has_student(stage))
+    model, tokenizer = run.stored_student(next(stored))
+    return Student(model.cpu(), tokenizer)
+
+
+def _training_sources(run: Run, pair: str) -> list[str]:
+    inputs = run.inputs
+    if inputs.corpus.stands_in and inputs.unlabelled is not None:
+        return inputs.unlabelled[:_SENTENCES_FOR_NOVELTY]["text"]
+    sample = inputs.corpus.sample(_SENTENCES_FOR_NOVELTY, seed=0)
+    return [
+        text for part in sample.parts if part.pair == pair for block in sample.texts(part) for text in block.sources
+    ]
+
+
+def _other_pairs(run: Run, old: Student, with_text: Sequence[Direction]) -> list[Direction]:
+    """Those that the model's files name, and for a model with language codes a sample of all that it could have."""
+    config, tokenizer = old.model.config, old.tokenizer
+    names = {name for _, name in run.inputs.sets if pair_of(name) not in run.new_pairs}
+    scored = [
+        codec_for(config, tokenizer, name, run.args.corpus_settings().markers).direction for name in sorted(names)
+    ]
+    known = other_directions(config, tokenizer, with_text, scored)
+
+    random = np.random.default_rng([run.args.seed, run.history.round.number])
+    codes = language_codes(tokenizer)
+    if codes:
+        sources = [part.direction.source_lang for part in run.inputs.corpus.parts][:1]
+        sources += random.choice(codes, _SOURCE_LANGUAGES_DRAWN).tolist()
+        for _ in range(_MOST_OTHER_PAIRS - len(known)):
+            with suppress(HfKaError):  # a code that names no language
+                pair = pair_name(str(random.choice(sources)), str(random.choice(codes)))
+                direction = codec_for(config, tokenizer, pair).direction
+                is_new = not any(same_pair(direction, other) for other in (*with_text, *known))
+                if is_new and not same_language(direction.source_lang, direction.target_lang):
+                    known.append(direction)
+
+    # An extension may have given a code to a language that is new.
+    new = [part.direction for part in run.inputs.corpus.parts if part.pair in run.new_pairs]
+    taken = {code for direction in new for code in (direction.source_code, direction.target_code) if code}
+    known = [one for one in known if one in scored or taken.isdisjoint((one.source_code, one.target_code)) or not codes]
+    watched = [one for one in known if one in scored]
+    rest = [known[place] for place in random.permutation(len(known)) if known[place] not in scored]
+    return sorted([*watched, *rest[: max(_MOST_OTHER_PAIRS - len(watched), 0)]], key=known.index)
+
+
+def _distilling(args: KATrainingArguments, folder: Path) -> KATrainingArguments:
+    plain = {"detector": None, "learn_from": None, "divergence": "kl", "negatives": "teacher", "k_a": 1.0}
+    weights = {"teacher_weight": 1.0, "store_weight": 0.0, "label_smoothing_factor": 0.0}
+    store = {"store": "compact", "store_dir": None, "output_dir": str(folder)}
+    return changed(args, method="kd", transfer="token", **plain, **weights, **store)
+
+
+def _rare_rows(corpus: Corpus, student: PreTrainedModel) -> Tensor:
+    rows = output_head(student).columns
+    counts = np.bincount(corpus.labels.values, minlength=rows)
+    if student.get_input_embeddings().weight is student.get_output_embeddings().weight:
+        counts += np.bincount(corpus.sources.values, minlength=rows)
+    return torch.from_numpy(np.flatnonzero(counts < _RARE))
+
+
+def _predicted(model: PreTrainedModel, corpus: Corpus) -> float:
+    """The share of the corpus's target tokens that are the model's first choice in their place."""
+    right = 0
+    with frozen(model):
+        for rows in decoding.length_batches(corpus.labels.lengths.tolist(), budget=1024):
+            padded = pad_batch(corpus.sources, corpus.labels, np.array(rows), model.config)
+            batch = {name: ids.to(model.device) for name, ids in padded.items()}
+            gold = batch.pop("labels")
+            right += int((model(**batch, use_cache=False).logits.argmax(dim=-1) == gold).sum())
+    return right / int(corpus.labels.lengths.sum())
