@@ -5,7 +5,6 @@
 WORK may be that of benchmarks.paper, whose two students serve here beside captions-student.
 """
 
-import itertools
 import random
 from functools import partial
 from pathlib import Path
@@ -30,6 +29,7 @@ from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.run import loop
 
 REAL_GAIN = 1.5
+MOST_STAGES = 40
 
 
 class Student:
@@ -58,7 +58,7 @@ class Student:
         dev = unseen.select(range(dev_size))
         if new_pairs:
             train, teachers = unseen.select(range(dev_size, dev_size + new_pairs)), []
-            settings = {"num_train_epochs": 2}
+            settings = {"num_train_epochs": 4}
         else:
             train, teachers = self.known, [self._in_disguise()]
             settings = {"adapt": False, "method": "ckd"}  # auto would find nothing to mix, and skip it
@@ -128,7 +128,7 @@ def something(options):
     """
     cast = students(options)
     real, lesser = [], []
-    for count in itertools.count():
+    for count in range(MOST_STAGES):
         student = cast[count % len(cast)] if count < 2 * len(cast) else cast[0]
         stage = remembered_stage(options, student, options.seed + count, 1000, new_pairs=6000)
         if stage["test"] >= REAL_GAIN:
@@ -136,7 +136,8 @@ def something(options):
         else:
             lesser.append(stage | {"student": f"{student.name}, less"})
         if len(real) == 10:
-            return by_student(real + lesser)
+            break
+    return by_student(real + lesser)
 
 
 def calibration(options):
@@ -177,7 +178,7 @@ if __name__ == "__main__":
     parser = small.parser(__doc__)
     parser.add_argument("--models", type=Path, required=True, help="holds captions-student and captions-teacher")
     parser.add_argument(
-        "--seed", type=int, default=100, help="of the first stage; the bars were chosen on those below 100"
+        "--seed", type=int, default=200, help="of the first stage; the bar was chosen on those below 200"
     )
     parser.add_argument("questions", nargs="*", metavar="QUESTION", default=list(QUESTIONS), help=", ".join(QUESTIONS))
     arguments = parser.parse_args()

@@ -5,7 +5,8 @@ by those frequencies are nonsense, but they reach all that the model knows, in t
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -15,6 +16,8 @@ from hf_ka.errors import HfKaError
 from hf_ka.models.directions import is_marian
 from hf_ka.soft_targets.buckets import Vocabulary
 from hf_ka.tokenization.tables import SOURCE_TABLE, PairSide, read_tables
+
+Piece = TypeVar("Piece", str, int)
 
 _FEWEST_PIECES, _MOST_PIECES = 6, 18  # in a source
 _PIECES_KNOWN = 30_000  # the most frequent ones. The rest would hardly ever be drawn
@@ -27,7 +30,7 @@ class PieceFrequencies:
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
         self._tokenizer = tokenizer
         scores = _unigram_scores(model, tokenizer)
-        self.are_measured = bool(scores)
+        self._are_measured = bool(scores)
         weights = {piece: np.exp(score) for piece, score in scores.items()} or _weights_by_rank(tokenizer)
 
         self._pieces = sorted(weights, key=weights.__getitem__, reverse=True)[:_PIECES_KNOWN]
@@ -36,16 +39,11 @@ class PieceFrequencies:
         self._by_language: dict[str, np.ndarray] = {}
 
     def novelty_of(self, sentences: Sequence[str]) -> float:
-        """From 0 for text like the model's own to 1: how much of the tokenizer's frequencies the text lacks.
-
-        What a sample of that size would lack by chance is taken off. Ranks cannot tell, so by them all text is new.
-        """
-        if not self.are_measured:
-            return 1.0
-        counts = Counter(piece.replace("▁", " ") for text in sentences for piece in self._tokenizer.tokenize(text))
-        own = np.array([counts[piece] for piece in self._pieces]) / counts.total()
-        by_chance = np.random.default_rng(0).multinomial(counts.total(), self._shares) / counts.total()
-        return float((self._shares - own).clip(min=0).sum() - (self._shares - by_chance).clip(min=0).sum())
+        """How much of the tokenizer's frequencies the text lacks. Ranks cannot tell, and give 0."""
+        if not self._are_measured:
+            return 0.0
+        counts = Counter[str](piece.replace("▁", " ") for text in sentences for piece in self._tokenizer.tokenize(text))
+        return novelty(counts, dict(zip(self._pieces, self._shares, strict=True)))
 
     def sources(self, count: int, language: str, all_languages: Sequence[str], seed: Sequence[int]) -> list[str]:
         """In `language`, as far as single pieces show one. The tokenizer serves `all_languages`."""
@@ -58,6 +56,20 @@ class PieceFrequencies:
         drawn = random.choice(len(self._pieces), lengths.sum(), p=self._by_language[language])
         texts = ("".join(self._pieces[piece] for piece in row) for row in np.split(drawn, np.cumsum(lengths)[:-1]))
         return [" ".join(text.split()) for text in texts if text.strip()]
+
+
+def novelty(sample: Counter[Piece], usual: Mapping[Piece, float]) -> float:
+    """From 0 where the `sample` has each piece as often as is `usual`, to 1 where they share none.
+
+    What a sample of that size would lack by chance is taken off.
+    """
+    size = sample.total()
+    if not size or not usual:
+        return 1.0
+    shares = np.array(list(usual.values())) / sum(usual.values())
+    own = np.array([sample[piece] for piece in usual]) / size
+    by_chance = np.random.default_rng(0).multinomial(size, shares) / size
+    return float((shares - own).clip(min=0).sum() - (shares - by_chance).clip(min=0).sum())
 
 
 def _unigram_scores(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> dict[str, float]:

@@ -5,6 +5,7 @@ afterwards whether the model has collapsed. docs/rounds.md has the method and it
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -32,7 +33,7 @@ from hf_ka.models.known_pairs import other_directions, same_pair
 from hf_ka.models.states import final_states, frozen, output_head
 from hf_ka.pairs.cache import TranslationCache
 from hf_ka.pairs.filters import FilterChain
-from hf_ka.pairs.made_up import PieceFrequencies
+from hf_ka.pairs.made_up import PieceFrequencies, novelty
 from hf_ka.run.plan import Effort, Speeds
 from hf_ka.run.run import Run, Student
 from hf_ka.teachers.teacher import Teacher
@@ -47,7 +48,9 @@ _TOKENS_A_SOURCE = 16
 _LONGEST_OUTPUT = 48  # tokens. A model may loop on nonsense
 _BLOCK_SOURCES = 500
 
-_OWN_KIND = 0.2  # the novelty below which a text is like the one that the model was trained on
+# Text is of the model's own kind if its sources are like the tokenizer's, and its targets like what the model writes.
+_MOST_SOURCE_NOVELTY = 0.25
+_MOST_TARGET_NOVELTY = 0.16
 _SENTENCES_FOR_NOVELTY = 2000
 _MOST_OTHER_PAIRS = 24  # of a model that has more, so many are drawn anew in each round
 _SOURCE_LANGUAGES_DRAWN = 3
@@ -78,18 +81,28 @@ class Rehearsal:
 
         # A pair has better than nonsense where the user gave old text for it.
         with_old_text = [codec_for(config, old.tokenizer, name, markers).direction for name in run.texts.replay]
-        trained, taught = [], []
-        for pair in run.inputs.corpus.pairs:
-            if pair in run.new_pairs:
-                continue
-            direction = codec_for(config, old.tokenizer, pair, markers).direction
-            trained.append(direction)
-            is_covered = run.new_pairs or any(same_pair(direction, other) for other in with_old_text)
-            if not is_covered and frequencies.novelty_of(_training_sources(run, pair)) >= _OWN_KIND:
-                taught.append(direction)
+        old_pairs = [pair for pair in run.inputs.corpus.pairs if pair not in run.new_pairs]
+        trained = [codec_for(config, old.tokenizer, pair, markers).direction for pair in old_pairs]
+        without_old_text = [one for one in trained if not any(same_pair(one, other) for other in with_old_text)]
 
         others = _other_pairs(run, old, [*trained, *with_old_text])
-        return cls(run, old, frequencies, taught, others) if taught or others else None
+        rehearsal = cls(run, old, frequencies, [] if run.new_pairs else without_old_text, others)
+        taught = [direction for direction in rehearsal.taught if not rehearsal._is_of_its_own_kind(direction)]
+        return replace(rehearsal, taught=taught) if taught or others else None
+
+    def _is_of_its_own_kind(self, direction: Direction) -> bool:
+        """Such text makes the model forget nothing, and a teacher must be free to improve on it."""
+        sources, targets = _training_text(self.run, direction.pair)
+        if self.frequencies.novelty_of(sources) > _MOST_SOURCE_NOVELTY:
+            return False
+
+        made_up = self._sources(direction, _CHECKED_SOURCES, [self.run.args.seed], may_be_real=False)
+        encode = Codec(self.old.model.config, self.old.tokenizer, direction).encode_targets
+        written, wanted = (
+            Counter(token for row in encode(texts) for token in row[:-1])
+            for texts in (self._translations(direction, made_up, may_cache=False), targets)
+        )
+        return novelty(written, wanted) <= _MOST_TARGET_NOVELTY
 
     @property
     def pairs(self) -> list[str]:
@@ -144,7 +157,7 @@ class Rehearsal:
         if may_be_real and direction in self.others:
             for part in self.run.inputs.corpus.parts:
                 if same_language(part.direction.source_lang, direction.source_lang) and not real:
-                    real = _training_sources(self.run, part.pair)
+                    real, _ = _training_text(self.run, part.pair)
             real = [real[row] for row in np.random.default_rng(seed).permutation(len(real))[: count // 2]]
         return real + self.frequencies.sources(count - len(real), direction.source_lang, self._languages, seed)
 
@@ -157,7 +170,8 @@ class Rehearsal:
         codes = language_codes(self.old.tokenizer)
         return [*(direction.source_lang for direction in directions), *targets, *own, *codes]
 
-    def _translations(self, direction: Direction, sources: list[str]) -> list[str]:
+    def _translations(self, direction: Direction, sources: list[str], may_cache: bool = True) -> list[str]:
+        """A dry run writes nothing, so what it asks may not be cached."""
         codec = Codec(self.old.model.config, self.old.tokenizer, direction)
         cache = TranslationCache(self.run.folder.replay)
 
@@ -165,6 +179,8 @@ class Rehearsal:
             model = self.old.model.to(self.run.args.device)
             return decoding.translate(model, codec, texts, max_length=_LONGEST_OUTPUT).texts
 
+        if not may_cache:
+            return translate(sources)
         blocks = [sources[start : start + _BLOCK_SOURCES] for start in range(0, len(sources), _BLOCK_SOURCES)]
         outputs = [text for block in blocks for text in cache.translations([direction.pair, 0], translate, block)]
         self.old.model.cpu()
@@ -252,14 +268,14 @@ def _old_model(run: Run) -> Student:
     return Student(model.cpu(), tokenizer)
 
 
-def _training_sources(run: Run, pair: str) -> list[str]:
-    inputs = run.inputs
-    if inputs.corpus.stands_in and inputs.unlabelled is not None:
-        return inputs.unlabelled[:_SENTENCES_FOR_NOVELTY]["text"]
-    sample = inputs.corpus.sample(_SENTENCES_FOR_NOVELTY, seed=0)
-    return [
-        text for part in sample.parts if part.pair == pair for block in sample.texts(part) for text in block.sources
-    ]
+def _training_text(run: Run, pair: str) -> tuple[list[str], list[str]]:
+    """Some sources and some targets. A run without pairs has its unlabelled text, and the references of dev."""
+    sample = run.inputs.corpus.sample(_SENTENCES_FOR_NOVELTY, seed=0)
+    blocks = [block for part in sample.parts if part.pair == pair for block in sample.texts(part)]
+    sources = [text for block in blocks for text in block.sources]
+    if run.inputs.corpus.stands_in and run.inputs.unlabelled is not None:
+        sources = run.inputs.unlabelled[:_SENTENCES_FOR_NOVELTY]["text"]
+    return sources, [text for block in blocks for text in block.targets]
 
 
 def _other_pairs(run: Run, old: Student, with_text: Sequence[Direction]) -> list[Direction]:
@@ -284,10 +300,6 @@ def _other_pairs(run: Run, old: Student, with_text: Sequence[Direction]) -> list
                 if is_new and not same_language(direction.source_lang, direction.target_lang):
                     known.append(direction)
 
-    # An extension may have given a code to a language that is new.
-    new = [part.direction for part in run.inputs.corpus.parts if part.pair in run.new_pairs]
-    taken = {code for direction in new for code in (direction.source_code, direction.target_code) if code}
-    known = [one for one in known if one in scored or taken.isdisjoint((one.source_code, one.target_code)) or not codes]
     watched = [one for one in known if one in scored]
     rest = [known[place] for place in random.permutation(len(known)) if known[place] not in scored]
     return sorted([*watched, *rest[: max(_MOST_OTHER_PAIRS - len(watched), 0)]], key=known.index)
