@@ -159,7 +159,7 @@ def calibration(options):
         for trial in range(400):
             sample = draw.sample(range(len(references)), size)
             dealt = np.array([draw.randrange(2) for _ in sample])
-            p = difference_between(counts[dealt, sample], counts[1 - dealt, sample], score_of_sums("bleu")).p
+            p = difference_between(counts[dealt, sample], counts[1 - dealt, sample], score_of_sums("bleu"))["p"]
             significant.append(p <= 0.05)
             if trial < 10:
                 systems = [

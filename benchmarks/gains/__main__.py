@@ -52,7 +52,7 @@ def table_row(cells: Cells, name: str) -> list[str] | None:
     over = f"{fmean(bleu('plain')) - fmean(bleu(best)):+.2f}"
     if len(row.seeds) == 1:
         found = difference_between(counts[best][1], counts["plain"][1], score_of_sums("bleu"))
-        over += f" ({found.low:+.2f} to {found.high:+.2f})"
+        over += f" ({found['low']:+.2f} to {found['high']:+.2f})"
     return [f"{row.title} (`{name}`)", *map(cell, ("start", *METHODS)), over]
 
 

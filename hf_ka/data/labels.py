@@ -32,7 +32,7 @@ LANGUAGE_COLUMNS = [
 ]
 
 
-class _PairSide(IntEnum):
+class _LabelSide(IntEnum):
     """A side of a pair. Monolingual text has none."""
 
     SOURCE = 0
@@ -72,7 +72,7 @@ def language_in(label: str) -> str | None:
 
 
 @lru_cache(maxsize=4096)
-def fit(label: str, lang: str, side: _PairSide | None = None) -> Fit | None:
+def fit(label: str, lang: str, side: _LabelSide | None = None) -> Fit | None:
     """How well `label` fits `lang` on that side of a pair. None if it does not fit at all."""
     if not label.strip() or len(label) > _MAX_LABEL:
         return None
@@ -107,7 +107,7 @@ def _language_fit(label: str, lang: str) -> Fit | None:
     return Fit.SAME_REGION if both_name_a_script else Fit.SAME_LANGUAGE
 
 
-def _role_fit(label: str, side: _PairSide | None) -> Fit | None:
+def _role_fit(label: str, side: _LabelSide | None) -> Fit | None:
     """The fit of a label such as `source` or `text`."""
     words = set(_words(label))
     if not words:
@@ -116,9 +116,9 @@ def _role_fit(label: str, side: _PairSide | None) -> Fit | None:
     if words <= _FILLER_WORDS:
         if side is None:
             return Fit.ROLE
-        return Fit.TEXT if side is _PairSide.SOURCE else None
+        return Fit.TEXT if side is _LabelSide.SOURCE else None
 
-    role_words = _TARGET_WORDS if side is _PairSide.TARGET else _SOURCE_WORDS
+    role_words = _TARGET_WORDS if side is _LabelSide.TARGET else _SOURCE_WORDS
     if words - _FILLER_WORDS <= role_words:
         return Fit.TEXT if side is None else Fit.ROLE
     return None
@@ -168,7 +168,7 @@ def fits(label: str, job: Job) -> list[Fit | None]:
     """How well a label fits each of the job's languages."""
     if not job.is_parallel:
         return [fit(label, job.langs[0])]
-    return [fit(label, lang, side) for lang, side in zip(job.langs, _PairSide, strict=True)]
+    return [fit(label, lang, side) for lang, side in zip(job.langs, _LabelSide, strict=True)]
 
 
 def names_a_language(label: str, job: Job) -> bool:
@@ -250,7 +250,7 @@ def language_columns(labels: Sequence[str], picks: Sequence[int], job: Job) -> l
     if job.columns or not job.is_parallel:
         return None
 
-    source_fit = fit(labels[picks[0]], job.langs[0], _PairSide.SOURCE)
+    source_fit = fit(labels[picks[0]], job.langs[0], _LabelSide.SOURCE)
     if source_fit is None or source_fit < Fit.ROLE:
         return None
 

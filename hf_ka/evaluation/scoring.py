@@ -10,8 +10,9 @@ from transformers import PreTrainedModel
 from hf_ka import ranks
 from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.evaluation.evidence import Evidence, evidence_of, measure_of
-from hf_ka.evaluation.significance import Difference, difference_between
+from hf_ka.evaluation.significance import difference_between
 from hf_ka.evaluation.statistics import score_of_sums
+from hf_ka.history.records import Difference
 from hf_ka.history.scores import Scores, SetScores
 from hf_ka.metrics import Quality
 from hf_ka.models.decoding import Translations, translate

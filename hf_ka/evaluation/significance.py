@@ -6,26 +6,17 @@ over sentences this is exactly approximate randomisation, whose swapped sentence
 """
 
 import math
-from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist
 
 import numpy as np
 
 from hf_ka.evaluation.statistics import ScoreOfSums, Statistics
+from hf_ka.history.records import Difference
 
 LEVEL = 0.05
 _HALVES = 1999  # so that LEVEL / 2 is a whole number of them, counted with the set itself
 _BLOCK_ROWS = 256
-
-
-@dataclass(frozen=True)
-class Difference:
-    value: float
-    low: float
-    high: float
-    p: float
-    standard_error: float
 
 
 def on_random_halves(
@@ -52,8 +43,13 @@ def difference_between(before: Statistics, after: Statistics, score: ScoreOfSums
     other_side = min(np.count_nonzero(on_halves <= 0), np.count_nonzero(on_halves >= 0))
     p = min(2 * (int(other_side) + 1) / (_HALVES + 1), 1.0)
     tail = round(LEVEL / 2 * (_HALVES + 1))
-    standard_error = math.sqrt(np.mean((on_halves - value) ** 2))
-    return Difference(value, float(on_halves[tail - 1]), float(on_halves[-tail]), p, standard_error)
+    return Difference(difference=value, p=p, low=float(on_halves[tail - 1]), high=float(on_halves[-tail]))
+
+
+def standard_error_of(statistics: Statistics, score: ScoreOfSums) -> float:
+    """Of one system's score: of its lead over a system that scores nothing."""
+    value, on_halves = on_random_halves(np.zeros_like(statistics), statistics, score)
+    return math.sqrt(np.mean((on_halves - value) ** 2))
 
 
 @cache

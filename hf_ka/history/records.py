@@ -145,14 +145,19 @@ class StageSettings(TypedDict, total=False):
     passed: bool  # False where an extension kept a candidate that failed a check
 
 
-class Comparison(TypedDict):
-    """One model against another on one set."""
+class Difference(TypedDict):
+    """One model's score less another's, on one set."""
 
-    metric: str
     difference: float
     p: float
     low: NotRequired[float]  # the 95% interval. A stage without it has the p of sacreBLEU's paired bootstrap
     high: NotRequired[float]
+
+
+class Comparison(Difference):
+    """As a stage stores it."""
+
+    metric: str
     signature: str
 
 

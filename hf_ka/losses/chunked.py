@@ -135,7 +135,7 @@ class _Context(Protocol):
     def mark_non_differentiable(self, *outputs: Tensor) -> None: ...
 
 
-class _Loss(torch.autograd.Function):
+class _ChunkedLoss(torch.autograd.Function):
     """The forward pass computes the gradients too, while each chunk's logits are at hand."""
 
     @staticmethod
@@ -239,4 +239,4 @@ def chunked_loss(
     chunk = _chunk_size(hidden, head, guidance, chunk)
 
     with torch.autocast(device_type, enabled=False):
-        return _Loss.apply(hidden, head.weight, head.bias, labels, guidance, weights, precision, wanted, chunk)
+        return _ChunkedLoss.apply(hidden, head.weight, head.bias, labels, guidance, weights, precision, wanted, chunk)

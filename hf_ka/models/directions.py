@@ -46,7 +46,7 @@ class Direction:
         return pair_name(self.source_lang, self.target_lang)
 
 
-class _Markers(TypedDict, total=False):
+class _RecordedDirection(TypedDict, total=False):
     """What a model's config records about one direction."""
 
     prefix: str
@@ -150,7 +150,7 @@ def check_own_direction(config: PreTrainedConfig, tokenizer: PreTrainedTokenizer
 
 def record_direction(config: PreTrainedConfig, direction: Direction) -> None:
     """Keep a direction in the model's config, where T5 keeps its prefixes, so that it survives reloading."""
-    markers = _Markers(prefix=direction.prefix)
+    markers = _RecordedDirection(prefix=direction.prefix)
     if direction.source_code is not None:
         markers["source_code"] = direction.source_code
     if direction.target_code is not None:
@@ -162,7 +162,7 @@ def record_direction(config: PreTrainedConfig, direction: Direction) -> None:
     config.task_specific_params = tasks
 
 
-def _recorded_pairs(config: PreTrainedConfig) -> dict[tuple[str, str], _Markers]:
+def _recorded_pairs(config: PreTrainedConfig) -> dict[tuple[str, str], _RecordedDirection]:
     tasks = getattr(config, "task_specific_params", None) or {}
 
     pairs = {}
@@ -179,7 +179,7 @@ def _recorded_markers(
     target: str,
     source_codes: Collection[str] = (),
     target_codes: Collection[str] = (),
-) -> _Markers:
+) -> _RecordedDirection:
     """What the config records for this pair, or else for the nearest other spelling of it.
 
     A label that names one of the model's own codes is not overruled by the record of another spelling.
@@ -210,7 +210,7 @@ def _overrules(label: str, recorded: str, codes: Collection[str]) -> bool:
     return not same_variety(label, recorded) and names_a_code(label, codes)
 
 
-def _record_fits(recorded: tuple[str, str], markers: _Markers, source: str, target: str) -> bool:
+def _record_fits(recorded: tuple[str, str], markers: _RecordedDirection, source: str, target: str) -> bool:
     recorded_source, recorded_target = recorded
     if not (same_language(recorded_source, source) and same_language(recorded_target, target)):
         return False

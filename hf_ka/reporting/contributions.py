@@ -6,8 +6,8 @@ from hf_ka.history.records import Comparison, Outcome
 from hf_ka.history.run import RunRecord
 from hf_ka.history.stage import Stage, StageKind, Status
 from hf_ka.history.verdict import Verdict, verdict_notes
+from hf_ka.reporting.bars import Bar
 from hf_ka.reporting.domains import general_notes
-from hf_ka.reporting.score_change import ScoreChange
 
 _RIVALS = {
     "previous": "Against the student before it",
@@ -27,7 +27,7 @@ class Contribution:
 
     stage: Stage
     sentences: list[str]  # its credit if it was kept, and else its fate
-    changes: list[ScoreChange]
+    changes: list[Bar]
 
 
 def contributions(history: RunRecord, verdict: Verdict | None) -> list[Contribution]:
@@ -51,7 +51,7 @@ def _sentences(history: RunRecord, verdict: Verdict | None, stage: Stage) -> lis
     return [note for note in verdict_notes(verdict, replace(history, stages=stages)) if note not in general]
 
 
-def _changes(stage: Stage) -> list[ScoreChange]:
+def _changes(stage: Stage) -> list[Bar]:
     changes = []
     for credit in stage.credits:
         changes.append(_against(stage, "previous", credit["split"], credit["name"], credit["previous"]))
@@ -62,7 +62,7 @@ def _changes(stage: Stage) -> list[ScoreChange]:
     return changes or _on_test(stage) or _against_control_on_dev(stage)
 
 
-def _on_test(stage: Stage) -> list[ScoreChange]:
+def _on_test(stage: Stage) -> list[Bar]:
     return [
         _against(stage, rival, "test", name, stage.comparisons[rival][name])
         for name in stage.comparisons.get("previous", {})
@@ -71,22 +71,22 @@ def _on_test(stage: Stage) -> list[ScoreChange]:
     ]
 
 
-def _against_control_on_dev(stage: Stage) -> list[ScoreChange]:
+def _against_control_on_dev(stage: Stage) -> list[Bar]:
     if stage.control is None or stage.dev is None:
         return []
 
     control_scores = stage.control.dev.by_set()
     return [
-        ScoreChange(f"dev {name}", _RIVALS["control"], control_scores[name], score)
+        Bar(f"dev {name}", _RIVALS["control"], control_scores[name], score)
         for name, score in stage.dev.by_set().items()
     ]
 
 
-def _against(stage: Stage, rival: str, split: str, name: str, comparison: Comparison) -> ScoreChange:
+def _against(stage: Stage, rival: str, split: str, name: str, comparison: Comparison) -> Bar:
     scores = stage.scores_on(split)
     assert scores is not None  # or it could not have been compared
     after = scores.pairs[name].score
 
     low, high = comparison.get("low"), comparison.get("high")
     outcome = "" if low is None or high is None else Outcome.of_interval(low, high).value
-    return ScoreChange(f"{split} {name}", _RIVALS[rival], after - comparison["difference"], after, low, high, outcome)
+    return Bar(f"{split} {name}", _RIVALS[rival], after - comparison["difference"], after, low, high, outcome)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from hf_ka.history.records import Outcome, SetChange
 from hf_ka.history.run import RunRecord
 from hf_ka.history.verdict import OLD_TEXT_UNMEASURED, Verdict, some_of, verdict_notes
-from hf_ka.reporting.score_change import ScoreChange
+from hf_ka.reporting.bars import Bar
 
 _WORST_FIRST = (Outcome.WORSE, Outcome.BETTER, Outcome.UNCHANGED)
 _ROLES = {
@@ -21,7 +21,7 @@ class Domain:
     """The sets of the new text, or those of the old."""
 
     summary: str  # empty where there is no set
-    changes: list[ScoreChange]
+    changes: list[Bar]
 
 
 def new_and_old(verdict: Verdict) -> tuple[Domain, Domain]:
@@ -51,14 +51,14 @@ def _title(change: SetChange) -> str:
     return f"{change['split']} {change['name']}"
 
 
-def _score_change(change: SetChange) -> ScoreChange:
+def _score_change(change: SetChange) -> Bar:
     remark = _ROLES[change["split"]]
     if change.get("is_added"):
         remark += " The pair was added, so the first score is from after the surgery."
     if change["past_tolerance"]:
         remark += " It fell by more than the tolerance."
 
-    return ScoreChange(
+    return Bar(
         title=_title(change),
         remark=remark,
         before=change["before"],

@@ -23,10 +23,10 @@ from hf_ka.history.run import RunKind
 from hf_ka.history.stage import Stage
 from hf_ka.history.verdict import headline, verdict_on
 from hf_ka.metrics import metric_title
+from hf_ka.reporting.bars import Scale
 from hf_ka.reporting.contributions import contributions
 from hf_ka.reporting.domains import general_notes, new_and_old
 from hf_ka.reporting.right_to_left import direction, split_at_markup, split_at_phrases
-from hf_ka.reporting.score_change import Scale
 from hf_ka.reporting.sentences import changed_sentences
 from hf_ka.reporting.stage_plots import round_plots, score_plots, training_plots
 from hf_ka.reporting.token_view import TokenView

@@ -150,9 +150,9 @@ def _comparison(run: Run, before: SetResult | None, after: SetResult) -> Compari
     return Comparison(
         metric=metric,
         difference=difference,
-        p=found.p,
-        low=difference + scale * (found.low - found.value),
-        high=difference + scale * (found.high - found.value),
+        p=found["p"],
+        low=difference + scale * (found["low"] - found["difference"]),
+        high=difference + scale * (found["high"] - found["difference"]),
         signature={"bleu": after.scores.bleu_signature, "chrf": after.scores.chrf_signature}.get(metric, ""),
     )
 

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from hf_ka.errors import HfKaError
-from hf_ka.evaluation.evidence import LINES_THAT_SUFFICE, Evidence, lines_to_show_a_loss
-from hf_ka.evaluation.significance import critical_value
+from hf_ka.evaluation.evidence import LINES_THAT_SUFFICE, Evidence, lines_to_show_a_loss, measure_of
+from hf_ka.evaluation.significance import critical_value, standard_error_of
+from hf_ka.evaluation.statistics import score_of_sums
 from hf_ka.history.migration import TEXT_BEFORE_MIGRATION
 from hf_ka.history.stage import Stage, StageKind, Status
 from hf_ka.languages import pair_of
@@ -162,9 +161,7 @@ def _warn_if_dev_is_small(run: Run) -> None:
 
 
 def _score_error(run: Run, evidence: Sequence[Evidence]) -> float:
-    """The standard error of a model's mean score on these sets: of its lead over a system that scores nothing."""
-    variance = 0.0
-    for own in evidence:
-        nothing = {measure: np.zeros_like(rows) for measure, rows in own.items()}
-        variance += run.scorer.difference(nothing, own).standard_error ** 2
-    return math.sqrt(variance) / len(evidence)
+    """The standard error of a model's mean score on these sets."""
+    quality = run.scorer.quality
+    errors = [standard_error_of(own[measure_of(quality)], score_of_sums(quality)) for own in evidence]
+    return math.hypot(*errors) / len(errors)

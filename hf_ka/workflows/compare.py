@@ -10,7 +10,7 @@ from hf_ka.evaluation.eval_set import EvalSet, length_limit
 from hf_ka.evaluation.scoring import Evaluation, Scorer
 from hf_ka.evaluation.significance import difference_between
 from hf_ka.evaluation.statistics import score_of_sums, statistics_of
-from hf_ka.history.records import Outcome
+from hf_ka.history.records import Difference, Outcome
 from hf_ka.metrics import TITLES, Quality, SentenceMetric, quality_name, sentence_chrf
 from hf_ka.translation.placeholders import count_kept
 from hf_ka.workflows.translate import beams_for
@@ -21,16 +21,12 @@ class Contender(NamedTuple):
     sets: Mapping[str, EvalSet]  # as it reads them
 
 
-class ScoreDifference(TypedDict):
-    """The second model's score less the first's, with its 95% interval."""
+class MetricRow(Difference):
+    """The second model's score less the first's."""
 
     metric: str
     first: float
     second: float
-    difference: float
-    low: float
-    high: float
-    p: float
     outcome: str
 
 
@@ -54,7 +50,7 @@ class PlaceholdersKept(TypedDict):
 class SetComparison(TypedDict):
     sentences: int
     changed: int
-    scores: list[ScoreDifference]
+    scores: list[MetricRow]
     placeholders: PlaceholdersKept
     signatures: list[str]
     ranked_by: str
@@ -104,15 +100,12 @@ def _on_set(
             statistics_of(eval_set, old, metric), statistics_of(eval_set, new, metric), score_of_sums(metric)
         )
         key = metric if isinstance(metric, str) else "score"
-        score = ScoreDifference(
+        score = MetricRow(
             metric=quality_name(metric),
             first=before.scores.pairs[name].of_metric(key),
             second=after.scores.pairs[name].of_metric(key),
-            difference=found.value,
-            low=found.low,
-            high=found.high,
-            p=found.p,
-            outcome=Outcome.of_interval(found.low, found.high).value,
+            **found,
+            outcome=Outcome.of_interval(found["low"], found["high"]).value,
         )
         scores.append(score)
 

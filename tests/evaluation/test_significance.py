@@ -7,7 +7,7 @@ import pytest
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.significance import PairedTest
 
-from hf_ka.evaluation.significance import critical_value, difference_between
+from hf_ka.evaluation.significance import critical_value, difference_between, standard_error_of
 from hf_ka.evaluation.statistics import mean_of_sums, score_of_sums
 from hf_ka.metrics import sentence_counts
 from tests.tiny import sentences
@@ -33,8 +33,8 @@ def test_p_is_that_of_sacrebleus_approximate_randomisation(name, metric, seed):
 
     counts = (sentence_counts(metric, side, REFERENCES) for side in (before, after))
     found = difference_between(*counts, score_of_sums(name))
-    assert found.value == pytest.approx(new.score - old.score)
-    assert found.p == pytest.approx(new.p_value, abs=0.06 * new.p_value**0.5 + 0.005)
+    assert found["difference"] == pytest.approx(new.score - old.score)
+    assert found["p"] == pytest.approx(new.p_value, abs=0.06 * new.p_value**0.5 + 0.005)
 
 
 def test_one_null_pair_in_twenty_is_significant_and_the_interval_agrees():
@@ -42,8 +42,8 @@ def test_one_null_pair_in_twenty_is_significant_and_the_interval_agrees():
     significant = []
     for _ in range(300):
         found = difference_between(*(of_scores(draw.exponential(size=40)) for _ in range(2)), mean_of_sums)
-        significant.append(found.p <= 0.05)
-        assert significant[-1] == (not found.low <= 0 <= found.high)
+        significant.append(found["p"] <= 0.05)
+        assert significant[-1] == (not found["low"] <= 0 <= found["high"])
     assert 0.02 < np.mean(significant) < 0.08
 
 
@@ -51,19 +51,19 @@ def test_the_interval_of_a_mean_is_the_textbook_one():
     changes = np.random.default_rng(1).normal(3, 2, 400)
     found = difference_between(of_scores(np.zeros(400)), of_scores(changes), mean_of_sums)
     error = changes.std() / 20
-    assert found.standard_error == pytest.approx(error, rel=0.05)
-    assert (found.low, found.high) == pytest.approx(changes.mean() + 1.96 * error * np.array([-1, 1]), abs=0.02)
+    assert standard_error_of(of_scores(changes), mean_of_sums) == pytest.approx(error, rel=0.05)
+    assert (found["low"], found["high"]) == pytest.approx(changes.mean() + 1.96 * error * np.array([-1, 1]), abs=0.02)
 
 
 @pytest.mark.parametrize("size", [1, 4])
 def test_a_few_sentences_prove_nothing(size):
-    assert difference_between(of_scores(np.zeros(size)), of_scores(np.ones(size)), mean_of_sums).p > 0.05
+    assert difference_between(of_scores(np.zeros(size)), of_scores(np.ones(size)), mean_of_sums)["p"] > 0.05
 
 
 def test_a_system_does_not_differ_from_itself():
     counts = sentence_counts(BLEU(), garbled(0, 0.2), REFERENCES)
     found = difference_between(counts, counts, score_of_sums("bleu"))
-    assert (found.value, found.low, found.high, found.p) == (0, 0, 0, 1)
+    assert (found["difference"], found["low"], found["high"], found["p"]) == (0, 0, 0, 1)
 
 
 def test_memory_does_not_grow_with_the_test_set():

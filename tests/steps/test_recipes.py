@@ -12,10 +12,8 @@ from transformers import HfArgumentParser
 from hf_ka import HfKaError, KATrainingArguments
 from hf_ka.cli.main import main
 from hf_ka.corpus.building import CorpusSettings, build_corpus
-from hf_ka.history.history import History
-from hf_ka.history.run import RunKind
 from hf_ka.models.loading import model_and_tokenizer
-from hf_ka.run.rounds import with_method
+from hf_ka.run.settings import with_method
 from hf_ka.steps.recipes import Measurements, arguments_for
 from tests.runs import arguments, run, write_corpora
 from tests.tiny import pairs
@@ -32,7 +30,7 @@ def chosen(corpus, folder, size=1.0, unlabelled=0, **settings):
 
 
 def method_of(args):
-    return with_method(args, History(RunKind.ACCUMULATION)).method
+    return with_method(args).method
 
 
 @pytest.mark.parametrize("epochs", [None, 1, 5, 20])

@@ -1,4 +1,4 @@
-"""A score before and after, and where to draw its interval."""
+"""The bars of the report: a score before and after, and where to draw its interval."""
 
 import math
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ _HALF_WIDTH = 47  # per cent of the bar, which leaves room for a dot at either e
 
 
 @dataclass(frozen=True)
-class ScoreChange:
+class Bar:
     """Two models on one set."""
 
     title: str
@@ -37,7 +37,7 @@ class Scale:
     reach: float
 
     @classmethod
-    def to_fit(cls, changes: Iterable[ScoreChange]) -> "Scale":
+    def to_fit(cls, changes: Iterable[Bar]) -> "Scale":
         values = [value for change in changes for value in (change.low, change.high, change.difference)]
         sizes = [abs(value) for value in values if value and math.isfinite(value)]
         return cls(max(sizes, default=1.0))
