@@ -218,3 +218,9 @@ def save_tiny(folder, family="marian", seed=0, **options):
     for part in tiny(family, seed, **options):
         part.save_pretrained(folder)
     return str(folder)
+
+
+def tmx_of(pairs):
+    """English-German. The texts are XML already."""
+    unit = '<tu><tuv xml:lang="en"><seg>{}</seg></tuv><tuv xml:lang="de"><seg>{}</seg></tuv></tu>\n'
+    return f'<tmx version="1.4"><body>\n{"".join(unit.format(*pair) for pair in pairs)}</body></tmx>\n'

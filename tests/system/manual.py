@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hf_ka.cli.main import main
-from tests.tiny import sentences
+from tests.tiny import sentences, tmx_of
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -31,6 +31,7 @@ CORPORA = {
     "old/train": slice(100, 124),
     "old/dev": slice(130, 300),
 }
+MEMORIES = {"january.tmx": slice(0, 48), "february.tmx": slice(48, 96)}
 FILES = {
     "notes.txt": "the dog sees a tree.\n",
     "de.po": 'msgid ""\nmsgstr "Language: de\\n"\n\nmsgid "the dog sees a tree."\nmsgstr ""\n',
@@ -71,6 +72,9 @@ def lay_out(folder, zoo, text):
         (folder / name).parent.mkdir(exist_ok=True)
         for lang in ("en", "de", "ru"):
             (folder / f"{name}.{lang}").write_text("\n".join(sentences(lang)[rows]) + "\n", "utf-8")
+    for name, rows in MEMORIES.items():
+        pairs = zip(sentences("en")[rows], sentences("de")[rows], strict=True)
+        (folder / name).write_text(tmx_of(pairs), "utf-8")
     for name, content in FILES.items():
         (folder / name).write_text(content, "utf-8")
 
