@@ -56,6 +56,7 @@ def measured(workflow, tests):
     others = {name: text for name, text in tests.items() if name not in own}
     return {
         "seconds": seconds,
+        "pairs": sum(result.history.round.sizes.values()),
         "kept": stage.settings.get("candidate", "trained") if stage.kept else "nothing",
         "reason": stage.reason,
         "agreement": stage.settings.get("agreement"),

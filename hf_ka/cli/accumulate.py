@@ -74,7 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_settings(guard, "guard", "metric", "metric_command", "delta", "tolerance")
 
     training = parser.add_argument_group("training")
-    add_settings(training, "adapt", "patience", "max_tokens", "max_train_length", "sampling_temperature")
+    add_settings(training, "clean", "adapt", "patience", "max_tokens", "max_train_length", "sampling_temperature")
     add_settings(training, "max_dropout", "lora_rank", "relative_rates", "store", "store_dir")
 
     languages = parser.add_argument_group("languages")

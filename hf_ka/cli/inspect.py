@@ -44,7 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     checks.add_argument("--test", metavar="CORPUS", help="The same for a test set.")
     checks.add_argument(
         "--model",
-        help="A Hub id or a folder: show how much of the text its tokenizer cannot spell, and the lengths in tokens.",
+        help="A Hub id or a folder: show what a run would clean away, how much of the text its tokenizer cannot spell, "
+        "and the lengths in tokens.",
     )
 
     add_reading_arguments(parser)
@@ -59,6 +60,7 @@ def run(options: argparse.Namespace) -> int:
     langs = (options.source_lang, options.target_lang) if options.target_lang else (options.source_lang,)
     corpus = CorpusSpec.parse(options.corpus)
     job = job_for(corpus, langs, options)
+    job.for_a_run = bool(options.model)
     dataset = read(corpus.source, job)
 
     _show_report(job.report)
@@ -68,6 +70,8 @@ def run(options: argparse.Namespace) -> int:
         _show_overlap(dataset, options.test, "test", options)
     if options.model:
         _show_tokens(options.model, dataset, langs)
+    if options.model and options.target_lang:
+        _show_dirt(options.model, dataset, *langs)
     if options.show > 0:
         _show_first_rows(dataset, langs, options.show)
     return 0
@@ -115,6 +119,35 @@ def _texts(dataset: "Dataset", lang: str) -> list[str]:
     if "text" in columns:
         return columns["text"]
     return [pair[lang] for pair in columns["translation"]]
+
+
+def _show_dirt(model_name: str, dataset: "Dataset", source_lang: str, target_lang: str) -> None:
+    from hf_ka.languages import pair_name
+    from hf_ka.pairs.cleaning import find_dirt
+    from hf_ka.pairs.misaligned import source_use_for
+    from hf_ka.run.dirt import account_of, dropped_pairs, examples_of, is_most, remedy_for
+    from hf_ka.run.texts import rows_of
+    from hf_ka.translation.translator import load_on_device
+
+    pair = pair_name(source_lang, target_lang)
+    try:
+        source_use = source_use_for(*load_on_device(model_name), pair)
+    except HfKaError as error:  # a tokenizer and a config are enough for the rest
+        _show("note", f"Cleaning goes by its rules alone. {error}")
+        source_use = None
+
+    rows = rows_of(dataset, pair)
+    dropped = dropped_pairs(pair, dataset, rows, find_dirt(rows, (source_lang, target_lang), source_use))
+    if not dropped:
+        _show("cleaning", "A run would drop nothing.")
+        return
+
+    examples = [
+        f"{one['reason']}, line {one['line']}: {one['source']!r} / {one['target']!r}" for one in examples_of(dropped)
+    ]
+    _show("cleaning", f"A run would drop {len(dropped):,} of {len(rows):,}: {account_of(dropped)}", *examples)
+    if is_most(dropped, len(rows)):
+        _show("note", f"That is most of it, so a run would stop. {remedy_for(dropped)}")
 
 
 def _show_tokens(model: str, dataset: "Dataset", langs: tuple[str, ...]) -> None:

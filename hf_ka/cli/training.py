@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from hf_ka.cli.flags import MANY, Group
@@ -165,9 +166,8 @@ def corpora(options: argparse.Namespace, flag: str, role: str) -> "dict[str, Dat
     found = {}
     for name, path in named_paths(getattr(options, flag) or [], options, flag).items():
         corpus = CorpusSpec.parse(path)
-        found[name] = named_after(
-            corpus.source, read(corpus.source, job_for(corpus, languages_of(name), options, role))
-        )
+        job = replace(job_for(corpus, languages_of(name), options, role), for_a_run=True)
+        found[name] = named_after(corpus.source, read(corpus.source, job))
     return found
 
 

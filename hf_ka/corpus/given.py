@@ -7,7 +7,9 @@ from typing import TypeAlias, TypeGuard
 
 from datasets import Dataset, DatasetDict
 
-from hf_ka.data import CorpusSource, load_parallel
+from hf_ka.data import CorpusSource
+from hf_ka.data.job import Job
+from hf_ka.data.loading import load
 from hf_ka.errors import HfKaError
 from hf_ka.languages import languages_of, pair_name, pair_of
 
@@ -34,13 +36,13 @@ def is_by_pair(data: object) -> TypeGuard[Mapping[str, CorpusSource]]:
 
 
 def texts_by_name(
-    data: TextData, default_pair: str | None, read: Callable[[CorpusSource, str, str], Dataset] = load_parallel
+    data: TextData, default_pair: str | None, read: Callable[[CorpusSource, Job], Dataset] = load
 ) -> dict[str, Dataset]:
     """Read one corpus in `default_pair`, or a mapping such as {"en-de/news": ..., "en-de/legal": ..., "en-fr": ...}."""
     if not is_by_pair(data):
         if default_pair is None:
             raise HfKaError("The direction is unknown. Set source_lang and target_lang, such as en and de.")
-        return {default_pair: named_after(data, read(data, *languages_of(default_pair)))}
+        return {default_pair: named_after(data, read(data, Job(languages_of(default_pair), for_a_run=True)))}
 
     if not data:
         raise HfKaError("No corpus was given. Map at least one pair, such as en-de, to its data.")
@@ -48,7 +50,7 @@ def texts_by_name(
     for name, source in data.items():
         languages = languages_of(name)
         label = name.removeprefix(pair_of(name))
-        texts[pair_name(*languages) + label] = named_after(source, read(source, *languages))
+        texts[pair_name(*languages) + label] = named_after(source, read(source, Job(languages, for_a_run=True)))
     return texts
 
 

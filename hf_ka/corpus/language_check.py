@@ -63,7 +63,7 @@ def find_mismatch(texts: Sequence[str], lang: str) -> Mismatch | None:
     if not accepted:
         return None
 
-    long_enough = [text for text in texts if len("".join(_LETTERS.findall(text)).encode()) >= _LEAST_LETTER_BYTES]
+    long_enough = [text for text in texts if _is_long_enough(text)]
     guesses = [(_other_language(text, accepted), text) for text in long_enough]
     wrong = [(language, text) for language, text in guesses if language]
     if len(wrong) < max(_LEAST_TEXTS, _LEAST_SHARE * len(long_enough)):
@@ -72,6 +72,14 @@ def find_mismatch(texts: Sequence[str], lang: str) -> Mismatch | None:
     commonest = Counter(language for language, _ in wrong).most_common(1)[0][0]
     example = next(text for language, text in wrong if language == commonest)
     return Mismatch(commonest, len(wrong), len(long_enough), example[:80])
+
+
+def is_in_another_language(text: str, lang: str) -> bool:
+    """False where that cannot be told."""
+    accepted = _labels_of(lang)
+    if not accepted or not _is_long_enough(text) or _identifier().classify(text[:_MOST_CHARACTERS])[0] in accepted:
+        return False
+    return _other_language(text, accepted) is not None
 
 
 def check_languages(text: Dataset, name: str, role: str, trusted: bool = False) -> None:
@@ -127,6 +135,10 @@ def likeness_to(lang: str, languages: Sequence[str], pieces: Sequence[str]) -> n
         ours, theirs = (next(share for label, share in ranking if label in labels) for labels in (own, rivals))
         likeness[place] = 1.0 if ours >= theirs else ours / theirs
     return likeness
+
+
+def _is_long_enough(text: str) -> bool:
+    return len("".join(_LETTERS.findall(text)).encode()) >= _LEAST_LETTER_BYTES
 
 
 def _sample(text: Dataset, lang: str) -> list[str]:

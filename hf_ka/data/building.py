@@ -24,7 +24,7 @@ from datasets import Dataset, DatasetInfo, Features, Translation, Value
 from datasets.table import InMemoryTable, MemoryMappedTable
 from filelock import FileLock
 
-from hf_ka.data.job import MAX_LINE, Job, Rows
+from hf_ka.data.job import MAX_LINE, CodedText, Job, Rows
 from hf_ka.errors import HfKaError
 from hf_ka.progress import progress
 
@@ -236,5 +236,11 @@ def _usable_rows(rows: Rows, job: Job) -> Iterator[list[bytes]]:
             sides = [_encoded(value, side) for value, side in zip(values, side_names, strict=True)]
         except _Unusable as reason:
             job.report.drop("blank" if _is_blank(values) else str(reason), place)
-        else:
-            yield sides
+            continue
+
+        if job.for_a_run:
+            job.report.places.append((job.report.part, place))
+        if job.for_a_run and job.is_parallel and any(isinstance(value, CodedText) for value in values):
+            source, target = (getattr(value, "with_codes", str(value)).strip() for value in values)
+            job.report.coded[sides[0].decode(), sides[1].decode()] = source, target
+        yield sides

@@ -17,6 +17,12 @@ MAX_DEPTH = 100  # nesting of JSON and XML
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";"}
 
 
+class CodedText(str):
+    """The words of a segment that had inline codes."""
+
+    with_codes: str
+
+
 @dataclass
 class Job:
     """One reading of one corpus: the options of `load_parallel`, and the report that the readers fill in."""
@@ -30,6 +36,7 @@ class Job:
     columns: Sequence[str | int] | None = None
     sheet: str | int | None = None
     role: str = "train"  # picks the split where none is named
+    for_a_run: bool = False  # the report then keeps each row's place, and its text with inline codes
     encodings: dict[Path, str] = field(default_factory=dict)  # of the files opened so far
     report: Report = field(default_factory=Report)
 

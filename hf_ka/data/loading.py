@@ -16,6 +16,8 @@ from hf_ka.data.sources.paths import pick_files, siblings
 from hf_ka.data.text import read_lines
 from hf_ka.errors import HfKaError
 
+_READING = "_hf_ka_reading"
+
 
 def load_parallel(
     source: CorpusSource,
@@ -123,7 +125,15 @@ def read(source: CorpusSource, job: Job) -> Dataset:
     dataset = build(found, job)
     if not job.report.kept:
         raise _empty_corpus_error(job.report)
+    if job.for_a_run:
+        setattr(dataset, _READING, (dataset._fingerprint, job.report))
     return dataset
+
+
+def reading_of(dataset: Dataset) -> Report | None:
+    """Of a corpus that was read for a run, and has not been changed since."""
+    fingerprint, report = getattr(dataset, _READING, (None, None))
+    return report if fingerprint == dataset._fingerprint else None
 
 
 def _empty_corpus_error(report: Report) -> HfKaError:

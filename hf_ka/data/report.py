@@ -52,6 +52,14 @@ class Report:
     drops: dict[str, Tally] = field(default_factory=dict)
     remarks: dict[str, Tally] = field(default_factory=dict)  # about rows that were kept
     notes: list[str] = field(default_factory=list)  # about the whole corpus
+    # Only of a corpus that is read for a run.
+    places: list[tuple[str, Place]] = field(default_factory=list)  # the `part` and the place of each row that is kept
+    coded: dict[tuple[str, str], tuple[str, str]] = field(default_factory=dict)  # for each pair that had inline codes
+
+    def place_of(self, row: int) -> tuple[str, str]:
+        """The file and the line of a row that was kept."""
+        part, place = self.places[row]
+        return part.removesuffix(":") or " and ".join(self.choices.get("files", [self.name])), str(place)
 
     def choose(self, what: str, value: str) -> None:
         """Record a decision, such as the encoding or the columns."""

@@ -12,14 +12,12 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel
 
-from hf_ka.corpus.ragged import Ragged, pad_batch
+from hf_ka.corpus.ragged import Ragged
 from hf_ka.evaluation.eval_set import EvalSet
+from hf_ka.evaluation.forcing import forced
 from hf_ka.evaluation.significance import on_random_halves
 from hf_ka.evaluation.statistics import ScoreOfSums, Statistics, mean_of_sums, score_of_sums, statistics_of
 from hf_ka.metrics import TITLES, Quality
-from hf_ka.models.codec import IGNORE
-from hf_ka.models.decoding import length_batches
-from hf_ka.models.states import frozen
 
 # One model on one set, by measure: "bleu" and "chrf", or else OWN_METRIC. A protected set has LIKELIHOOD too.
 Evidence: TypeAlias = dict[str, Statistics]
@@ -30,7 +28,6 @@ SURE_LEAD = 1.96  # standard errors: the edge of a 95% interval
 _LEAST_LEAD_OF_EACH = 0.5
 _LEAST_GAIN = 0.1  # points of BLEU or chrF
 
-_BATCH_TOKENS = 1024  # each has logits over the whole vocabulary
 _TEMPERATURES = (0.7, 0.8, 0.9, 1.0, 1.15, 1.3, 1.5)
 # Measured on a small Marian model as it forgot: see docs/shipping.md.
 _BLEU_SHARE_A_NAT = 1.0  # the share of its BLEU that a model loses for each nat a token
@@ -124,17 +121,10 @@ def likelihood_of(model: PreTrainedModel, eval_set: EvalSet) -> Statistics:
     labels = Ragged.of(row["labels"] for row in features)
 
     sums = np.zeros((len(features), len(_TEMPERATURES)))
-    with frozen(model):
-        for rows in length_batches(np.maximum(sources.lengths, labels.lengths).tolist(), _BATCH_TOKENS):
-            padded = pad_batch(sources, labels, np.array(rows), model.config)
-            batch = {name: ids.to(model.device) for name, ids in padded.items()}
-            gold = batch.pop("labels")
-            logits = model(**batch, use_cache=False).logits[gold != IGNORE].float()
-
-            row_of_token = np.repeat(rows, labels.lengths[rows])
-            for column, temperature in enumerate(_TEMPERATURES):
-                losses = torch.nn.functional.cross_entropy(logits / temperature, gold[gold != IGNORE], reduction="none")
-                np.add.at(sums[:, column], row_of_token, losses.cpu().numpy())
+    for rows, logits, gold in forced(model, sources, labels):
+        for column, temperature in enumerate(_TEMPERATURES):
+            losses = torch.nn.functional.cross_entropy(logits / temperature, gold, reduction="none")
+            np.add.at(sums[:, column], rows, losses.cpu().numpy())
 
     is_spelled = np.array([not eval_set.codec.misspells(row["input_ids"], row["labels"]) for row in features])
     best = sums[is_spelled].sum(axis=0).argmin()

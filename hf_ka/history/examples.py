@@ -20,6 +20,16 @@ class ExampleTranslation(TypedDict):
     output: str
 
 
+class DroppedExample(TypedDict):
+    """A pair that cleaning dropped."""
+
+    pair: str
+    line: str
+    reason: str
+    source: str
+    target: str
+
+
 class TokenRowRecord(TypedDict):
     """One gold token of a token view."""
 
@@ -48,6 +58,7 @@ class StageExamples(TypedDict):
     token_views: list[TokenViewRecord]
     # By split: enough sentences to find some that changed. Only a stage that became the student has them.
     samples: NotRequired[dict[str, list[ExampleTranslation]]]
+    dropped: NotRequired[list[DroppedExample]]  # in a round's first stage
 
 
 def read_examples(run: Path) -> dict[int, StageExamples]:
@@ -71,6 +82,7 @@ def drop_examples(run: Path, of_set: str | None = None, before_stage: int = 0) -
     stages = {index: examples for index, examples in read_examples(run).items() if index >= before_stage}
     for examples in stages.values() if of_set else ():
         examples["token_views"] = []  # they do not say which set they are from
+        examples["dropped"] = [pair for pair in examples.get("dropped", []) if pair["pair"] != of_set]
         for sentences in (examples["translations"], *examples.get("samples", {}).values()):
             sentences[:] = [sentence for sentence in sentences if sentence["pair"] != of_set]
     write_json(run / FILENAME, {"format_version": FORMAT_VERSION, "stages": stages})

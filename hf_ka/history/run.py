@@ -43,6 +43,8 @@ class Round:
     is_finished: bool = False
     migrated_from: int | None = None  # the format in which it began
     is_rejudged: bool = False  # by today's rules, after that migration
+    dropped: dict[str, int] = field(default_factory=dict)  # the pairs that cleaning dropped, by the reason
+    dirty_sets: dict[str, dict[str, int]] = field(default_factory=dict)  # likewise what it would drop of scored sets
 
 
 @dataclass

@@ -132,6 +132,9 @@ def verdict_notes(verdict: Verdict, history: RunRecord) -> list[str]:
     gains_on_dev = any(change["split"] == "dev" and change["outcome"] == Outcome.BETTER for change in verdict.sets)
     if gains_on_dev and not any(change["outcome"] == Outcome.BETTER for change in witnesses):
         notes.append("No test set shows the gain. Dev chose this model, so its gain there proves nothing.")
+    for title, reasons in history.round.dirty_sets.items():
+        found = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items())
+        notes.append(f"The set {title} was scored as it is, but looks dirty: {found}.")
     counts = [f"{count:,} {reason}" for reason, count in history.left_out.items() if count]
     if counts:
         notes.append(f"Lines left out of the training: {'; '.join(counts)}.")

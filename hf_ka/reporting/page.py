@@ -63,6 +63,7 @@ def render_fragment(history: History, examples: Examples) -> str:
         "vocabulary": history.vocabulary,
         "token_views": _token_views(history.stages, examples),
         "sentences": changed_sentences(history, examples),
+        "dropped_rows": _dropped_rows(history, examples),
         "version": __version__,
     }
     values |= _verdict_and_teachers(history)
@@ -116,6 +117,13 @@ def _title(history: History) -> str:
     if history.kind == RunKind.ACCUMULATION:
         return "Knowledge accumulation"
     return "Vocabulary substitution"
+
+
+def _dropped_rows(history: History, examples: Examples) -> list[list[str]]:
+    stages = [examples[stage.index] for stage in history.stages_of_round if stage.index in examples]
+    pairs = [pair for stage in stages for pair in stage.get("dropped", [])]
+    rows = [[pair["reason"], pair["line"], pair["source"], pair["target"]] for pair in pairs]
+    return [["Reason", "Line", "Source", "Target"], *rows]
 
 
 def _token_views(stages: list[Stage], examples: Examples) -> list[tuple[Stage, list[str]]]:

@@ -7,6 +7,7 @@ pair is first told apart as old, new or corrected.
 import copy
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import TypeVar
 
 import numpy as np
@@ -14,16 +15,16 @@ from datasets import Dataset
 
 from hf_ka.corpus.corpus import PairOrigin
 from hf_ka.corpus.given import file_label
-from hf_ka.data.building import dataset_of_pairs
 from hf_ka.data.pairs import HeldOut, hold_out, sentences_in
 from hf_ka.errors import HfKaError
 from hf_ka.history.history import History
 from hf_ka.history.run import RoundFate
 from hf_ka.languages import languages_of, pair_of
 from hf_ka.pairs.filters import SCORED, FilterChain
-from hf_ka.run.memory import ROLES, SEEN, Memory, Row, TrainedSentences, hashes_of
-from hf_ka.run.texts import Texts
+from hf_ka.run.memory import ROLES, SEEN, Memory, Row, TrainedSentences, hashes_of, pair_hashes
+from hf_ka.run.texts import Texts, dataset_of, rows_of
 from hf_ka.terminal import get_logger
+from hf_ka.trainers.arguments import KATrainingArguments
 
 logger = get_logger(__name__)
 
@@ -105,9 +106,9 @@ class Intake:
                 rows = rows_of(text, name)
                 own = [domain for domain in self._rows if pair_of(domain) == name and role in ("dev", "test")]
                 goes_with = own[0] if len(own) == 1 and self.memory.names else None
-                self._sets[role][
-                    self._name_for(name, text, hashes_of(row[0] for row in rows), remembered, goes_with)
-                ] = rows
+                own_name = self._name_for(name, text, hashes_of(row[0] for row in rows), remembered, goes_with)
+                self._sets[role][own_name] = rows
+                self.memory.domain_of[f"{role} {name}"] = own_name
 
     def brings_news(self) -> bool:
         """Whether there is a pair or a set that the run does not know yet."""
@@ -142,6 +143,8 @@ class Intake:
             again = set(rows)
             earlier = [row for row in memory.pairs[domain] if row[:2] not in again]
             memory.pairs[domain] = earlier + _sample(trainable, _MOST_IN_ALL)
+
+        memory.keep_codes(memory.coded | self.given.coded)
 
         scored = [name for role in ("dev", "test") for name in self._sets[role]]
         names = [*to_learn, *refused, *scored]
@@ -287,8 +290,12 @@ class Intake:
         return rows_of(rest, domain)
 
 
-def texts_of(memory: Memory, given: Texts, history: History, number: int, allow_forgetting: bool = False) -> Texts:
-    """The text of round `number`. Whatever of it is not `given` again is taken from the memory."""
+def texts_of(memory: Memory, given: Texts, history: History, number: int, args: KATrainingArguments) -> Texts:
+    """The text of round `number`. Whatever of it is not `given` again is taken from the memory.
+
+    `given` is not cleaned: the memory knows which of its pairs the round has taken in.
+    """
+    allow_forgetting = args.allow_forgetting
     chain = FilterChain(_held_out(memory))
     train, as_given, remembered = {}, {}, {}
     for domain, pairs in memory.pairs.items():
@@ -299,6 +306,7 @@ def texts_of(memory: Memory, given: Texts, history: History, number: int, allow_
         in_text = set(rows)
         ours = [row for row, wanted in zip(rows, is_ours, strict=True) if wanted]
         ours += [row[:2] for row in pairs if row[2] == number and row[:2] not in in_text]
+        ours = list(dict.fromkeys(ours)) if args.clean else ours
 
         learned = [row[:2] for row in pairs if row[2] != number and fate_of(history, row[2]) == RoundFate.LEARNED]
         ours = _filtered(ours, domain, "training", chain, is_needed=domain not in memory.sets["dev"] or number == 1)
@@ -321,7 +329,10 @@ def texts_of(memory: Memory, given: Texts, history: History, number: int, allow_
         {name: dataset_of(rows, name) for name, rows in memory.sets[role].items() if is_scored(role, name)}
         for role in ("dev", "keep", "test")
     )
-    replay = {name: dataset_of(_filtered(rows, name, "replayed", chain), name) for name, rows in _replay(memory, given)}
+    replay = {
+        name: dataset_of(_filtered(rows, name, "replayed", chain), name)
+        for name, rows in _replay(memory, given, args.clean)
+    }
     taught_pairs = list(given.new_pairs or dict.fromkeys(map(pair_of, train or memory.taught)))
     return replace(
         given,
@@ -333,6 +344,7 @@ def texts_of(memory: Memory, given: Texts, history: History, number: int, allow_
         taught_pairs=taught_pairs,
         unlabelled=_filtered_lines(given.unlabelled, "monolingual", chain, is_needed=not train),
         targets=_filtered_lines(given.targets, "target-language", chain),
+        coded=memory.coded | given.coded,
         remembered=remembered,
         taught_sets=[name for name in memory.taught if pair_of(name) in taught_pairs],
         has_new_pairs=has_new_pairs,
@@ -342,30 +354,19 @@ def texts_of(memory: Memory, given: Texts, history: History, number: int, allow_
     )
 
 
-def _replay(memory: Memory, given: Texts) -> Iterator[tuple[str, list[Row]]]:
+def _replay(memory: Memory, given: Texts, clean: bool) -> Iterator[tuple[str, list[Row]]]:
     """A set that is at hand is used whole, and not by its remembered sample."""
     whole = [rows_of(text, name) for name, text in given.replay.items()]
+    if clean:
+        whole = [list(dict.fromkeys(compress(rows, ~np.isin(pair_hashes(rows), memory.dropped)))) for rows in whole]
     for name, sample in memory.sets["replay"].items():
         yield name, next((rows for rows in whole if set(sample) <= set(rows)), sample)
-
-
-def rows_of(text: Dataset, name: str) -> list[Row]:
-    source_lang, target_lang = languages_of(name)
-    if "text" in text.column_names:
-        return [(source, "") for source in sentences_in(text, source_lang)]
-    return list(zip(sentences_in(text, source_lang), sentences_in(text, target_lang), strict=True))
-
-
-def dataset_of(rows: list[Row], name: str) -> Dataset:
-    if all(target for _, target in rows):
-        return dataset_of_pairs(rows, *languages_of(name))
-    return Dataset.from_dict({"text": [source for source, _ in rows]})
 
 
 def seen_of(rows: list[Row], number: int) -> np.ndarray:
     seen = np.full(len(rows), 0, SEEN)
     seen["source"] = hashes_of(source for source, _ in rows)
-    seen["pair"] = hashes_of(f"{source}\n{target}" for source, target in rows)
+    seen["pair"] = pair_hashes(rows)
     seen["round"] = number
     return seen
 

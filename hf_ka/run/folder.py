@@ -4,6 +4,7 @@ history.json, examples.json, report.html
 model/               the best student
 students/stage-N/    each kept student, with the history up to it
 memory/              what the run remembers of its text: see memory.py
+dropped/             the pairs that cleaning dropped: see dirt.py
 statistics/          each kept student's counts on every sentence, for the verdict
 replay/              the incoming model's translations of replayed sources
 back-translation/    the reverse model and its translations, until the adaptation ends

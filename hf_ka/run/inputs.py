@@ -23,6 +23,7 @@ _SAMPLE_TOKENS = 512  # a side
 
 @dataclass(frozen=True)
 class Inputs:
+    texts: Texts  # as the student is shown them, with their inline codes
     corpus: Corpus  # the user's training pairs
     sets: dict[SetKey, EvalSet]  # all that is scored
     old_dev: Collection[str] = ()  # the dev sets of earlier domains in the pairs that are trained
@@ -52,7 +53,12 @@ class Inputs:
         targets = texts.targets and without_long_lines(texts.targets, codec.encode_targets, limit)
         of_taught_pairs = [name for name in texts.dev if pair_of(name) in texts.taught_pairs]
         return cls(
-            corpus, sets, [name for name in of_taught_pairs if name not in texts.taught_sets], unlabelled, targets
+            texts,
+            corpus,
+            sets,
+            [name for name in of_taught_pairs if name not in texts.taught_sets],
+            unlabelled,
+            targets,
         )
 
     @property

@@ -13,6 +13,7 @@ from hf_ka.history.history import FILENAME
 from hf_ka.history.records import Decoding, direction_record
 from hf_ka.history.stage import StageKind
 from hf_ka.models.loading import model_and_tokenizer
+from hf_ka.run.dirt import table_of, write_table
 from hf_ka.run.memory import drop_other_rounds
 from hf_ka.run.plan import Plan, PlannedWork, Speeds, make_plan
 from hf_ka.run.recording import FinishedStage, commit
@@ -76,6 +77,7 @@ def _describe(run: Run) -> None:
     history.directions |= {one.direction.pair: direction_record(one.direction) for one in inputs.sets.values()}
     history.decoding = Decoding(num_beams=run.scorer.num_beams, max_length=run.scorer.max_length)
     history.left_out = {
+        **history.round.dropped,
         **run.texts.left_out,
         "too long": inputs.corpus.too_long,
         "with a character that the model lacks": inputs.corpus.misspelled,
@@ -89,6 +91,9 @@ def _remember(run: Run) -> None:
         run.history.save(folder.path / FILENAME)  # it marks the folder as a run's
     if not run.history.stages_of_round:
         remove(folder.replay)
+        remove(table_of(folder.path, run.history.round.number))
+    if run.dropped:
+        write_table(table_of(folder.path, run.history.round.number), run.dropped)
     run.memory.save(folder.path, run.history.round.number)
     run.trained.save(folder.path)
 

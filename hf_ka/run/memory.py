@@ -7,7 +7,7 @@ memory/trained.npz   a hash of every sentence that any round trained on. `forget
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -33,10 +33,12 @@ class Memory:
     pairs: dict[str, list[tuple[str, str, int]]] = field(default_factory=dict)  # a sample, each with its round
     sets: dict[str, dict[str, list[Row]]] = field(default_factory=lambda: {role: {} for role in ROLES})
     seen: dict[str, np.ndarray] = field(default_factory=dict)
+    dropped: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))  # hashes of the pairs that were dirt
+    coded: dict[Row, Row] = field(default_factory=dict)  # for each remembered pair that had inline codes
     # Of the latest round.
     taught: list[str] = field(default_factory=list)  # the domains and sets that stand for its new text
     given: list[tuple[str, str]] = field(default_factory=list)  # the role and name of each set that it brought
-    domain_of: dict[str, str] = field(default_factory=dict)  # for each training set, by the name that it came with
+    domain_of: dict[str, str] = field(default_factory=dict)  # for each set as it came: "en-de", "replay en-de"
 
     @property
     def names(self) -> list[str]:
@@ -49,13 +51,21 @@ class Memory:
             by_name.pop(name, None)
         self.taught = [other for other in self.taught if other != name]
         self.given = [(role, other) for role, other in self.given if other != name]
+        self.keep_codes(self.coded)
+
+    def keep_codes(self, coded: dict[Row, Row]) -> None:
+        """Of the pairs that are remembered, and of no others."""
+        rows = (row[:2] for rows in [*self.pairs.values(), *self.sets["replay"].values()] for row in rows)
+        self.coded = {row: coded[row] for row in rows if row in coded}
 
     def save(self, run: Path, round_number: int) -> None:
         """A round that is saved again, as `forget` does, loses its text first: the hashes hold none."""
         folder = _round_folder(run, round_number)
-        text = {key: value for key, value in asdict(self).items() if key != "seen"}
+        text = {key: value for key, value in vars(self).items() if key not in ("seen", "dropped")}
+        text["coded"] = [[*plain, *coded] for plain, coded in self.coded.items()]
         write_json(folder / "text.json", {"format_version": FORMAT_VERSION, **text, "hashed": list(self.seen)})
-        _write_arrays(folder / "hashes.npz", {_array_name(name): seen for name, seen in self.seen.items()})
+        arrays = {_array_name(name): seen for name, seen in self.seen.items()}
+        _write_arrays(folder / "hashes.npz", {**arrays, "dropped": self.dropped})
 
     @classmethod
     def load(cls, run: Path, round_number: int) -> "Memory":
@@ -64,6 +74,7 @@ class Memory:
             text = json.loads((folder / "text.json").read_text("utf-8"))
             with np.load(folder / "hashes.npz") as arrays:
                 seen = {name: arrays[_array_name(name)] for name in text["hashed"]}
+                dropped = arrays["dropped"]
         except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
             raise _damaged(folder, error) from error
 
@@ -74,7 +85,9 @@ class Memory:
             role: {name: [(source, target) for source, target in rows] for name, rows in by_name.items()}
             for role, by_name in text["sets"].items()
         }
-        return cls(pairs, sets, seen, text["taught"], [(role, name) for role, name in text["given"]], text["domain_of"])
+        coded = {(row[0], row[1]): (row[2], row[3]) for row in text["coded"]}
+        given = [(role, name) for role, name in text["given"]]
+        return cls(pairs, sets, seen, dropped, coded, text["taught"], given, text["domain_of"])
 
 
 def drop_other_rounds(run: Path, round_number: int) -> None:
@@ -119,6 +132,10 @@ class TrainedSentences:
 def hashes_of(texts: Iterable[str]) -> np.ndarray:
     digests = b"".join(hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
     return np.frombuffer(digests, "<u8")
+
+
+def pair_hashes(rows: Iterable[Row]) -> np.ndarray:
+    return hashes_of(f"{source}\n{target}" for source, target in rows)
 
 
 def _marks(source: str, target: str, pair: str) -> tuple[str, str]:

@@ -12,10 +12,11 @@ from hf_ka.history.history import History
 from hf_ka.history.migration import TEXT_BEFORE_MIGRATION
 from hf_ka.history.stage import SPLITS
 from hf_ka.languages import languages_of, pair_of
-from hf_ka.run.domains import Intake, rows_of, texts_of
+from hf_ka.run.domains import Intake, texts_of
 from hf_ka.run.memory import Memory, TrainedSentences
 from hf_ka.run.run import Run
-from hf_ka.run.texts import Texts, text_digest
+from hf_ka.run.texts import Texts, rows_of, text_digest
+from hf_ka.trainers.arguments import KATrainingArguments
 
 
 def is_text_of_migrated_round(history: History, given: Texts, seed: int, names_first_student: bool) -> bool:
@@ -42,11 +43,13 @@ def is_text_of_migrated_round(history: History, given: Texts, seed: int, names_f
     )
 
 
-def remember_migrated_round(history: History, given: Texts, trained: TrainedSentences, seed: int) -> Memory:
+def remember_migrated_round(
+    history: History, given: Texts, trained: TrainedSentences, args: KATrainingArguments
+) -> Memory:
     """With its text at hand again, the round gets the memory that it would have today."""
     intake = Intake(Memory(), TrainedSentences(), history, given, number=1)
-    memory = intake.admit(seed, learns_all=True, is_trained_already=True)
-    texts = texts_of(memory, given, history, number=1)
+    memory = intake.admit(args.seed, learns_all=True, is_trained_already=True)
+    texts = texts_of(memory, given, history, 1, args)
     for name, text in texts.pairs_to_learn().items():
         trained.add(rows_of(text, name), pair_of(name))
 

@@ -24,6 +24,7 @@ from hf_ka.models.directions import record_direction
 from hf_ka.models.loading import weights_digest
 from hf_ka.models.shipping import save_as_scored
 from hf_ka.reporting.token_view import TokenView
+from hf_ka.run.dirt import examples_of
 from hf_ka.run.inputs import SetKey
 from hf_ka.run.run import Results, Run, SetResult
 from hf_ka.run.statistics import write_statistics
@@ -54,6 +55,8 @@ class FinishedStage:
 def commit(run: Run, finished: FinishedStage) -> Stage:
     stage, best = finished.stage, finished.best
     examples = StageExamples(translations=[], token_views=[view.to_dict() for view in finished.views])
+    if stage.kind == StageKind.INITIAL:
+        examples["dropped"] = examples_of(run.dropped)
     save_student = None
 
     if best is not None:

@@ -5,15 +5,15 @@ from hf_ka.history.verdict import some_of
 from hf_ka.models.codec import codec_for, codecs_for
 from hf_ka.pairs.replayed import ReplaySet, sampled
 from hf_ka.run.inputs import Inputs
-from hf_ka.run.texts import Texts
 from hf_ka.terminal import get_logger, printable
 from hf_ka.trainers.arguments import KATrainingArguments
 
 logger = get_logger(__name__)
 
 
-def plan_replay(texts: Texts, inputs: Inputs, args: KATrainingArguments) -> list[ReplaySet]:
+def plan_replay(inputs: Inputs, args: KATrainingArguments) -> list[ReplaySet]:
     """Each set that the user gave gets an equal part of the share, and the earlier domains one part between them."""
+    texts = inputs.texts
     if texts.replay and not args.replay_share:
         logger.warning("replay_share is 0, so the text to replay is not used.")
     remembered = texts.remembered if args.protects() else {}

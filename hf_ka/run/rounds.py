@@ -15,6 +15,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
+import numpy as np
+
 from hf_ka import ranks
 from hf_ka.errors import HfKaError
 from hf_ka.files import JsonObject
@@ -27,6 +29,7 @@ from hf_ka.metrics import quality_name
 from hf_ka.models.families import check_trainable
 from hf_ka.models.loading import ModelSource, TokenizerSource, model_and_tokenizer, weights_digest
 from hf_ka.models.locating import is_hub_id
+from hf_ka.run.dirt import Dirt, cleaned
 from hf_ka.run.domains import Intake, as_branch, texts_of
 from hf_ka.run.folder import RunFolder
 from hf_ka.run.memory import Memory, TrainedSentences
@@ -106,9 +109,10 @@ def _first_round(
         history.titles = dict(parents_history.titles)
         logger.info("This run takes along what %s remembers: %s.", parent, ", ".join(memory.names) or "nothing")
 
-    intake = Intake(memory, TrainedSentences(parent), history, text, number=1)
+    clean_text, dirt = cleaned(text, memory, *incoming, args)
+    intake = Intake(memory, TrainedSentences(parent), history, clean_text, number=1)
     # A branch is often a second try on the same text.
-    return _new_round(folder, args, incoming, intake, setup, learns_all=not intake.brings_news())
+    return _new_round(folder, args, incoming, text, intake, dirt, setup, learns_all=not intake.brings_news())
 
 
 def _later_command(
@@ -137,15 +141,15 @@ def _later_command(
         )
 
     next_args = inherited(args, history, is_same_round=False, may_use_lora=not text.new_pairs)
-    intake = Intake(
-        memory_of(folder.path, history), TrainedSentences(folder.path), history, text, history.round.number + 1
-    )
+    memory = memory_of(folder.path, history)
+    clean_text, dirt = cleaned(text, memory, *best, next_args)
+    intake = Intake(memory, TrainedSentences(folder.path), history, clean_text, history.round.number + 1)
     has_other_work = bool(text.new_pairs or text.targets or (text.unlabelled and not text.train))
     if news and not has_other_work and not intake.brings_news():
         logger.warning("The run knows all of this text already, so no new round begins.")
         same_args = inherited(args, history, is_same_round=True, may_use_lora=True)
         return _same_round(folder, same_args, incoming, best, replace(text, train={}, replay={}), {})
-    return _new_round(folder, next_args, best, intake, setup, learns_all=False)
+    return _new_round(folder, next_args, best, text, intake, dirt, setup, learns_all=False)
 
 
 def _news_in(
@@ -173,22 +177,30 @@ def _same_round(
     history = folder.history
     trained = TrainedSentences(folder.path)
     if TEXT_BEFORE_MIGRATION in history.setup and not text.is_empty:
-        memory = remember_migrated_round(history, text, trained, args.seed)
+        memory = remember_migrated_round(history, text, trained, args)
         del history.setup[TEXT_BEFORE_MIGRATION]
         history.setup |= setup
     else:
         memory = memory_of(folder.path, history)
 
-    texts = texts_of(memory, text, history, history.round.number, args.allow_forgetting)
+    texts = texts_of(memory, text, history, history.round.number, args)
     return Run(folder, args, texts, memory, trained, incoming if history.round.number == 1 else None, best)
 
 
 def _new_round(
-    folder: RunFolder, args: KATrainingArguments, student: Student, intake: Intake, setup: JsonObject, learns_all: bool
+    folder: RunFolder,
+    args: KATrainingArguments,
+    student: Student,
+    text: Texts,
+    intake: Intake,
+    dirt: Dirt,
+    setup: JsonObject,
+    learns_all: bool,
 ) -> Run:
-    history, text = folder.history, intake.given
+    history = folder.history
     memory = intake.admit(args.seed, learns_all=learns_all or bool(text.new_pairs))
-    texts = texts_of(memory, text, history, intake.number, args.allow_forgetting)
+    memory.dropped = np.union1d(memory.dropped, dirt.hashes)
+    texts = texts_of(memory, text, history, intake.number, args)
 
     history.kind = RunKind.EXTENSION if text.new_pairs else RunKind.ACCUMULATION
     history.setup = {key: history.setup[key] for key in ("student", "model") if key in history.setup}
@@ -200,10 +212,12 @@ def _new_round(
     history.rounds.append(
         Round(intake.number, history.kind, datetime.date.today().isoformat(), texts.taught_pairs, sizes)
     )
+    history.round.dropped, history.round.dirty_sets = dirt.counts, dirt.in_scored_sets
     if intake.number > 1:
         learned = ", ".join(f"{size:,} of {history.titles.get(name, name)}" for name, size in sizes.items())
         logger.info("Round %d begins. Pairs to learn: %s.", intake.number, learned or "none")
-    return Run(folder, args, texts, memory, intake.trained, student, student)
+    dropped = [pair._replace(set=memory.domain_of[pair.set]) for pair in dirt.dropped]
+    return Run(folder, args, texts, memory, intake.trained, student, student, dropped)
 
 
 def _model_it_began_with(

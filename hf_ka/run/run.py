@@ -27,7 +27,9 @@ from hf_ka.models.decoding import generation_limit
 from hf_ka.models.loading import load_model, model_and_tokenizer, save_model
 from hf_ka.pairs.cache import TranslationCache
 from hf_ka.pairs.filters import FilterChain
+from hf_ka.pairs.inline_codes import as_shown
 from hf_ka.pairs.replayed import ReplaySet, with_replay
+from hf_ka.run.dirt import DroppedPair
 from hf_ka.run.folder import RunFolder
 from hf_ka.run.inputs import Inputs, SetKey, as_read_by
 from hf_ka.run.memory import Memory, TrainedSentences
@@ -36,6 +38,7 @@ from hf_ka.run.statistics import read_statistics
 from hf_ka.run.texts import Texts
 from hf_ka.tokenization.characters import add_characters
 from hf_ka.trainers.arguments import KATrainingArguments
+from hf_ka.translation.masking import Speller
 
 if TYPE_CHECKING:
     from peft import PeftConfig
@@ -66,6 +69,7 @@ class Run:
     trained: TrainedSentences
     incoming: Student | None  # the model that the round began with, while it is needed in memory
     student: Student | None  # likewise the one to train: the best so far, after any surgery
+    dropped: list[DroppedPair] = field(default_factory=list)  # by cleaning, where this command began the round
     lora: "int | PeftConfig | None" = None  # a rank or a config: each training then goes through fresh adapters
     may_misspell: bool = False  # the user has asked for the vocabulary as it is, and so for training on <unk>
 
@@ -90,11 +94,16 @@ class Run:
             raise HfKaError("There is no text to learn from. Give training pairs, as --train or train_dataset.")
         settings = replace(self.args.corpus_settings(), spelled_only=not self.may_misspell)
         if not self.may_misspell:
-            respelled = add_characters(*self.student, self.texts.pairs_to_learn(), settings.markers, self.args.seed)
+            pairs = self.texts.with_codes(lambda name, plain, coded: coded).pairs_to_learn()
+            respelled = add_characters(*self.student, pairs, settings.markers, self.args.seed)
             if respelled:
                 self.student = Student(respelled.model, respelled.tokenizer)
                 self.added_characters = respelled.characters
-        return Inputs.of(self.texts, self.student.model.config, self.student.tokenizer, settings)
+
+        config, tokenizer = self.student.model.config, self.student.tokenizer
+        speller = cache(lambda name: Speller(codec_for(config, tokenizer, name, settings.markers)))
+        shown = self.texts.with_codes(lambda name, plain, coded: as_shown(plain, coded, speller(name)))
+        return Inputs.of(shown, config, tokenizer, settings)
 
     @cached_property
     def taught_corpus(self) -> Corpus:
@@ -104,7 +113,7 @@ class Run:
 
     @cached_property
     def replay(self) -> list[ReplaySet]:
-        return plan_replay(self.texts, self.inputs, self.args)
+        return plan_replay(self.inputs, self.args)
 
     @property
     def replay_share(self) -> float:

@@ -2,21 +2,23 @@
 
 import hashlib
 import os
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 
 from datasets import Dataset, concatenate_datasets
 
 from hf_ka.corpus.given import TextData, is_tokenised, texts_by_name
 from hf_ka.corpus.language_check import check_language, check_languages
 from hf_ka.data import CorpusSource, load_monolingual
+from hf_ka.data.building import dataset_of_pairs
 from hf_ka.data.job import Job
-from hf_ka.data.loading import load_pairs_or_sources
+from hf_ka.data.loading import load_pairs_or_sources, reading_of
 from hf_ka.data.pairs import HeldOut, corpus_digest, sentences_in
 from hf_ka.errors import HfKaError
 from hf_ka.files import JsonObject
 from hf_ka.languages import languages_of, pair_of
 from hf_ka.metrics import bleu_for
+from hf_ka.run.memory import Row
 
 Sets = dict[str, Dataset]  # by name: a pair, such as en-de, or one of several sets of a pair, such as en-de/news
 
@@ -45,6 +47,7 @@ class Texts:
     unlabelled: Dataset | None = None  # sources for the teachers to translate
     targets: Dataset | None = None  # to back-translate
     new_pairs: Collection[str] = ()  # that an extension adds
+    coded: dict[Row, Row] = field(default_factory=dict)  # for each pair that had inline codes, the same with them
     # Set by `domains.texts_of`.
     remembered: Sets = field(default_factory=dict)  # pairs that earlier rounds have learned
     taught_sets: Collection[str] = ()  # the dev and test sets that stand for the new text
@@ -78,6 +81,39 @@ class Texts:
                 by_pair[pair] = concatenate_datasets([by_pair[pair], text]) if pair in by_pair else text
         return by_pair
 
+    def with_codes(self, show: Callable[[str, Row, Row], Row]) -> "Texts":
+        """`show` takes a set's name and a pair without and with its inline codes, and gives the pair to learn."""
+
+        def changed(sets: Sets) -> Sets:
+            found = dict(sets)
+            for name, text in sets.items():
+                rows = rows_of(text, name) if self.coded else []
+                if any(row in self.coded for row in rows):
+                    rows = [show(name, row, self.coded[row]) if row in self.coded else row for row in rows]
+                    found[name] = dataset_of(rows, name)
+            return found
+
+        return replace(
+            self,
+            train=changed(self.train),
+            replay=changed(self.replay),
+            remembered=changed(self.remembered),
+            train_as_given=changed(self.train_as_given),
+        )
+
+
+def rows_of(text: Dataset, name: str) -> list[Row]:
+    source_lang, target_lang = languages_of(name)
+    if "text" in text.column_names:
+        return [(source, "") for source in sentences_in(text, source_lang)]
+    return list(zip(sentences_in(text, source_lang), sentences_in(text, target_lang), strict=True))
+
+
+def dataset_of(rows: list[Row], name: str) -> Dataset:
+    if all(target for _, target in rows):
+        return dataset_of_pairs(rows, *languages_of(name))
+    return Dataset.from_dict({"text": [source for source, _ in rows]})
+
 
 def text_digest(text: Dataset, name: str) -> str:
     if "text" not in text.column_names:
@@ -107,7 +143,9 @@ def read_texts(given: GivenText, default_pair: str | None, trusted: bool, new_pa
     taught_pairs = list(new_pairs or dict.fromkeys(map(pair_of, train or dev)) or filter(None, [default_pair]))
     unlabelled = _read_unlabelled(given.monolingual, taught_pairs, trusted)
     targets = _read_targets(given.target_monolingual, taught_pairs, trusted)
-    return Texts(train, dev, test, keep, replay, taught_pairs, unlabelled, targets, new_pairs)
+    reports = filter(None, map(reading_of, [*train.values(), *replay.values()]))
+    coded = {plain: with_codes for report in reports for plain, with_codes in report.coded.items()}
+    return Texts(train, dev, test, keep, replay, taught_pairs, unlabelled, targets, new_pairs, coded)
 
 
 def _read_scored(data: TextData | None, default_pair: str | None) -> Sets:
@@ -118,11 +156,11 @@ def _read_scored(data: TextData | None, default_pair: str | None) -> Sets:
     return sets
 
 
-def _read_replay(source: CorpusSource, source_lang: str, target_lang: str) -> Dataset:
-    text = load_pairs_or_sources(source, Job((source_lang, target_lang)))
+def _read_replay(source: CorpusSource, job: Job) -> Dataset:
+    text = load_pairs_or_sources(source, job)
 
     is_list_of_sentences = "text" in text.column_names and isinstance(source, list | tuple)
-    if is_list_of_sentences and all(map(os.path.isfile, sentences_in(text, source_lang))):
+    if is_list_of_sentences and all(map(os.path.isfile, sentences_in(text, ""))):
         raise HfKaError(
             "`replay` is a list of file names, which would be taken for sentences. Give one path, or a name to each: "
             '{"en-de/news": ..., "en-de/legal": ...}.'

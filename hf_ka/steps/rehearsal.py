@@ -23,6 +23,7 @@ from hf_ka.corpus.building import CorpusBuilder, as_dataset
 from hf_ka.corpus.corpus import Corpus, PairOrigin
 from hf_ka.corpus.ragged import pad_batch
 from hf_ka.errors import HfKaError
+from hf_ka.evaluation.forcing import forced
 from hf_ka.history.stage import Stage
 from hf_ka.languages import pair_name, pair_of, same_language
 from hf_ka.losses.chunked import chunked_loss
@@ -30,7 +31,7 @@ from hf_ka.models import decoding
 from hf_ka.models.codec import IGNORE, Codec, codec_for
 from hf_ka.models.directions import Direction, is_marian, language_codes
 from hf_ka.models.known_pairs import other_directions, same_pair
-from hf_ka.models.states import final_states, frozen, output_head
+from hf_ka.models.states import final_states, output_head
 from hf_ka.pairs.cache import TranslationCache
 from hf_ka.pairs.filters import FilterChain
 from hf_ka.pairs.made_up import PieceFrequencies, novelty
@@ -322,11 +323,5 @@ def _rare_rows(corpus: Corpus, student: PreTrainedModel) -> Tensor:
 
 def _predicted(model: PreTrainedModel, corpus: Corpus) -> float:
     """The share of the corpus's target tokens that are the model's first choice in their place."""
-    right = 0
-    with frozen(model):
-        for rows in decoding.length_batches(corpus.labels.lengths.tolist(), budget=1024):
-            padded = pad_batch(corpus.sources, corpus.labels, np.array(rows), model.config)
-            batch = {name: ids.to(model.device) for name, ids in padded.items()}
-            gold = batch.pop("labels")
-            right += int((model(**batch, use_cache=False).logits.argmax(dim=-1) == gold).sum())
-    return right / int(corpus.labels.lengths.sum())
+    batches = forced(model, corpus.sources, corpus.labels)
+    return sum(int((logits.argmax(dim=-1) == gold).sum()) for _, logits, gold in batches) / len(corpus.labels.values)

@@ -24,7 +24,7 @@ from hf_ka.pairs.taught import TaughtCorpus, Transfer
 from hf_ka.run.folder import RunFolder
 from hf_ka.run.plan import Effort, PlannedWork, Speeds, effort_of
 from hf_ka.run.run import Run
-from hf_ka.run.texts import text_digest
+from hf_ka.run.texts import rows_of, text_digest
 from hf_ka.steps.rehearsal import Rehearsal, RehearsalLoss, rehearsal_seconds
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger, printable
@@ -146,6 +146,9 @@ def train(run: Run, training: Training) -> TrainedModel:
 
 def _remember_sentences(run: Run, corpus: Corpus) -> None:
     run.trained.add_corpus(corpus)
+    if run.texts.coded:  # a scored set would have those sentences without their inline codes
+        for pair, text in run.texts.pairs_to_learn().items():
+            run.trained.add(rows_of(text, pair), pair)
     run.trained.save(run.folder.path)
 
 

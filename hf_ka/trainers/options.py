@@ -159,6 +159,9 @@ class KAOptions:
         None, "Train each stage through LoRA adapters of this rank, then merge them. Default: train all weights."
     )
 
+    clean: bool = _option(
+        True, "Drop the training pairs that are untranslated, misaligned, cut off, repeated or in the wrong language."
+    )
     adapt: bool = _option(True, "Begin with plain fine-tuning, before any teacher.")
     guard: bool = _option(
         True,

@@ -146,6 +146,18 @@ class Masked:
             return None
         return any_stand_in.sub(lambda match: originals[match[0].strip()], translation)
 
+    def applied_to(self, translation: str, spans: Sequence[Span]) -> str | None:
+        """A translation as the model should write it. None unless its `spans` are those of the sentence."""
+        if sorted(span.text for span in spans) != sorted(stand_in.original for stand_in in self.stand_ins):
+            return None
+
+        unused = list(self.stand_ins)
+        for span in reversed(spans):
+            stand_in = next(one for one in reversed(unused) if one.original == span.text)
+            unused.remove(stand_in)
+            translation = translation[: span.start] + stand_in.padded + translation[span.end :]
+        return translation
+
 
 def mask(sentence: str, spans: Sequence[Span], style: Style) -> Masked:
     """Replace the spans with stand-ins of one of the `STYLES`."""

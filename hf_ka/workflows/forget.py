@@ -7,6 +7,7 @@ from hf_ka.files import remove
 from hf_ka.history.checksums import run_of
 from hf_ka.history.examples import drop_examples
 from hf_ka.history.history import History
+from hf_ka.run.dirt import forget_in_tables
 from hf_ka.run.folder import RunFolder
 from hf_ka.run.memory import drop_other_rounds
 from hf_ka.run.migration import memory_of
@@ -42,6 +43,7 @@ def forget(path: str | Path, name: str) -> History:
         drop_other_rounds(run, history.round.number)
         # Its sentences may also be among the examples, the cached translations and a stage under way.
         drop_examples(run, of_set=own)
+        forget_in_tables(run, own)
         for scratch in (folder.replay, folder.back_translation, run / "work"):
             remove(scratch)
         write_report(folder)

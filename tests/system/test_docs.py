@@ -20,7 +20,16 @@ from tests.system.manual import PAGES, ROOT, blocks_of, examples_of, lay_out, ru
 SERVER = "http://localhost:8000/v1"
 # What the guides tell their readers to look for.
 LOOKED_FOR = {
-    "adapt.md": ["<unk>", "Dry run", "Verdict:", "keep en-de", "test en-de", "Stage 1 ", "Round 2", "the learning rate is"],
+    "adapt.md": [
+        "<unk>",
+        "Dry run",
+        "Verdict:",
+        "keep en-de",
+        "test en-de",
+        "Stage 1 ",
+        "Round 2",
+        "the learning rate is",
+    ],
     "learn-from-a-teacher.md": ["useful", "Verdict:", "against its control", "Stage 3 ", "requests"],
     "one-language.md": ["48 new sources to translate", "Verdict:", "reverse model"],
     "add-a-language.md": [

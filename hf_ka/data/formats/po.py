@@ -3,7 +3,7 @@
 import gettext
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -27,6 +27,15 @@ _SHOW = {hidden: letter for letter, hidden in _HIDE.items()}
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*(\d{1,3})\s*;\s*plural\s*=([^;]+)")
 _COUNTS = range(2, 200)  # the rules of nearly all languages repeat after 100
 
+# Such as menu.file.open, BTN_SAVE_AS or errors:notFound.
+_KEY = re.compile(r"[A-Za-z][A-Za-z0-9-]+(?:[._:]+[A-Za-z0-9][A-Za-z0-9-]+)+")
+_FEWEST_KEYS = 2
+
+
+def is_key(text: str) -> bool:
+    """Whether it is the name of a message, and not its text."""
+    return _KEY.fullmatch(text) is not None
+
 
 def read(path: Path, job: Job) -> Rows:
     fields = None
@@ -38,6 +47,8 @@ def read(path: Path, job: Job) -> Rows:
             fields = _fields_to_read(catalog.metadata, job)
             plural_forms = catalog.metadata.get("Plural-Forms", "")
             job.report.choose("columns", " -> ".join(fields))
+            if "msgid" in fields:
+                refuse_keys([entry.msgid for entry in catalog if not entry.obsolete], str(path))
 
         for entry in catalog:
             line = lines_before + max(entry.linenum or 1, 1)
@@ -54,6 +65,15 @@ def read(path: Path, job: Job) -> Rows:
                 else:
                     texts = {"msgid": original, "msgstr": translation}
                     yield line, [texts[field].translate(_SHOW) for field in fields]
+
+
+def refuse_keys(msgids: Sequence[str], name: str) -> None:
+    keys = [msgid for msgid in msgids if is_key(msgid)]
+    if len(keys) >= _FEWEST_KEYS and len(keys) > len(msgids) / 2:
+        raise HfKaError(
+            f"{name} is a catalog of keys, such as {keys[0][:60]!r}, and does not hold the source texts. "
+            "Export it together with the source language's catalog, as XLIFF or as two JSON files."
+        )
 
 
 def _pairs_of(entry: polib.POEntry, plural_forms: str) -> list[tuple[str | None, str]]:

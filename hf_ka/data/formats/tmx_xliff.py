@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 from hf_ka.data import records
 from hf_ka.data.formats.xml_units import STAND_IN, Unit, units
-from hf_ka.data.job import Job, Rows
+from hf_ka.data.job import CodedText, Job, Rows
 from hf_ka.data.labels import means
 from hf_ka.data.records import Records
 from hf_ka.data.text import DAMAGED
@@ -34,14 +34,14 @@ _TRADOS_STATUSES = {
     "RejectedTranslation": _DRAFT,
     "RejectedSignOff": _DRAFT,
 }
-_MEMOQ_STATUSES = {
-    "NotStarted": _UNTRANSLATED,
-    "PreTranslated": _DRAFT,
-    "MachineTranslated": _DRAFT,
-    "AssembledFromFragments": _DRAFT,
-    "PartiallyEdited": _DRAFT,
-    "Edited": _DRAFT,
-    "Rejected": _DRAFT,
+_MEMOQ_STATUSES = {  # its versions capitalise them differently
+    "notstarted": _UNTRANSLATED,
+    "pretranslated": _DRAFT,
+    "machinetranslated": _DRAFT,
+    "assembledfromfragments": _DRAFT,
+    "partiallyedited": _DRAFT,
+    "edited": _DRAFT,
+    "rejected": _DRAFT,
 }
 
 # The markup of the original document that a file keeps apart from its segments, by the attribute and the value with
@@ -50,6 +50,11 @@ _Originals = Mapping[tuple[str, str], str]
 
 # These elements hold, or stand for, the formatting of the original document.
 _CODES = {"bpt", "ept", "it", "ph", "ut", "x", "bx", "ex", "sc", "ec"}
+_WRAPPERS = {"g", "pc"}  # these stand for a pair of codes, around the words that they hold
+
+_TAG = re.compile(r"<(?P<name>/?[A-Za-z][\w:.-]*)(?:\s[^<>]*?)?(?P<end>/?)>")
+_LONGEST_TAG = 40  # characters. Of a longer one the attributes are left out
+_VARIABLE = re.compile(r"[$%#]?\{+ ?[\w.:,$-]{0,40} ?\}+|[%$][\w().$@]{1,40}")
 
 # A line, page or column break or a tab, as the type of a code: `lb`, `xlf:lb`, `x-html-br`, `LINE_BREAK_1`.
 _BREAK_TYPE = re.compile(r"(?:.*[-:])?(?:lb|pb|cb|br|tab|newline|line[-_]?break(?:_\d+)?)", re.IGNORECASE)
@@ -139,7 +144,7 @@ def _reason_to_drop(unit: Element, target: Element) -> str | None:
     is_suggestion = target.get("state-qualifier", "").startswith(_DRAFT_QUALIFIERS)
     if state in _DRAFT_STATES or is_suggestion or is_unconfirmed_in_phrase:
         return _DRAFT
-    return _MEMOQ_STATUSES.get(unit.get("status", ""))
+    return _MEMOQ_STATUSES.get(unit.get("status", "").lower())
 
 
 def _marked_segments(element: Element | None) -> dict[str, Element]:
@@ -193,7 +198,53 @@ def _text_of(element: Element | None, originals: _Originals | None = None) -> st
     """A segment's words. None if there is no segment."""
     if element is None:
         return None
-    return _words(element, originals or {}).replace(STAND_IN, DAMAGED)
+    words = _words(element, originals or {}).replace(STAND_IN, DAMAGED)
+    if not any(child.tag in _CODES or child.tag in _WRAPPERS for child in element.iter()):
+        return words
+
+    text = CodedText(words)
+    text.with_codes = _with_codes(element, originals or {}).replace(STAND_IN, "")
+    return text
+
+
+def _with_codes(element: Element, originals: _Originals) -> str:
+    """A segment as its document had it, but that a break is a space."""
+    text = element.text or ""
+    for child in element:
+        if child.tag in _WRAPPERS:
+            name = _tag_name(child)
+            text += f"<{name}>{_with_codes(child, originals)}</{name}>"
+        elif _is_code(child) and _parts_words(child, originals):
+            text += "" if text.endswith(" ") or (child.tail or "").startswith(" ") else " "
+        elif child.tag in _CODES:
+            text += _markup_of(child, originals)
+        elif not _is_deleted(child):
+            text += _with_codes(child, originals)
+        text += child.tail or ""
+    return text
+
+
+def _markup_of(code: Element, originals: _Originals) -> str:
+    """The tag or the variable that a code stands for. Other markup, such as RTF, becomes a tag of ours."""
+    markups = [code.text or "", *(originals.get(attribute, "") for attribute in code.attrib.items())]
+    markups += [code.get(name, "") for name in ("equiv", "equiv-text", "disp")]
+    for markup in map(str.strip, markups):
+        tag = _TAG.fullmatch(markup)
+        if tag:
+            return markup if len(markup) <= _LONGEST_TAG else f"<{tag['name']}{tag['end']}>"
+        if _VARIABLE.fullmatch(markup):
+            return markup
+
+    name = _tag_name(code)
+    if code.tag in ("bpt", "bx", "sc"):
+        return f"<{name}>"
+    return f"</{name}>" if code.tag in ("ept", "ex", "ec") else f"<{name}/>"
+
+
+def _tag_name(code: Element) -> str:
+    """The two halves of a paired code get the same."""
+    number = next(filter(None, map(code.get, ("i", "rid", "startref", "id", "x"))), "")
+    return "g" + re.sub(r"\W", "", number, flags=re.ASCII)[:8]
 
 
 def _words(element: Element, originals: _Originals, before: str = "") -> str:
