@@ -4,11 +4,13 @@ import copy
 import hashlib
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TypeAlias
+from typing import NoReturn, TypeAlias
+from unittest import mock
 
 import torch
+from accelerate.utils import patch_environment
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
@@ -17,6 +19,7 @@ from transformers import (
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
+from transformers.integrations import hub_kernels
 from transformers.utils import logging
 
 from hf_ka.errors import HfKaError, first_line
@@ -60,6 +63,22 @@ def _loading(part: str, name: str | Path) -> Iterator[None]:
         if "trust_remote_code" in str(error):
             raise HfKaError(f"{name} needs to run its own code. If you trust it, set trust_remote_code.") from error
         raise HfKaError(f"The {part} of {name} cannot be loaded: {first_line(error)}") from error
+
+
+@contextmanager
+def _only_reading_files(trust_remote_code: bool) -> Iterator[None]:
+    """Stop two things that `from_pretrained` does unasked.
+
+    For a repository with only .bin weights, it has a pull request opened that converts them. And it fetches the Hub
+    kernels that a config's attention or quantisation calls for, whatever `use_kernels` says.
+    """
+
+    def refuse(kernel: str, **_: object) -> NoReturn:
+        raise HfKaError(f"The Hub kernel {kernel} needs trust_remote_code.")
+
+    no_kernels = mock.patch.object(hub_kernels, "get_kernel_hub", refuse, create=True)
+    with patch_environment(DISABLE_SAFETENSORS_CONVERSION="1"), nullcontext() if trust_remote_code else no_kernels:
+        yield
 
 
 def _address(name: str | Path, revision: str | None) -> tuple[str, str | None]:
@@ -112,13 +131,14 @@ def load_model(
         raise HfKaError(f"{name} is a {config.model_type} model. Name an encoder-decoder, such as Marian or T5.")
 
     auto_class = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-    with _loading("weights", name):
+    with _loading("weights", name), _only_reading_files(trust_remote_code):
         model, loading_info = outlasts_busy_hub(auto_class.from_pretrained)(
             address,
             revision=revision,
             trust_remote_code=trust_remote_code,
             dtype=dtype,
             device_map=device_map,
+            use_kernels=False,  # on a GPU, it would fetch code for GELU, SiLU and RMSNorm layers
             output_loading_info=True,
         )
 

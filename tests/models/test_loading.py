@@ -1,9 +1,14 @@
+import json
+import os
+from unittest import mock
+
 import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM
 
 from hf_ka import HfKaError
 from hf_ka.models.loading import load_model, load_tokenizer, model_and_tokenizer, save_model
+from tests.runs import same_weights
 from tests.tiny import save_tiny, tiny
 
 
@@ -39,3 +44,41 @@ def test_a_checkpoints_own_code_does_not_run_unasked(tmp_path):
     with pytest.raises(HfKaError, match="trust_remote_code"):
         load_model(tmp_path)
     assert not (tmp_path / "ran").exists()
+
+
+def test_layers_are_not_swapped_for_hub_kernels(tmp_path):
+    folder = save_tiny(tmp_path, "mbart")
+    assert AutoModelForSeq2SeqLM.from_pretrained(folder).use_kernels  # so on a GPU, stock transformers fetches code
+    assert not load_model(folder).train().use_kernels
+
+
+def test_a_kernel_that_the_config_names_is_fetched_only_if_trusted(hub, tmp_path):
+    folder = tmp_path / "model"
+    save_tiny(folder, "mbart")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"attn_implementation": "kernels-community/made-up"}))
+
+    with pytest.raises(HfKaError, match="set trust_remote_code"):
+        load_model(folder)
+    assert not hub.received
+
+    with pytest.raises(HfKaError):  # the loopback Hub has no kernels
+        load_model(folder, trust_remote_code=True)
+    assert b"kernels-community" in b"".join(hub.received)
+
+
+def test_bin_weights_ask_for_no_conversion_on_the_hub(hub, tmp_path, monkeypatch):
+    model, _ = tiny()
+    model.config.save_pretrained(tmp_path / "old")
+    torch.save(model.state_dict(), tmp_path / "old" / "pytorch_model.bin")
+    hub.seed("acme/old", tmp_path / "old")
+
+    # A real conversion would call a Space, so its thread is only recorded.
+    threads = mock.Mock()
+    monkeypatch.setattr("transformers.modeling_utils.Thread", threads)
+    monkeypatch.delenv("DISABLE_SAFETENSORS_CONVERSION", raising=False)
+    assert same_weights(load_model("acme/old"), model)
+    assert not threads.called and "DISABLE_SAFETENSORS_CONVERSION" not in os.environ
+
+    AutoModelForSeq2SeqLM.from_pretrained("acme/old")
+    assert threads.call_args.kwargs["name"] == "Thread-auto_conversion"
