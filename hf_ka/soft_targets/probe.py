@@ -78,7 +78,7 @@ def gold_log_ratios(teacher: ModelOutputs, student: PreTrainedModel) -> np.ndarr
     for batch in probe(teacher, student):
         ratio = batch.at_gold(batch.teacher) - batch.at_gold(batch.student)
         ratios.append(ratio.masked_fill(~batch.covered, 0))
-    return torch.cat(ratios).double().cpu().numpy()
+    return torch.cat(ratios).cpu().double().numpy()  # MPS has no float64
 
 
 def fit_mixture(log_ratios: Sequence[np.ndarray]) -> FittedMixture:
