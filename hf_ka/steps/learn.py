@@ -150,7 +150,7 @@ class Learn:
 
 
 def _check(run: Run, teacher: Teacher) -> Abilities:
-    with blamed_on(teacher), teacher.loaded(torch.device("cpu")) as loaded:
+    with blamed_on(teacher), teacher.loaded(run.args.device) as loaded:
         loaded.prepare(run.taught_corpus)
         if not loaded.gives_distributions:
             choose_transfer(run.args.transfer, teacher.name, coverage=None)

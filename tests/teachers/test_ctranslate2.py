@@ -1,10 +1,12 @@
 """A converted folder writes what stock transformers writes with the model that it was converted from."""
 
+import ctranslate2
 import pytest
 from ctranslate2.converters import TransformersConverter
 
 from hf_ka import HfKaError, Teacher, screen
-from tests.runs import arguments, corpora, train_tiny
+from tests.pretended_device import pretending
+from tests.runs import arguments, corpora, run, train_tiny
 from tests.teachers.asking import translations
 from tests.tiny import sentences, tiny_tokenizer
 
@@ -43,3 +45,23 @@ def test_it_is_screened_by_its_translations(tmp_path, zoo):
         translations(Teacher(folder, tiny_tokenizer("bart")), ENGLISH)
     with pytest.raises(HfKaError, match="CTranslate2 says"):
         translations(Teacher(folder, zoo.good, dtype="int3"), ENGLISH)
+
+
+def test_a_gpu_run_checks_a_half_precision_teacher_on_the_gpu_before_it_trains(tmp_path, zoo, monkeypatch):
+    class WithoutCublas(ctranslate2.Translator):
+        """On a CPU it is the real one, which refuses float16. On a GPU it loads, and fails as the wheels do."""
+
+        def __init__(self, folder, device, compute_type, **options):
+            super().__init__(folder, compute_type="default" if device == "cuda" else compute_type)
+
+        def translate_batch(self, *arguments, **options):
+            raise RuntimeError("Library libcublas.so.12 is not found or cannot be loaded")
+
+    student, teacher = zoo.student, Teacher(converted(zoo.good, tmp_path / "converted"), zoo.good, dtype="float16")
+    with pytest.raises(HfKaError, match="CTranslate2 says: .*float16"):
+        translations(teacher, ENGLISH)
+
+    monkeypatch.setattr(ctranslate2, "Translator", WithoutCublas)
+    with pretending("cuda"), pytest.raises(HfKaError, match=r"libcublas\.so\.12.*pip install nvidia-cublas-cu12"):
+        run(tmp_path / "run", student, [teacher])
+    assert not list(tmp_path.glob("run/**/*.safetensors"))

@@ -179,6 +179,7 @@ class CTranslate2Backend(Backend):
         _check_vocabulary(_folder(spec), tokenizer)
         engine = _engine(spec, device)
         try:
+            _try_one_token(engine, tokenizer)
             yield ConvertedModel(spec, engine, _config(tokenizer), tokenizer)
         finally:
             engine.unload_model()
@@ -205,6 +206,20 @@ def _engine(spec: TeacherSpec, device: torch.device) -> "ctranslate2.Translator"
         )
     except (RuntimeError, ValueError) as error:
         raise HfKaError(f"CTranslate2 says: {first_line(error)}") from error
+
+
+def _try_one_token(engine: "ctranslate2.Translator", tokenizer: PreTrainedTokenizerBase) -> None:
+    """CTranslate2 loads cuBLAS only at its first translation, which may come hours into a run."""
+    try:
+        engine.translate_batch([[tokenizer.eos_token]], beam_size=1, max_decoding_length=1)
+    except RuntimeError as error:
+        problem = f"CTranslate2 says: {first_line(error)}"
+        if "cublas" in problem.lower() and "not found" in problem:
+            problem += (
+                ". It needs cuBLAS 12, whichever CUDA torch uses. Run `pip install nvidia-cublas-cu12`, and add that "
+                "package's folder nvidia/cublas/lib to LD_LIBRARY_PATH. Or give the original model as the teacher."
+            )
+        raise HfKaError(problem) from error
 
 
 def _tokenizer(spec: TeacherSpec) -> PreTrainedTokenizerBase:
