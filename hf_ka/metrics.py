@@ -11,13 +11,18 @@ import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from hf_ka.errors import HfKaError, first_line
-from hf_ka.languages import language_of
+from hf_ka.languages import english_name, language_of
 
 __all__ = ["accumulation_scores"]
 
 TITLES = {"bleu": "BLEU", "chrf": "chrF"}
 _BLOCK_ROWS = 1000
-_TOKENIZERS = {"zh": "zh", "yue": "zh", "ja": "ja-mecab", "km": "char", "th": "char", "lo": "char", "my": "char"}
+_TOKENIZERS = {
+    **dict.fromkeys(["zh", "yue"], "zh"),
+    **dict.fromkeys(["km", "th", "lo", "my"], "char"),
+    "ja": "ja-mecab",
+    "ko": "ko-mecab",
+}
 
 
 @runtime_checkable
@@ -78,11 +83,14 @@ def accumulation_scores(scores: Sequence[float]) -> AccumulationScores:
 
 def bleu_for(target_lang: str) -> BLEU:
     """BLEU with the tokenizer that the language needs; 13a would see a Chinese sentence as one word."""
-    tokenizer = _TOKENIZERS.get(language_of(target_lang) or "", "13a")
+    language = language_of(target_lang) or ""
     try:
-        return BLEU(tokenize=tokenizer, force=True)
+        return BLEU(tokenize=_TOKENIZERS.get(language, "13a"), force=True)
     except RuntimeError as error:
-        raise HfKaError("Japanese BLEU needs MeCab. Run: pip install 'sacrebleu[ja]'") from error
+        raise HfKaError(
+            f"{english_name(language)} BLEU needs MeCab, from the `{language}` extra. "
+            f"Run: pip install 'sacrebleu[{language}]'"
+        ) from error
 
 
 def sentence_chrf(hypotheses: Sequence[str], references: Sequence[str]) -> list[float]:

@@ -23,6 +23,7 @@ def test_table_20():
         ("de", "13a", "der Hund sieht das Haus heute.", "der Hund sieht das Haus oft."),
         ("zho_Hans", "zh", "我今天看见了一只狗", "我今天看见了一只猫"),
         ("ja", "ja-mecab", "私は今日公園で犬を見た", "私は今日公園で猫を見た"),
+        ("kor_Hang", "ko-mecab", "나는 오늘 공원에서 개를 보았다", "나는 오늘 공원에서 고양이를 보았다"),
     ],
 )
 def test_scores_are_sacrebleus(lang, tokenize, output, reference):
@@ -30,3 +31,9 @@ def test_scores_are_sacrebleus(lang, tokenize, output, reference):
     assert scores["bleu"] == sacrebleu.corpus_bleu([output], [[reference]], tokenize=tokenize).score > 30
     assert scores["score"] == sacrebleu.corpus_chrf([output], [[reference]]).score
     assert f"tok:{tokenize}" in scores["bleu_signature"]
+
+
+def test_the_missing_extra_for_korean_is_named(monkeypatch):
+    monkeypatch.setattr("sacrebleu.tokenizers.tokenizer_ko_mecab.MeCab", None)
+    with pytest.raises(HfKaError, match="Korean BLEU needs MeCab, from the `ko` extra"):
+        corpus_scores(["개"], ["개"], [""], "ko")

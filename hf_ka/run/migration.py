@@ -7,11 +7,14 @@ import numpy as np
 from datasets import Dataset
 
 from hf_ka.data.pairs import hold_out, sentences_in
+from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.history.examples import read_examples
 from hf_ka.history.history import History
 from hf_ka.history.migration import TEXT_BEFORE_MIGRATION
+from hf_ka.history.scores import SetScores
 from hf_ka.history.stage import SPLITS
 from hf_ka.languages import languages_of, pair_of
+from hf_ka.metrics import bleu_for
 from hf_ka.run.domains import Intake, rows_of, texts_of
 from hf_ka.run.memory import Memory, TrainedSentences
 from hf_ka.run.run import Run
@@ -70,19 +73,24 @@ def memory_of(run: Path, history: History) -> Memory:
 
 
 def adopt_scores(run: Run) -> None:
-    """The stored scores count as this round's where they are of the same sets, decoded in the same way."""
+    """The stored scores count as this round's where they are of the same sets, decoded and tokenised alike."""
     if run.history.decoding["num_beams"] != run.scorer.num_beams:
         return
     for stage in run.history.stages:
         scored = {
-            (split, name): set_scores.sentences
+            (split, name): set_scores
             for split in SPLITS
             for scores in [stage.scores_on(split)]
             for name, set_scores in (scores.pairs.items() if scores else ())
         }
         sets = run.inputs.sets
-        if all(key in sets and len(sets[key].sources) == sentences for key, sentences in scored.items()):
+        if all(key in sets and _could_be_of(sets[key], set_scores) for key, set_scores in scored.items()):
             stage.scored_on = run.scored_on
+
+
+def _could_be_of(eval_set: EvalSet, scores: SetScores) -> bool:
+    tokenizer = bleu_for(eval_set.direction.target_lang).tokenizer_signature  # Korean's was once 13a
+    return len(eval_set.sources) == scores.sentences and f"tok:{tokenizer}" in scores.bleu_signature
 
 
 def _words(text: str) -> str:

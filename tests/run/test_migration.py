@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from transformers import GenerationConfig
 
-from hf_ka import HfKaError, KATrainer, accumulate
+from hf_ka import HfKaError, KATrainer, accumulate, metrics
 from hf_ka.cli.main import main
 from hf_ka.history.history import History
 from hf_ka.models.loading import load_model, weights_digest
@@ -189,3 +189,13 @@ def test_a_stored_run_without_its_first_student_goes_on(stored):
     shutil.rmtree("run/students/stage-0")
     result = run()
     assert len(result.history.stages) == 4 and all(change["low"] is not None for change in result.verdict.sets)
+
+
+def test_scores_by_another_bleu_tokenizer_are_kept_but_not_compared(version, monkeypatch):
+    """As those of a Korean run are, which earlier releases scored by 13a."""
+    monkeypatch.setitem(metrics._TOKENIZERS, "de", "char")
+    old = record_of("taught")
+    history = released_runs.RUNS["taught"]("taught").history
+
+    assert_holds_all_of(record_of("taught"), old)
+    assert [stage.scored_on for stage in history.stages] == [None] * len(old["stages"])
