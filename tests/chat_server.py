@@ -27,6 +27,7 @@ class ChatServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.path = "/v1/chat/completions"  # all else gets a 404
         self.reply = translating
         self.delay = 0.0
         self.sources, self.bodies, self.headers = [], [], []
@@ -49,7 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
             server.headers.append(dict(self.headers))
             server.in_flight += 1
             server.most_in_flight = max(server.most_in_flight, server.in_flight)
-            status, reply = server.reply(source) if self.path == "/v1/chat/completions" else (404, {})
+            status, reply = server.reply(source) if self.path == server.path else (404, {})
 
         time.sleep(server.delay)
         with server.lock:

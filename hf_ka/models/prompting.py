@@ -1,5 +1,6 @@
 """Translate with a decoder-only language model and a prompt."""
 
+import re
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -9,6 +10,7 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka.errors import first_line
+from hf_ka.models.answers import THOUGHT_END, THOUGHT_START, has_opener, has_whole_line, translation_in
 from hf_ka.models.codec import max_positions
 from hf_ka.models.decoding import length_batches, pad_batch
 from hf_ka.models.memory import in_parts_that_fit, input_device
@@ -20,8 +22,8 @@ Message: TypeAlias = str | list[dict[str, str]]  # a text, or the structured con
 _BATCH_TOKENS = 2048
 _UNLIMITED_POSITIONS = 2**30
 _MOST_THOUGHT_TOKENS = 2048  # for a model that cannot be told not to think
-_THOUGHT_START = "<think>"
-_THOUGHT_END = "</think>"
+_OPENER_TOKENS = 32  # for "Here is the translation:"
+_TABLE_KEY = re.compile(r"""["']([a-z]{2,3}(?:-\w+)*)["']\s*:""")  # as in `"pt-BR": "Portuguese"`
 
 
 def complete(
@@ -29,7 +31,7 @@ def complete(
 ) -> list[str]:
     """The first line that the model writes, greedily, after each message, which asks for one of `sources`.
 
-    Thoughts are passed over. The line is empty where the message does not fit.
+    Thoughts and opening words are passed over. The line is empty where the message does not fit.
     """
     prompts = [_encode_prompt(tokenizer, message) for message in messages]
     positions = max_positions(model.config.get_text_config()) or _UNLIMITED_POSITIONS
@@ -41,7 +43,9 @@ def complete(
         batch_prompts = [prompts[row] for row in rows]
         expected = _expected_tokens(tokenizer, [sources[row] for row in rows])
         room = positions - max(len(prompt) for prompt in batch_prompts)
-        return _first_lines(model, tokenizer, batch_prompts, expected, room)
+        answers = _answers(model, tokenizer, batch_prompts, expected, room)
+        translations = map(translation_in, answers, (sources[row] for row in rows))
+        return [translation.partition("\n")[0].strip() for translation in translations]
 
     outputs = [""] * len(sources)
     with frozen(model), progress(desc="Translating", total=len(fitting), unit="sentence") as bar:
@@ -58,10 +62,9 @@ def wants_language_codes(tokenizer: PreTrainedTokenizerBase) -> bool:
     return "source_lang_code" in str(tokenizer.chat_template)
 
 
-def without_thoughts(text: str) -> str:
-    """What follows a model's thoughts; nothing if they have no end. Their opening tag may have been in the prompt."""
-    answer = text.rpartition(_THOUGHT_END)[2]
-    return "" if answer.lstrip().startswith(_THOUGHT_START) else answer
+def template_codes(tokenizer: PreTrainedTokenizerBase) -> list[str]:
+    """The language codes that such a template looks up in a table of its own; none if it has no table."""
+    return _TABLE_KEY.findall(str(tokenizer.chat_template))
 
 
 def _encode_prompt(tokenizer: PreTrainedTokenizerBase, message: Message) -> list[int]:
@@ -87,14 +90,14 @@ def _expected_tokens(tokenizer: PreTrainedTokenizerBase, sources: Sequence[str])
     return 4 * longest + 16
 
 
-def _first_lines(
+def _answers(
     model: PreTrainedModel,
     tokenizer: PreTrainedTokenizerBase,
     prompts: Sequence[Sequence[int]],
     expected: int,
     room: int,
 ) -> list[str]:
-    """The first line of text after each prompt of one batch, in at most `expected` tokens beside any thoughts."""
+    """What the model writes after each prompt of one batch, up to a translation of at most `expected` tokens."""
     pad = tokenizer.eos_token_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
     ids, mask = pad_batch(prompts, pad, input_device(model), side="left")
     reader = _AnswerReader(tokenizer, ids, expected)
@@ -105,9 +108,20 @@ def _first_lines(
         max_new_tokens=min(expected + _MOST_THOUGHT_TOKENS, room),
         do_sample=False,
         pad_token_id=pad,
+        logits_processor=[_refuse_overflow],
         stopping_criteria=[reader],
     )
-    return [without_thoughts(text).strip().partition("\n")[0].strip() for text in reader.written(generated)]
+    return reader.written(generated)
+
+
+def _refuse_overflow(ids: Tensor, scores: Tensor) -> Tensor:
+    """Greedy search would pick the first token, which is padding in Gemma 3, and so write nothing."""
+    if not scores.amax(-1).isfinite().all():
+        raise RuntimeError(
+            "Its logits are not finite. Some models, such as Gemma 3, overflow in float16: "
+            "set the teacher's dtype to bfloat16 or float32."
+        )
+    return scores
 
 
 class _AnswerReader:
@@ -118,11 +132,11 @@ class _AnswerReader:
         self._prompt_length = prompts.shape[1]
         self._expected = expected
         # Some templates open the thoughts themselves, whatever they are told.
-        is_open = tokenizer.decode(prompts[0]).rstrip().endswith(_THOUGHT_START)
-        self._opening = _THOUGHT_START if is_open else ""
+        is_open = tokenizer.decode(prompts[0]).rstrip().endswith(THOUGHT_START)
+        self._opening = THOUGHT_START if is_open else ""
 
         added = tokenizer.added_tokens_decoder
-        tags = {index for index, token in added.items() if token.content in (_THOUGHT_START, _THOUGHT_END)}
+        tags = {index for index, token in added.items() if token.content in (THOUGHT_START, THOUGHT_END)}
         special = {index for index, token in added.items() if token.special}
         self._skipped = special.union(tokenizer.all_special_ids) - tags
 
@@ -134,10 +148,10 @@ class _AnswerReader:
         return [self._opening + self._tokenizer.decode(row) for row in rows]
 
     def __call__(self, ids: Tensor, scores: Tensor | None, **_: object) -> Tensor:
-        is_long = ids.shape[1] - self._prompt_length >= self._expected
+        length = ids.shape[1] - self._prompt_length
 
         stops = []
         for text in self.written(ids):
-            has_line = "\n" in without_thoughts(text).lstrip()
-            stops.append(has_line or (is_long and _THOUGHT_START not in text))
+            is_long = length >= self._expected + (_OPENER_TOKENS if has_opener(text) else 0)
+            stops.append(has_whole_line(text) or (is_long and THOUGHT_START not in text))
         return torch.tensor(stops, device=ids.device)

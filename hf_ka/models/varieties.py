@@ -1,6 +1,7 @@
 """The scripts and regions of one language: `sr-Latn` beside `sr-Cyrl`, and `de-CH` beside `de`."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -102,6 +103,41 @@ def same_variety(one: str, other: str) -> bool:
 def likely_same_variety(one: str, other: str) -> bool:
     """Likewise, where a label without a region stands for the language's usual one, as `de` does for `de-DE`."""
     return same_writing(one, other) and variety_of(one).likely_region == variety_of(other).likely_region
+
+
+def standard_form(label: str) -> langcodes.Language | None:
+    """`de` for `deu_Latn` or `German`, and `zh-Hant` for `zho_Hant`: a language's only script goes without saying."""
+    variety = variety_of(label)
+    if variety.language is None:
+        return None
+
+    region = None if label == "ar_AR" else variety.stated_region  # mBART's Arabic is not Argentina's
+    return langcodes.Language.make(variety.language, script=variety.script, territory=region).simplify_script()
+
+
+def full_name(label: str) -> str:
+    """The English name, with the script and region that the label gives: `Chinese (Traditional, Taiwan)` for zh-TW."""
+    language = standard_form(label)
+    if language is None:
+        return label
+    return language.update_dict({"script": variety_of(label).stated_script}).simplify_script().display_name("en")
+
+
+def closest_code(label: str, codes: Iterable[str]) -> str | None:
+    """The code that is most like the label, among those of its language and script. None if there is none."""
+    wanted = variety_of(label)
+
+    def likeness(code: str) -> tuple[bool, ...]:
+        offered = variety_of(code)
+        return (
+            offered.region == wanted.stated_region,
+            offered.region is None,
+            offered.script == wanted.stated_script,
+            offered.head == wanted.head,
+            offered.head == wanted.language,
+        )
+
+    return max((code for code in codes if same_writing(code, label)), key=likeness, default=None)
 
 
 def name_beside(label: str, rival: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from hf_ka import ranks
 from hf_ka.files import write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 holds chat teachers' opening words as translations, and lacks some whole answers
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,18 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import torch
 
 from hf_ka.data import CorpusSource
 from hf_ka.errors import HfKaError
-from hf_ka.languages import english_name, same_language, split_pair
+from hf_ka.languages import same_language, split_pair
 from hf_ka.models.codec import Markers
 from hf_ka.models.directions import Direction
 from hf_ka.models.loading import DeviceMap, TokenizerSource
 from hf_ka.models.locating import hub_revision
+from hf_ka.models.varieties import full_name
 
 
 @dataclass(eq=False)
@@ -99,8 +100,8 @@ class TeacherSpec:
             raise HfKaError("A served teacher needs the name that the server has for its model.")
         if not _is_plain_address(str(self.endpoint)):
             raise HfKaError(
-                "A teacher's endpoint is an address such as http://localhost:8000/v1, without a password or a query. "
-                "For a key, name the variable that holds it with api_key_env."
+                "A teacher's endpoint is an address such as http://localhost:8000/v1, without a password, and with no "
+                "query but Azure's ?api-version=. For a key, name the variable that holds it with api_key_env."
             )
         if self.concurrency is not None and not (isinstance(self.concurrency, int) and self.concurrency > 0):
             raise HfKaError(f"A teacher's concurrency is a whole number above 0, not {self.concurrency!r}.")
@@ -149,7 +150,7 @@ class TeacherSpec:
         for placeholder, language in languages.items():
             if placeholder in template:
                 self.require_languages(direction)
-                template = template.replace(placeholder, english_name(language))
+                template = template.replace(placeholder, full_name(language))
         return template
 
 
@@ -167,4 +168,6 @@ def _is_plain_address(endpoint: str) -> bool:
         has_server = bool(address.hostname) and address.port != 0
     except ValueError:
         return False
-    return address.scheme in ("http", "https") and has_server and "@" not in address.netloc and not address.query
+
+    may_hold_a_key = "@" in address.netloc or parse_qs(address.query, keep_blank_values=True).keys() - {"api-version"}
+    return address.scheme in ("http", "https") and has_server and not may_hold_a_key

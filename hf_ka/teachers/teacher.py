@@ -71,6 +71,7 @@ class Teacher(TeacherSpec):
         device_map: As in `from_pretrained`, for a model that does not fit on one device.
         translate: In place of a model: a function from a list of sources to a list of translations.
         endpoint: The address of a server that speaks OpenAI's chat completions, such as `http://localhost:8000/v1`.
+            That of an Azure deployment ends in `?api-version=` and the version.
         api_key_env: The name of the environment variable that holds the server's key. Without it no key is sent.
         concurrency: The most requests at a time. Default: 8.
         extra_body: More fields for each request, such as `{"reasoning_effort": "none"}`. None removes a field.

@@ -1,5 +1,8 @@
 """Chat models that think, or want structured content. The templates are model-written, after the published ones."""
 
+import copy
+import json
+
 import pytest
 import torch
 import transformers as tf
@@ -7,7 +10,7 @@ import transformers as tf
 from hf_ka import Teacher, screen
 from hf_ka.models.directions import Direction
 from tests.runs import arguments, corpora
-from tests.teachers.asking import translations
+from tests.teachers.asking import CPU, translations
 from tests.tiny import save_tiny, sentences, tiny_tokenizer
 
 ENGLISH, GERMAN = sentences("en")[:2], sentences("de")[:2]
@@ -16,6 +19,14 @@ MESSAGE = "{{ messages[0].content }} ="
 STRUCTURED = """{% set item = messages[0].content[0] %}
 {%- if messages[0].content is string or item.type != 'text' %}{{ raise_exception('Give one item.') }}{% endif %}
 {{- item.source_lang_code }} {{ item.target_lang_code }} {{ item.text }} ="""
+
+# It looks codes up in a table, and then raises them so that a test can read them.
+CODES = ["en", "de", "de-DE", "fil-PH", "nb", "no", "pt", "pt-BR", "sr", "tl", "zh", "zh-Hans", "zh-Hant", "zh-TW"]
+WITH_TABLE = f"{{% set languages = {json.dumps(dict.fromkeys(CODES, 'A name'))} %}}" + (
+    "{% set item = messages[0].content[0] %}"
+    "{{ raise_exception(languages[item.source_lang_code] + ' to ' + item.target_lang_code + '.') }}"
+)
+OPENER = "Here is the translation:\n\n"
 
 
 def chat_tokenizer(template):
@@ -27,11 +38,12 @@ def chat_tokenizer(template):
 
 @pytest.fixture(scope="module")
 def model():
-    """It knows two sentences by heart: after thinking, after being told not to, and after language codes."""
+    """It knows two sentences by heart: after thinking, after being told not to, after language codes or an opener."""
     tokenizer = chat_tokenizer(None)
     texts = []
     for source, target in zip(ENGLISH, GERMAN, strict=True):
         texts += [f"{source} ={THOUGHT}{target}\nmore", f"{source} =!{source}\n", f"en pt-BR {source} ={target}\n"]
+        texts.append(f"{source} =?{OPENER}{target}\nmore")
 
     torch.manual_seed(0)
     shape = {"n_embd": 48, "n_layer": 2, "n_head": 4, "resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
@@ -59,6 +71,46 @@ def test_thoughts_that_cannot_be_turned_off_are_passed_over(model):
 def test_a_template_that_wants_language_codes_gets_them(model):
     teacher = Teacher(model, chat_tokenizer(STRUCTURED))
     assert translations(teacher, ENGLISH, Direction("English", "pt-BR")) == GERMAN
+
+
+@pytest.mark.parametrize(
+    "label, code",
+    [
+        ("zh-CN", "zh-Hans"),
+        ("zho_Hant", "zh-Hant"),
+        ("zh_TW", "zh-TW"),
+        ("zh-HK", "zh-Hant"),
+        ("zh", "zh"),
+        ("tl", "tl"),
+        ("fil", "tl"),
+        ("pt_br", "pt-BR"),
+        ("de-CH", "de"),
+        ("deu_Latn", "de"),
+        ("Norwegian", "no"),
+    ],
+)
+def test_a_template_with_a_table_gets_its_closest_code(model, label, code):
+    with pytest.raises(RuntimeError, match=rf"A name to {code}\."):
+        translations(Teacher(model, chat_tokenizer(WITH_TABLE)), ENGLISH, Direction("en_XX", label))
+
+
+def test_a_script_that_the_table_lacks_is_not_taught_unless_a_code_is_chosen(model):
+    with Teacher(model, chat_tokenizer(WITH_TABLE)).loaded(CPU) as teacher:
+        assert "no code for Serbian (Latin). Choose one with target_code" in teacher.refusal(Direction("en", "sr-Latn"))
+    with Teacher(model, chat_tokenizer(WITH_TABLE), target_code="sr").loaded(CPU) as teacher:
+        assert teacher.refusal(Direction("en", "sr-Latn")) is None
+
+
+def test_opening_words_are_passed_over(model):
+    assert translations(Teacher(model, chat_tokenizer(MESSAGE + "?"), prompt="{source}"), ENGLISH) == GERMAN
+
+
+def test_a_model_that_overflows_fails_with_the_cause(model):
+    large = copy.deepcopy(model)
+    large.transformer.h[0].mlp.c_proj.bias.data[0] = 1e5  # beyond float16
+    assert len(translations(Teacher(large, chat_tokenizer(MESSAGE)), ENGLISH)) == 2
+    with pytest.raises(RuntimeError, match="overflow in float16.*bfloat16 or float32"):
+        translations(Teacher(large.half(), chat_tokenizer(MESSAGE)), ENGLISH)
 
 
 def test_a_bad_template_or_code_fails_that_teacher_alone(model, tmp_path, zoo):

@@ -1,14 +1,17 @@
 """A served teacher, against a mock on the loopback interface."""
 
 import socket
+import sqlite3
 import sys
 import traceback
+from contextlib import closing
 
 import pytest
 
 from hf_ka import HfKaError, Teacher, accumulate, screen
 from hf_ka.cli.main import main
 from hf_ka.errors import TeacherError
+from hf_ka.models.directions import Direction
 from hf_ka.teachers.backends.server import RETRIES
 from tests.chat_server import completion, translating
 from tests.runs import QUICK, arguments, corpora, write_corpora
@@ -72,6 +75,105 @@ def test_thoughts_are_removed_and_bad_answers_are_counted(server, caplog):
         assert translations(served(server), list(cases)) == [expected for _, expected in cases.values()]
         assert "Dropped 5 of 12 answers of acme/chat: 2 cut off, 2 empty, 1 refused." in caplog.text
     assert server.sources[len(cases) :] == ["k"]  # a refusal costs nothing, and may be mended on the server
+
+
+@pytest.mark.parametrize(
+    "label, name",
+    [
+        ("zh-TW", "Chinese (Traditional, Taiwan)"),
+        ("zho_Hans", "Chinese (Simplified)"),
+        ("pt-BR", "Portuguese (Brazil)"),
+        ("sr-Latn", "Serbian (Latin)"),
+        ("rus_Cyrl", "Russian"),
+        ("fr_XX", "French"),
+        ("ar_AR", "Arabic"),
+        ("Legalese", "Legalese"),
+    ],
+)
+def test_the_prompt_names_the_script_and_the_region(server, label, name):
+    translations(served(server), ENGLISH[:1], Direction("en", label))
+    assert f"from English into {name}. " in server.bodies[0]["messages"][0]["content"]
+
+
+@pytest.mark.parametrize("reason", ["eos", "eos_token"])
+def test_other_words_for_a_whole_answer_are_understood(server, reason):
+    server.reply = lambda source: completion("eins", reason)
+    assert [translations(served(server), ["one"]) for _ in range(2)] == [["eins"], ["eins"]]
+    assert server.sources == ["one"]
+
+
+def test_a_cache_without_finish_reasons_keeps_its_whole_answers_alone(server, answers_folder):
+    translations(served(server), ENGLISH[:2])
+    (file,) = answers_folder.rglob("*.sqlite")
+    with closing(sqlite3.connect(file, isolation_level=None)) as cache:
+        cache.execute("CREATE TABLE answers (request BLOB PRIMARY KEY, content TEXT, complete)")
+        cache.execute("INSERT INTO answers SELECT request, content, content = ? FROM replies", GERMAN[:1])
+        cache.execute("DROP TABLE replies")
+
+    server.sources.clear()
+    assert [translations(served(server), ENGLISH[:2]) for _ in range(2)] == [GERMAN[:2]] * 2
+    assert server.sources == ENGLISH[1:2]
+
+
+def test_opening_words_are_not_taken_for_the_translation(server, caplog):
+    cases = {
+        "Open": ("Here is the translation:\n\nÖffnen\n\nNote: it is a verb.", "Öffnen"),
+        "Close": ("Sure! Here's the German translation: Schließen", "Schließen"),
+        "Save": ("**Translation:**\nSpeichern", "Speichern"),
+        "Name:": ("Here is the translation:\nName:", "Name:"),
+        "two\nlines": ("Here is the translation:\nzwei\nZeilen", "zwei\nZeilen"),
+        "Quit": ("Here is the translation:", ""),
+        "Print": ("Hier ist die Übersetzung:\nDrucken", ""),
+        "Size:": ("Hier ist die Übersetzung:\nGröße:", ""),
+        # These only look like opening words.
+        "Übersetzung:": ("Translation:", "Translation:"),
+        "Hier ist die Übersetzung: gut": ("Here is the translation: good", "Here is the translation: good"),
+        "Date:": ("Datum:\n\nI hope that this helps.", "Datum:"),
+        "Enter this": ("Geben Sie dies ein:", "Geben Sie dies ein:"),
+        "Usage:\nls": ("Aufruf:\nls", "Aufruf:\nls"),
+    }
+    server.reply = lambda source: completion(cases[source][0])
+    assert translations(served(server), list(cases)) == [expected for _, expected in cases.values()]
+    assert "Dropped 3 of 13 answers of acme/chat: 3 unclear." in caplog.text
+
+
+def as_a_reasoning_model(server):
+    def reply(source):
+        for field, code in (("max_tokens", "unsupported_parameter"), ("temperature", "unsupported_value")):
+            if field in server.bodies[-1]:
+                return 400, {"error": {"message": "Not with this model.", "param": field, "code": code}}
+        return translating(source)
+
+    return reply
+
+
+def test_a_reasoning_model_is_asked_in_the_fields_that_it_takes(server):
+    server.reply = as_a_reasoning_model(server)
+    assert translations(served(server, concurrency=1), ENGLISH) == GERMAN
+    assert server.bodies[-1].keys() == {"model", "messages", "max_completion_tokens"}
+    assert server.bodies[-1]["max_completion_tokens"] > 8000
+
+    assert translations(served(server), ENGLISH) == GERMAN
+    assert len(server.sources) == len(ENGLISH) + 2  # each field was refused once, and the second time asked nothing
+
+    assert translations(served(server, extra_body={"max_tokens": 500}), ENGLISH) == GERMAN
+    assert server.bodies[-1]["max_completion_tokens"] == 500
+
+
+def test_a_limit_that_is_too_large_for_one_sentence_stays_in_the_other_requests(server):
+    too_large = 400, {"error": {"message": "max_tokens is too large.", "param": "max_tokens"}}
+    server.reply = lambda source: too_large if source == ENGLISH[1] else translating(source)
+    assert translations(served(server, concurrency=1), ENGLISH[:3]) == [GERMAN[0], "", GERMAN[2]]
+    assert all("max_tokens" in body for body in server.bodies)
+
+
+@pytest.mark.parametrize("ending", ["", "/chat/completions"])
+def test_an_azure_deployment_gets_its_version_and_its_own_header(server, monkeypatch, ending):
+    monkeypatch.setenv("CHAT_KEY", KEY)
+    server.path = "/openai/deployments/mine/chat/completions?api-version=2024-10-21"
+    endpoint = server.url.replace("/v1", f"/openai/deployments/mine{ending}?api-version=2024-10-21")
+    assert translations(Teacher("mine", endpoint=endpoint, api_key_env="CHAT_KEY"), ENGLISH[:1]) == GERMAN[:1]
+    assert {name.lower(): value for name, value in server.headers[0].items() if KEY in value} == {"api-key": KEY}
 
 
 @pytest.mark.parametrize("status", [408, 429, 500, 503, None])
@@ -186,6 +288,7 @@ def test_a_cache_that_cannot_be_made_is_named(server, answers_folder):
     [
         ({"endpoint": "127.0.0.1:1/v1"}, "an address such as"),
         ({"endpoint": f"http://me:{KEY}@127.0.0.1:1/v1"}, "without a password"),
+        ({"endpoint": f"http://127.0.0.1:1/v1?api-version=1&key={KEY}"}, "no query but"),
         ({"endpoint": None, "concurrency": 2}, "Give its endpoint"),
         ({"concurrency": "many"}, "whole number"),
         ({"concurrency": 0}, "whole number"),

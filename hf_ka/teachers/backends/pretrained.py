@@ -12,17 +12,17 @@ import torch
 from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka.errors import HfKaError
-from hf_ka.languages import language_of
 from hf_ka.models.codec import Codec, max_positions
 from hf_ka.models.decoding import generation_limit, translate, truncate_sources
-from hf_ka.models.directions import Direction, declared_languages
+from hf_ka.models.directions import Direction, UnknownPair, declared_languages
 from hf_ka.models.families import translates_only
 from hf_ka.models.greedy import banned_tokens
 from hf_ka.models.loading import load_model, load_tokenizer, model_and_tokenizer, weights_digest
 from hf_ka.models.locating import locate
 from hf_ka.models.memory import is_spread_out
 from hf_ka.models.modules import WrappedModule
-from hf_ka.models.prompting import Message, complete, wants_language_codes
+from hf_ka.models.prompting import Message, complete, template_codes, wants_language_codes
+from hf_ka.models.varieties import closest_code, full_name, standard_form
 from hf_ka.teachers.backends.converted import convert, decode
 from hf_ka.teachers.backends.protocol import Abilities, Addressed, Backend, DistributionModel, Translator, hash_files
 from hf_ka.teachers.spec import TeacherSpec
@@ -139,6 +139,14 @@ class LanguageModel(ModelTranslator):
     def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
         return complete(self.model, self.tokenizer, self._messages(direction, texts), texts)
 
+    def refusal(self, direction: Direction) -> str | None:
+        try:
+            if direction.source_lang and wants_language_codes(self.tokenizer):
+                self._codes(direction)
+        except UnknownPair as error:
+            return str(error)
+        return None
+
     def _messages(self, direction: Direction, texts: Sequence[str]) -> Sequence[Message]:
         if not wants_language_codes(self.tokenizer):
             template = self.spec.prompt_for(direction, DEFAULT_PROMPT)
@@ -147,17 +155,21 @@ class LanguageModel(ModelTranslator):
         # Its chat template writes the instruction itself.
         self.spec.require_languages(direction)
         template = self.spec.prompt_for(direction, "{source}")
-        codes = {
-            "source_lang_code": self.spec.source_code or _short_code(direction.source_lang),
-            "target_lang_code": self.spec.target_code or _short_code(direction.target_lang),
-        }
+        codes = self._codes(direction)
         return [[{"type": "text", **codes, "text": template.replace("{source}", text)}] for text in texts]
 
+    def _codes(self, direction: Direction) -> dict[str, str]:
+        return {
+            "source_lang_code": self.spec.source_code or self._code_for(direction.source_lang, "source_code"),
+            "target_lang_code": self.spec.target_code or self._code_for(direction.target_lang, "target_code"),
+        }
 
-def _short_code(label: str) -> str:
-    """`de` for `German` or `deu_Latn`. A code such as `pt-BR` keeps its region."""
-    language = language_of(label) or label
-    return label if label.startswith((f"{language}-", f"{language}_")) else language
+    def _code_for(self, label: str, option: str) -> str:
+        table = template_codes(self.tokenizer)
+        code = closest_code(label, table) if table else str(standard_form(label) or label)
+        if code is None:
+            raise UnknownPair(f"Its chat template has no code for {full_name(label)}.", f"Choose one with {option}.")
+        return code
 
 
 # ----------------------------------------------------------------------------------------------------------------------

@@ -3,15 +3,17 @@
 import hashlib
 import json
 import os
+import re
 import sqlite3
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import httpx2 as httpx
 import torch
@@ -21,8 +23,8 @@ from huggingface_hub import constants
 from hf_ka import ranks
 from hf_ka.errors import HfKaError, TeacherError, first_line
 from hf_ka.files import JsonObject
+from hf_ka.models.answers import translation_in, without_thoughts
 from hf_ka.models.directions import Direction
-from hf_ka.models.prompting import without_thoughts
 from hf_ka.progress import progress
 from hf_ka.teachers.backends.protocol import Backend, RequestCost, Translator, hash_values
 from hf_ka.teachers.spec import TeacherSpec
@@ -36,18 +38,27 @@ logger = get_logger(__name__)
 RETRIES = 8  # the pauses between them add up to about 40 seconds, unless the server asks for longer ones
 
 _NO_KEY = "none"  # the client insists on a key, and would otherwise send OPENAI_API_KEY
-_SENT_HEADERS = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent", "authorization"}
+_SENT_HEADERS = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
 _BAD_REQUEST = (400, 413, 422)
 _MAX_DETAIL = 300  # characters of the server's own message
 
 
 class Answer(NamedTuple):
     content: str
-    complete: bool  # the model stopped by itself
+    finish_reason: str
+
+    @property
+    def complete(self) -> bool:
+        """Whether the model stopped by itself. Together says `eos`, and older versions of TGI `eos_token`."""
+        return self.finish_reason in ("stop", "eos", "eos_token")
 
 
 class RequestRefused(HfKaError):
     """The server will not answer this request. It may answer others: the sentence may be too long for it."""
+
+    def __init__(self, message: str, unsupported_field: str | None = None) -> None:
+        super().__init__(message)
+        self.unsupported_field = unsupported_field
 
 
 class ChatClient:
@@ -59,18 +70,22 @@ class ChatClient:
         except ImportError as error:
             raise HfKaError("A served teacher needs the `openai` extra. Run: pip install openai") from error
 
-        self._server = f"The server at {urlsplit(endpoint).netloc}"
+        address = urlsplit(endpoint)
+        self._server = f"The server at {address.netloc}"
         self._key = _read_key(api_key_env) if api_key_env else None
         sent_key = self._key or _NO_KEY
+        # Only Azure's deployment addresses have a query, and they take the key in a header of their own.
+        key_header = {"api-key": sent_key} if address.query else {"Authorization": f"Bearer {sent_key}"}
 
         # A redirect would take the user's text to an address that they did not name.
         transport = openai.DefaultHttpxClient(
-            follow_redirects=False, event_hooks={"request": [_drop_other_headers], "response": [_mark_spent_credit]}
+            follow_redirects=False,
+            event_hooks={"request": [partial(_set_headers, key_header)], "response": [_mark_spent_credit]},
         )
         self._client = openai.OpenAI(
-            base_url=endpoint.rstrip("/").removesuffix("/chat/completions"),
+            base_url=address._replace(query="").geturl().rstrip("/").removesuffix("/chat/completions"),
             api_key=sent_key,
-            default_headers={"Authorization": f"Bearer {sent_key}"},
+            default_query=dict(parse_qsl(address.query)),
             max_retries=RETRIES,
             http_client=transport,
         )
@@ -109,7 +124,7 @@ class ChatClient:
         if status in (401, 403):
             return HfKaError(f"{self._server} wants a key ({said}). Name the variable that holds it with api_key_env.")
         if status in _BAD_REQUEST:
-            return RequestRefused(f"{self._server} refused the request ({said}).")
+            return RequestRefused(f"{self._server} refused the request ({said}).", _unsupported_field(response))
         if status in (408, 409, 429) or status >= 500:
             return HfKaError(f"{self._server} keeps failing ({said}). The answers so far are kept; try again later.")
         return HfKaError(
@@ -134,11 +149,22 @@ def _read_key(variable: str) -> str:
     return key
 
 
-def _drop_other_headers(request: httpx.Request) -> None:
+def _set_headers(key_header: dict[str, str], request: httpx.Request) -> None:
     """The client adds headers from OPENAI_* variables, which are meant for another server and can be secret."""
     for name in list(request.headers):
         if name not in _SENT_HEADERS:
             del request.headers[name]
+    request.headers.update(key_header)
+
+
+def _unsupported_field(response: httpx.Response) -> str | None:
+    """OpenAI names it in `error.param`. It also names a field whose value is merely too large for one sentence."""
+    if not re.search("unsupported|not support", response.text, re.IGNORECASE):
+        return None
+    try:
+        return str(response.json()["error"]["param"])
+    except (ValueError, LookupError, TypeError):
+        return None
 
 
 def _is_spent_credit(response: httpx.Response) -> bool:
@@ -160,7 +186,7 @@ def _read_answer(reply: str) -> Answer:
 
     # JSON can hold half of a character, which no tokenizer takes.
     text = content.encode("utf-8", "replace").decode()
-    return Answer(text, complete=choice.get("finish_reason") == "stop")
+    return Answer(text, str(choice.get("finish_reason")))
 
 
 # ----------------------------------------------------------------------------------------------------------------------
@@ -186,17 +212,17 @@ class AnswerCache:
     def get(self, request: JsonObject) -> Answer | None:
         if not self._path.exists():
             return None
-        row = self._execute("SELECT content, complete FROM answers WHERE request = ?", _hash(request))
-        return Answer(row[0], bool(row[1])) if row else None
+        row = self._execute("SELECT content, finish_reason FROM replies WHERE request = ?", _hash(request))
+        return Answer(*row) if row else None
 
     def put(self, request: JsonObject, answer: Answer) -> None:
-        self._execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?)", _hash(request), *answer)
+        self._execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", _hash(request), *answer)
 
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
 
-    def _execute(self, statement: str, *values: object) -> tuple[str, int] | None:
+    def _execute(self, statement: str, *values: object) -> tuple[str, str] | None:
         try:
             with self._lock:
                 if self._connection is None:
@@ -217,8 +243,18 @@ class AnswerCache:
         with FileLock(self._path.with_suffix(".lock")):
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = NORMAL")
-            connection.execute("CREATE TABLE IF NOT EXISTS answers (request BLOB PRIMARY KEY, content TEXT, complete)")
+            connection.execute(
+                "CREATE TABLE IF NOT EXISTS replies (request BLOB PRIMARY KEY, content TEXT, finish_reason TEXT)"
+            )
+            _migrate(connection)
         return connection
+
+
+def _migrate(connection: sqlite3.Connection) -> None:
+    """The table `answers` holds no finish reason, and calls some whole answers cut off. Those are asked for again."""
+    if connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'answers'").fetchall():
+        connection.execute("INSERT OR IGNORE INTO replies SELECT request, content, 'stop' FROM answers WHERE complete")
+        connection.execute("DROP TABLE answers")
 
 
 def _hash(request: JsonObject) -> bytes:
@@ -236,6 +272,8 @@ DEFAULT_PROMPT = (
 
 _BYTES_A_TOKEN = 4  # roughly, in the vocabularies of large models
 _MOST_ANSWER_TOKENS = 2048  # some servers refuse a request that could outgrow their context
+_THINKING_TOKENS = 8192  # a reasoning model's limit counts its thoughts too
+_FIELDS_TO_GIVE_UP = ("max_tokens", "temperature")  # OpenAI's reasoning models refuse them; Ollama needs max_tokens
 # If a server refuses this many requests before it answers one, the fault is not in the sentences.
 _MOST_FIRST_REFUSALS = 16
 
@@ -246,6 +284,7 @@ class ServedModel(Translator):
         self._client = client
         self._cache = cache
         self._has_answered = False
+        self._unsupported_fields: set[str] = set()
 
     def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
         template = self._spec.prompt_for(direction, DEFAULT_PROMPT)
@@ -255,7 +294,9 @@ class ServedModel(Translator):
         except HfKaError as error:
             raise TeacherError(f"The teacher {self._spec.name} failed. {error}") from None
 
-        translations = {text: _translation(text, answer) for text, answer in answers.items()}
+        translations = {
+            text: translation_in(answer.content, text) for text, answer in answers.items() if answer.complete
+        }
         dropped = Counter(_why_dropped(answers.get(text)) for text in requests if not translations.get(text))
         self._report(dropped, len(requests))
         return [translations.get(text, "") for text in texts]
@@ -318,7 +359,7 @@ class ServedModel(Translator):
             raise failures[0]
 
         try:
-            answer = self._client.ask(request)
+            answer = self._ask_in_supported_fields(request)
             self._cache.put(request, answer)
         except HfKaError as error:
             if not isinstance(error, RequestRefused):
@@ -327,6 +368,27 @@ class ServedModel(Translator):
 
         self._has_answered = True
         return answer
+
+    def _ask_in_supported_fields(self, request: JsonObject) -> Answer:
+        """The cache knows the answer by the request as it was, so a later run finds it without asking the server."""
+        while True:
+            body = self._without_unsupported_fields(request)
+            try:
+                return self._client.ask(body)
+            except RequestRefused as refusal:
+                field = refusal.unsupported_field
+                if field not in _FIELDS_TO_GIVE_UP or field not in body:
+                    raise
+                self._unsupported_fields.add(field)
+
+    def _without_unsupported_fields(self, request: JsonObject) -> JsonObject:
+        body = {field: value for field, value in request.items() if field not in self._unsupported_fields}
+        if "max_tokens" in request and "max_tokens" not in body:
+            limit = request["max_tokens"]
+            if isinstance(limit, int) and "max_tokens" not in (self._spec.extra_body or {}):
+                limit += _THINKING_TOKENS
+            body.setdefault("max_completion_tokens", limit)
+        return body
 
     def _report(self, dropped: Counter[str], total: int) -> None:
         if not dropped:
@@ -339,18 +401,12 @@ class ServedModel(Translator):
         logger.warning("%s", message)
 
 
-def _translation(source: str, answer: Answer) -> str:
-    """Empty if the answer holds none. Of a source of one line it is the first line: a remark may follow."""
-    if not answer.complete:
-        return ""
-    text = without_thoughts(answer.content).strip()
-    return text if "\n" in source else text.partition("\n")[0].strip()
-
-
 def _why_dropped(answer: Answer | None) -> str:
     if answer is None:
         return "refused"
-    return "empty" if answer.complete else "cut off"
+    if not answer.complete:
+        return "cut off"
+    return "unclear" if without_thoughts(answer.content).strip() else "empty"
 
 
 class ServerBackend(Backend):
