@@ -119,6 +119,7 @@ def pretending(kind):
         mock.patch.object(TrainingArguments, "device", chosen_once_set_up),
         mock.patch.object(PartialState, "device", chosen, create=True),
         mock.patch.object(AcceleratorState, "device", chosen, create=True),
+        mock.patch.object(torch.backends.mps, "is_macos_or_newer", return_value=True),  # torch 2.6 asks in autocast
         mode,
     ):
         yield mode
