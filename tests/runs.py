@@ -153,14 +153,14 @@ def stock_bleu(folder, rows):
     ).score
 
 
-def trained_text(monkeypatch):
+def trained_text(monkeypatch, made_up=False):
     """A list that gets every pair that any training is given, with its part of the corpus."""
     seen, prepare = [], Supervision.prepare
 
     def watched(supervision):
         prepare(supervision)
         for part in supervision.corpus.parts:
-            for block in supervision.corpus.texts(part):
+            for block in supervision.corpus.texts(part) if made_up or part.origin != "made up" else ():
                 seen.extend((part, *pair) for pair in zip(block.sources, block.targets, strict=True))
 
     monkeypatch.setattr(Supervision, "prepare", watched)

@@ -28,15 +28,13 @@ from hf_ka.errors import HfKaError
 
 _DESCRIPTION = """\
 Fine-tune your model on your text, then let it learn from each teacher in turn,
-and keep only what makes it better.
+and keep only what makes it better. To go on next month, give the same
+--output-dir and the new --train, and nothing else.
 
 example:
   hf-ka accumulate --student google-t5/t5-small --teacher google-t5/t5-base \\
     --train data/train --dev data/dev --source-lang en --target-lang de \\
-    --output-dir run
-
-and next month:
-  hf-ka accumulate --output-dir run --train february.tmx"""
+    --output-dir run"""
 _ABOUT_THE_PAPER = """\
 The paper's method, ckd, follows the teacher on the tokens where it is at
 least as good as the student, and moves away from it on the others. Setting

@@ -4,11 +4,21 @@ import argparse
 
 from hf_ka.terminal import printable
 
+_DESCRIPTION = """\
+Delete a remembered set's text from a run, and stop protecting it. This does
+not untrain the model: to undo a round's training, use `hf-ka rollback`.
+
+example:
+  hf-ka forget run en-de/legal"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="A run folder.")
-    parser.add_argument("name", metavar="NAME", help="A domain or set as the report names it, such as en-de/legal.")
-    parser.epilog = "This does not untrain the model. To undo a round's training, use `hf-ka rollback`."
+    parser.usage = "%(prog)s RUN NAME"
+    parser.description = _DESCRIPTION
+
+    flags = parser.add_argument_group("flags")
+    flags.add_argument("run", metavar="RUN", help="A run folder.")
+    flags.add_argument("name", metavar="NAME", help="A domain or set as the report names it, such as en-de/legal.")
 
 
 def run(options: argparse.Namespace) -> int:

@@ -59,7 +59,9 @@ _WITHOUT_REFERENCE = (PairOrigin.UNLABELLED, PairOrigin.SPLICED, PairOrigin.BACK
 
 # The reason that is counted, the test, and the origins that it applies to.
 FILTERS: list[tuple[str, Callable[[Translated], bool], Collection[PairOrigin]]] = [
-    (SCORED, _is_scored, tuple(PairOrigin)),
+    (SCORED, _is_scored, set(PairOrigin) - {PairOrigin.MADE_UP}),
+    # What the model itself writes for nonsense gives no reference away, and a test set must not change a training.
+    (SCORED, lambda pair: pair.held_out.forbids([pair.original]), [PairOrigin.MADE_UP]),
     ("empty", _is_empty, (*_WITHOUT_REFERENCE, PairOrigin.SELF_TRANSLATED, PairOrigin.MADE_UP)),
     ("copied", _is_copied, _WITHOUT_REFERENCE),
     ("looping", _loops, (*_WITHOUT_REFERENCE, PairOrigin.SELF_TRANSLATED)),

@@ -46,7 +46,10 @@ def public_history(history: History) -> History:
     record = history.to_dict()
     for run in cast(list[_StoredRun], [record, *cast(list[JsonObject], record["lineage"])]):
         _redact_run(run)
-    return History.from_dict(record)
+    public = History.from_dict(record)
+    for one in public.rounds:
+        one.is_finished = True  # or the end of a round would be one more commit, with the same model
+    return public
 
 
 def _redact_run(run: _StoredRun) -> None:

@@ -124,6 +124,8 @@ def _later_command(
     if best is None or (not history.round.is_finished and history.kind == RunKind.EXTENSION and text.is_empty):
         raise HfKaError(f"The run in '{folder.path}' has yet to finish an extension. Repeat that command.")
 
+    if news == ["the surgery"]:
+        raise _started_otherwise(folder, news, "Put that back, or name")
     if not news:
         same_args = inherited(args, history, is_same_round=True, may_use_lora=True)
         changes = changes_between(cast(JsonObject, history.setup["settings"]), same_args.decisive_settings())

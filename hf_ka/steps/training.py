@@ -25,7 +25,7 @@ from hf_ka.run.folder import RunFolder
 from hf_ka.run.plan import Effort, PlannedWork, Speeds, effort_of
 from hf_ka.run.run import Run
 from hf_ka.run.texts import rows_of, text_digest
-from hf_ka.steps.rehearsal import Rehearsal, RehearsalLoss, rehearsal_seconds
+from hf_ka.steps.rehearsal import PullBack, Rehearsal, RehearsalLoss, rehearsal_seconds
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger, printable
 from hf_ka.trainers.arguments import KATrainingArguments, changed
@@ -191,6 +191,8 @@ class _StageTrainer(KATrainer):
         for callback in list(self.callback_handler.callbacks):
             if isinstance(callback, PrinterCallback | ProgressCallback) or "Notebook" in type(callback).__name__:
                 self.remove_callback(callback)
+        if rehearse is not None and training.rehearsal is not None and training.rehearsal.taught:
+            self.add_callback(PullBack(self.model))
         self.add_callback(stopping)
 
     def compute_loss(

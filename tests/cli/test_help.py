@@ -106,7 +106,7 @@ def test_help_opens_with_the_usage_an_example_and_the_main_flags(help_of, comman
 
     assert re.fullmatch(f"usage: hf-ka {command} .*", usage)
     assert example.startswith("example:\n")
-    assert flags.startswith("flags:\n" if command in ("demo", "rollback", "push") else "main flags:\n")
+    assert flags.startswith("flags:\n" if command in ("demo", "rollback", "push", "forget") else "main flags:\n")
     assert len(rows(flags + "\n")) <= MOST_MAIN_FLAGS
     assert max(map(len, text.splitlines())) <= COLUMNS
 

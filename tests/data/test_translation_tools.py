@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from hf_ka import HfKaError, load_parallel
 from tests.data.corpora import WRITERS, load, places, reading, refusal, tmx, write, xliff
 
 
@@ -239,3 +240,27 @@ def test_a_single_form_is_the_plural_and_an_empty_form_is_counted():
 
     pairs, report = reading(plural_catalog("nplurals=2; plural=n != 1;", ["Datei", ""]))
     assert (pairs, places(report.drops)) == ([("file", "Datei")], {"untranslated": [4]})
+
+
+def test_a_memoq_match_that_nobody_confirmed_is_a_draft_in_either_spelling(tmp_path):
+    unit = (
+        '<trans-unit id="1" mq:status="{}"><source>{} the valve.</source><target>Ventil öffnen.</target></trans-unit>'
+    )
+    units = [("ManuallyConfirmed", "Open"), ("Pretranslated", "Close"), ("PreTranslated", "Clean")]
+    body = "".join(unit.format(*one) for one in units)
+    file = tmp_path / "job.mqxliff"
+    file.write_text(
+        f'<xliff xmlns:mq="MQXliff"><file source-language="en" target-language="de">{body}</file></xliff>', "utf-8"
+    )
+    assert [row["en"] for row in load_parallel(file, "en", "de")["translation"]] == ["Open the valve."]
+
+
+def test_a_catalog_of_keys_is_refused_and_one_of_single_words_is_read(tmp_path):
+    def catalog(*msgids):
+        entries = "".join(f'msgid "{msgid}"\nmsgstr "Text"\n\n' for msgid in msgids)
+        (tmp_path / "de.po").write_text(f'msgid ""\nmsgstr "Language: de\\n"\n\n{entries}', "utf-8")
+        return load_parallel(tmp_path / "de.po", "en", "de")
+
+    with pytest.raises(HfKaError, match="catalog of keys, such as 'menu.file.open'"):
+        catalog("menu.file.open", "error_not_found", "checkout-button-label")
+    assert len(catalog("Open", "Quit", "read-only", "e.g.", "notes.txt")) == 5

@@ -11,6 +11,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_ka import HfKaError, KATrainer, Teacher, accumulate, extend, substitute_vocabulary
 from hf_ka.cli.main import main
+from hf_ka.history.checksums import checksums_in
 from hf_ka.history.history import History
 from hf_ka.publishing.hub import publish
 from tests import samples
@@ -41,6 +42,7 @@ def make_run(folder, seed=0, history=None):
     for stage in (stage for stage in history.stages if stage.kept):
         save_tiny(folder / "students" / f"stage-{stage.index}", seed=10 * seed + stage.index)
         stage.weights = f"{seed}-{stage.index}"
+        stage.files = checksums_in(folder / "students" / f"stage-{stage.index}")
     shutil.copytree(folder / "students" / f"stage-{history.best.index}", folder / "model")
     history.save(folder / "history.json")
     return folder

@@ -64,15 +64,15 @@ def test_the_page_reads_from_the_verdict_to_the_details():
 
 
 def test_keep_sets_and_untaught_pairs_are_the_old_text():
-    found = parts(judged(change("keep", "en-de", 30, 29.8), change("dev", "en-fr", 40, 40)))
+    found = parts(judged(change("keep", "en-de", 30, 29.8), change("dev", "en-fr", 40, 40) | {"is_old": True}))
     assert "New text: better on test en-de. Old text: no measurable change on keep en-de, dev en-fr." in found[BETTER]
     assert "18.50 → 24.00 better +5.50 (95% interval +4.50 to +6.50)" in found[NEW] and "en-fr" not in found[NEW]
-    assert "30.00 → 29.80" in found[OLD] and "dev en-fr" in found[OLD] and "Nothing watched" not in found[OLD]
+    assert "30.00 → 29.80" in found[OLD] and "dev en-fr" in found[OLD] and "No references watched" not in found[OLD]
 
 
 def test_an_unwatched_old_domain_is_said_plainly():
     found = parts(judged())
-    assert "Old text: not measured" in found[BETTER] and found[OLD].startswith("Nothing watched the old domain")
+    assert "Old text: not measured" in found[BETTER] and found[OLD].startswith("No references watched the old domain")
 
 
 def test_each_teacher_has_its_credit_and_control_or_its_reason():
@@ -112,7 +112,10 @@ def test_after_a_rollback_the_restored_student_is_what_came_after():
 
 def test_an_added_pair_is_new_text_and_is_compared_with_the_surgery():
     history = samples.extension()
-    history.best.changes = [change("dev", "en-de", 30, 30.5), change("dev", "en-uk", 0.1, 18, before_stage=1)]
+    history.best.changes = [
+        change("dev", "en-de", 30, 30.5) | {"is_old": True},
+        change("dev", "en-uk", 0.1, 18, before_stage=1) | {"is_added": True},
+    ]
     examples = {0: stored(["Akte."]), 1: stored(["???"], "en-uk", "Файл."), 2: stored(["Файл."], "en-uk", "Файл.")}
     found = parts(history, examples)
 

@@ -117,7 +117,7 @@ def test_a_run_keeps_its_method_and_notices_a_zero_that_is_new(tmp_path, zoo):
     run(tmp_path / "kd", zoo.student, method="kd", **quick)
     assert run(tmp_path / "kd", zoo.student, [zoo.good], **quick).history.stages[1].settings["method"] == "kd"
 
-    run(tmp_path / "auto", zoo.student, **quick)
+    run(tmp_path / "auto", zoo.student, [zoo.good], **quick)
     with pytest.raises(HfKaError, match="was started otherwise.*splices"):
         run(tmp_path / "auto", zoo.student, splices=0, **quick)
 

@@ -54,7 +54,7 @@ def test_a_filter(tmp_path, zoo, monkeypatch):
     no_dogs = ("about dogs", lambda pair: "dog" in pair.original, tuple(PairOrigin))
     stage = run_with(FILTERS, no_dogs, tmp_path, zoo.student, [zoo.good], adapt=False).history.stages[1]
     assert {part.origin for part, _, _ in seen} == {"given", "spliced"}
-    assert stage.settings["translations"]["about dogs"] and not any("dog" in source for _, source, _ in seen)
+    assert stage.steps and not any("dog" in source for _, source, _ in seen)
 
 
 def test_a_rule(tmp_path, zoo):

@@ -45,7 +45,7 @@ def test_saving_a_checkpoint_still_says_that_it_is_internal():
 def test_the_lists_are_complete(stock):
     package = Path(hf_ka.__file__).parent
     used = set()
-    for file in [*(package / "trainers").glob("*.py"), package / "stages/training.py"]:
+    for file in [*(package / "trainers").glob("*.py"), package / "steps/training.py"]:
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Attribute):
                 used.add(node.attr)

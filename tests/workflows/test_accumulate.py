@@ -62,7 +62,7 @@ def test_the_history(finished):
         first, adapted, last = (stage[split]["bleu"] for stage in saved["stages"][:3])
         assert saved["summary"][split] == {"adaptation": adapted - first, "aqg": last - adapted, "aqd": 0}
     assert saved["format_version"] == 3 and "tok:13a" in str(finished) and "greedy" in str(finished)
-    names = {"history.json", "examples.json", "report.html", "model", "students", "statistics"}
+    names = {"history.json", "examples.json", "report.html", "model", "students", "statistics", "memory", "replay"}
     assert {path.name for path in finished.output_dir.iterdir()} - {".hf-ka.lock"} == names
 
 
@@ -199,8 +199,6 @@ def test_mistakes_are_named_before_any_training(tmp_path, zoo, trainings, change
     "change, message",
     [
         ({"alpha": 0.2}, r"alpha \(was 0.1, now 0.2\)"),
-        ({"data": {"train_dataset": pairs(1, 97)}}, "Changed: the training data\\."),
-        ({"data": {"eval_dataset": pairs(300, 331)}}, "Changed: the dev data\\."),
         ({"student": "good"}, "Changed: the student\\."),
     ],
 )
@@ -241,4 +239,10 @@ def test_each_teacher_teaches_the_pairs_it_knows(tmp_path, zoo):
     covered = [entry.get("coverage", 0) for entry in stage.log if "loss" in entry]
     assert 0.2 < sum(covered) / len(covered) < 0.6
     with pytest.raises(HfKaError, match="cannot tell en-fr from en-de"):
-        accumulate(zoo.student, [], args=arguments(tmp_path / "x"), train_dataset=train, eval_dataset=dev)
+        accumulate(
+            zoo.student,
+            [],
+            args=arguments(tmp_path / "x", allow_new_direction=True),
+            train_dataset=train,
+            eval_dataset=dev,
+        )

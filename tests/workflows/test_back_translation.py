@@ -130,7 +130,7 @@ def test_what_cannot_work_is_refused_by_name(tmp_path, zoo):
     refused("Give --reverse-model", save_tiny(tmp_path / "two", "marian-separate"), target_monolingual=GERMAN)
 
 
-def test_the_command_takes_the_flags_and_notices_other_text(tmp_path, zoo, capsys):
+def test_the_command_takes_the_flags_and_knows_its_pairs_without_them(tmp_path, zoo, capsys):
     reverse = train_tiny(tmp_path / "reverse", "t5", steps=150, data=backwards(0, 300))
     (tmp_path / "more.de").write_text("\n".join(GERMAN), "utf-8")
     words = ["accumulate", "--student", zoo.student, *write_corpora(tmp_path), "--max-steps=1", "--use-cpu"]
@@ -139,7 +139,7 @@ def test_the_command_takes_the_flags_and_notices_other_text(tmp_path, zoo, capsy
     assert main([*words, "--target-monolingual", str(tmp_path / "more.de"), "--reverse-model", reverse]) == 0
     history = json.loads((tmp_path / "run/history.json").read_text())
     assert history["stages"][1]["settings"]["translations"]["back-translated"] > 150
-    assert main(words) == 1 and "the text to back-translate" in capsys.readouterr().err
+    assert main(words) == 0 and "no new round begins" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("keyword", "wrong"), [("monolingual", "de"), ("target_monolingual", "ru")])

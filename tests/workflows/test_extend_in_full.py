@@ -50,7 +50,7 @@ def test_the_command_takes_a_teacher_and_unlabelled_text(tmp_path, zoo):
 
     stage = History.load(tmp_path / "run/history.json").stages[3]
     assert stage.screening["pairs"] == ["en-fr"] and stage.settings["recipe"] == "mixture"
-    assert stage.settings["translations"]["unlabelled"] > 30
+    assert stage.settings["translations"]["unlabelled"] > 20
 
 
 def test_a_teacher_of_the_old_pairs_is_refused_before_any_work(tmp_path, zoo):

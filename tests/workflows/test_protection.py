@@ -38,7 +38,7 @@ def test_a_candidate_that_gains_but_forgets_is_blended(tmp_path, zoo):
 
     unguarded = run(tmp_path / "a", zoo.student, data=data, guard=False, **HARD)
     tolerance = -0.9 * keep_change(unguarded)
-    result = run(tmp_path / "b", zoo.student, data=data, tolerance=tolerance, **HARD)
+    result = run(tmp_path / "b", zoo.student, data=data, tolerance=tolerance, allow_forgetting=True, **HARD)
 
     stage = result.history.stages[1]
     trained, *blends = stage.settings["candidates"]
@@ -52,30 +52,14 @@ def test_a_candidate_that_gains_but_forgets_is_blended(tmp_path, zoo):
         torch.testing.assert_close(weight, (1 - share) * before[name] + share * after[name])
 
 
-def test_other_pairs_are_replayed_by_default_and_named_if_nobody_watches(tmp_path, zoo, monkeypatch, caplog):
-    model, tokenizer = model_and_tokenizer(zoo.two_pairs)
-    seen = trained_text(monkeypatch)
-    result = run(tmp_path, zoo.two_pairs, max_steps=1)
-
-    replayed = {source: target for part, source, target in seen if part.pair == "en-fr"}
-    assert len(replayed) > 50 and replayed.keys() <= set(sentences("en")[:96])
-    assert (
-        list(replayed.values()) == translate(model, codec_for(model.config, tokenizer, "en-fr"), list(replayed)).texts
-    )
-    assert "also translates en-fr, and nobody is watching" in caplog.text and "--keep en-fr=FILE" in caplog.text
-    assert result.history.unwatched == ["en-fr"] and "Nobody watched en-fr" in str(result)
-
-
-def test_replayed_sources_keep_the_other_pair_and_survive_the_first_student(tmp_path, zoo, caplog):
+def test_replayed_sources_keep_the_other_pair_and_survive_the_first_student(tmp_path, zoo):
     data = {"keep": FRENCH, "replay": {"en-fr": sentences("en")[:200]}}
     result = run(tmp_path, zoo.two_pairs, data=data, tolerance=10, **HARD)
-    assert result.verdict == "better" and keep_change(result) >= -10 and "nobody is watching" not in caplog.text
+    assert result.verdict == "better" and keep_change(result) >= -10 and not result.history.unwatched
 
     shutil.rmtree(tmp_path / "students/stage-0")
     again = run(tmp_path, zoo.two_pairs, [zoo.good], data, tolerance=10, **HARD)
     assert again.history.stages[2].steps > 0 and all(one["low"] is not None for one in again.verdict.sets)
-    with pytest.raises(HfKaError, match="Changed: the replayed data"):
-        run(tmp_path, zoo.two_pairs, data={"keep": FRENCH}, tolerance=10, **HARD)
 
 
 @pytest.mark.parametrize(

@@ -200,10 +200,10 @@ def test_an_earlier_domain_is_guarded_unless_forgetting_is_allowed(run, tmp_path
     hard = {"learning_rate": 1e-2, "num_train_epochs": 8}
     specialist = shutil.copytree(run, tmp_path / "specialist")
 
-    stage = month(run, dialect, **hard).history.stages[-1]
+    stage = month(run, dialect, replay_share=0, **hard).history.stages[-1]
     assert "en-de/january is" in stage.settings["candidates"][0]["objection"]
 
-    seen = trained_text(monkeypatch)
+    seen = trained_text(monkeypatch, made_up=True)
     result = month(specialist, dialect, allow_forgetting=True, **hard)
     assert {part.origin for part, _, _ in seen} == {"given"} and result.verdict == "better"
     assert "Old text: not measured" in str(result) and "en-de" in memory_in(specialist).sets["dev"]

@@ -135,7 +135,7 @@ def test_no_scored_sentence_is_trained_on_in_any_disguise(tmp_path, zoo, monkeyp
 
     trained = {letters(side) for _, *pair in seen for side in pair}
     assert not trained & {letters(side) for pair in PAIRS[300:360] for side in pair} and len(trained) > 150
-    assert ("60 in a dev, keep or test set" in str(result)) == (role not in sides)
+    assert "60 in a dev, keep or test set" in str(result)
 
 
 @pytest.mark.parametrize("size, is_tested", [(999, False), (1000, True)])

@@ -98,7 +98,7 @@ def test_a_rise_within_the_noise_is_refused(tmp_path, zoo):
         draws = [known.setdefault(line, (len(known) * 7919) % 100 + len(known) / 100) for line in hypotheses]
         return sum(draws) / len(draws)
 
-    result = run(tmp_path, zoo.student, data={"test_dataset": None}, metric=luck)
+    result = run(tmp_path, zoo.student, data={"test_dataset": None}, metric=luck, allow_forgetting=True)
     stage = result.history.stages[1]
     assert stage.dev.score > result.history.stages[0].dev.score and "may be noise" in stage.reason
     assert stage.status == "refused" and result.verdict == "no measurable change"
@@ -147,15 +147,15 @@ def test_an_edit_in_the_model_folder_is_set_aside(copied, zoo, caplog):
     assert "generation_config.json in" in caplog.text and "was changed or damaged" in caplog.text
 
 
-def test_a_run_goes_on_without_its_older_students(copied, tmp_path, zoo):
+def test_a_run_goes_on_without_its_older_students(copied, tmp_path, zoo, caplog):
     whole = shutil.copytree(copied, tmp_path / "whole")
     for index in (0, 1):
         shutil.rmtree(copied / f"students/stage-{index}")
     ours, theirs = (run(folder, zoo.student, [zoo.foreign], order_teachers=True) for folder in (copied, whole))
-    assert (
-        ours.verdict.sets == theirs.verdict.sets
-        and ours.history.stages[3].comparisons == theirs.history.stages[3].comparisons
-    )
+    assert [one["before"] for one in ours.verdict.sets] == [one["before"] for one in theirs.verdict.sets]
+    assert all(one["low"] < one["after"] - one["before"] < one["high"] for one in ours.verdict.sets)
+    assert ours.history.stages[3].comparisons.keys() == theirs.history.stages[3].comparisons.keys()
+    assert caplog.text.count("a later one stands in as the old model") == 1
     assert not (copied / "edits").exists()
 
 

@@ -60,7 +60,7 @@ def test_what_it_lacks_is_named_before_any_work(tmp_path, zoo, change, settings,
     assert not (tmp_path / "run").exists()
 
 
-def test_the_other_pairs_are_replayed_from_the_sources_and_two_dev_sets_add_no_text(tmp_path, zoo, monkeypatch):
+def test_replayed_sources_that_loop_are_left_out_and_two_dev_sets_add_no_text(tmp_path, zoo, monkeypatch):
     # How often a toy model loops differs between processors, so its answers are given: the first ten loop.
     english, french = sentences("en")[:100], sentences("fr")[:100]
     answers = dict(zip(english, ["le chien " * 8] * 10 + french[10:], strict=True))
@@ -73,7 +73,7 @@ def test_the_other_pairs_are_replayed_from_the_sources_and_two_dev_sets_add_no_t
     monkeypatch.setattr(Run, "_translate", translations)
     dev = {"en-de/a": pairs(300, 305), "en-de/b": pairs(305, 310)}
     args = arguments(tmp_path, max_steps=1)
-    accumulate(zoo.two_pairs, [zoo.good], args=args, eval_dataset=dev, monolingual=english)
+    accumulate(zoo.two_pairs, [zoo.good], args=args, eval_dataset=dev, monolingual=english, replay={"en-fr": english})
 
     assert 90 <= sum(part.pair == "en-de" for part, _, _ in seen) <= 100  # less the teacher's flawed ones
     assert asked == english

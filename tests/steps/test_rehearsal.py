@@ -1,0 +1,75 @@
+"""Without any old text, a run replays the model's own behaviour on sources that it makes up."""
+
+from collections import Counter
+
+import pytest
+import sacrebleu
+
+from hf_ka import accumulate, extend, translate
+from hf_ka.models.loading import model_and_tokenizer
+from hf_ka.pairs.made_up import PieceFrequencies, novelty
+from hf_ka.steps import rehearsal
+from tests.runs import arguments, run, trained_text
+from tests.tiny import pairs, sentences, tiny
+
+HARD = {"learning_rate": 1e-2, "num_train_epochs": 6}
+
+
+def bleu_of(model, target):
+    outputs = translate(model, sentences("en")[360:400], source_lang="en", target_lang=target, max_length=40)
+    return sacrebleu.corpus_bleu(outputs, [sentences(target)[360:400]]).score
+
+
+def test_another_pair_survives_and_the_verdict_says_how_it_was_measured(tmp_path, zoo):
+    kept = run(tmp_path / "kept", zoo.two_pairs, **HARD)
+    lost = run(tmp_path / "lost", zoo.two_pairs, allow_forgetting=True, **HARD)
+
+    before, after, unprotected = (
+        bleu_of(model, "fr") for model in (zoo.two_pairs, *(tmp_path / n for n in ("kept", "lost")))
+    )
+    assert kept.verdict == "better" and unprotected < before - 20 and after > before - (before - unprotected) / 4
+    assert "measured without references" in str(kept) and "No references watched en-fr" in str(kept)
+    assert "Old text: not measured" in str(lost) and "rehearsed" not in lost.history.best.settings
+
+
+def test_a_collapse_is_refused_or_blended_away(tmp_path, zoo, monkeypatch):
+    monkeypatch.setattr(rehearsal, "_WEIGHT", 0.0)
+    stage = run(tmp_path, zoo.two_pairs, **HARD).history.stages[1]
+    assert "has lost much of what it knew" in stage.settings["candidates"][0]["objection"]
+    assert not stage.kept or stage.settings["candidate"] != "trained"
+
+
+@pytest.mark.parametrize("family", ["marian", "t5", "bart", "m2m100", "nllb", "mbart"])
+def test_every_family_is_rehearsed(tmp_path, monkeypatch, family):
+    model, tokenizer = tiny(family)
+    seen = trained_text(monkeypatch, made_up=True)
+    text = {"train_dataset": pairs(0, 20), "eval_dataset": pairs(300, 304)}
+    monkeypatch.setattr(rehearsal, "_CHECKED_SOURCES", 8)
+    monkeypatch.setattr(rehearsal, "_LONGEST_OUTPUT", 6)
+    stage = accumulate(model, args=arguments(tmp_path, max_steps=1), tokenizer=tokenizer, **text).history.stages[1]
+
+    rehearsed = {part.pair for part, _, _ in seen if part.origin == "made up"}
+    assert rehearsed and rehearsed <= set(stage.settings["rehearsed"])
+    assert (len(stage.settings["rehearsed"]) > 1) == (family in ("m2m100", "nllb", "mbart"))
+
+
+def test_an_extension_without_old_text_keeps_its_old_pair(tmp_path, zoo):
+    def old_score(name, **settings):
+        args = arguments(tmp_path / name, source_lang=None, target_lang=None, eval_steps=999, **HARD, **settings)
+        extend(zoo.good, new={"ru-de": pairs(0, 96, "ru", "de")}, args=args, max_swaps=40)
+        return bleu_of(tmp_path / name, "de")
+
+    assert old_score("kept") > old_score("lost", guard=False) + 20
+
+
+def test_novelty_by_hand():
+    usual = {"a": 3, "b": 1}
+    assert novelty(Counter(a=30_000, b=10_000), usual) == pytest.approx(0, abs=0.01)
+    assert novelty(Counter(a=40_000), usual) == pytest.approx(0.25, abs=0.01)
+    assert novelty(Counter(c=40_000), usual) == pytest.approx(1, abs=0.01)
+
+
+def test_sources_follow_their_seed(zoo):
+    frequencies = PieceFrequencies(*model_and_tokenizer(zoo.student))
+    first, again, other = (frequencies.sources(20, "en", ["en"], [seed]) for seed in (1, 1, 2))
+    assert first == again and set(first).isdisjoint(other) and len(set(first)) == 20
