@@ -15,9 +15,12 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
+from datasets import concatenate_datasets
+
 from benchmarks import small
 from benchmarks.living import T5, arguments, measured, pairs_of, scores_of
-from hf_ka import accumulate
+from hf_ka import accumulate, load_parallel
+from hf_ka.data.pairs import PairList
 from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.pairs.cleaning import REPEATED, find_dirt
 from hf_ka.pairs.misaligned import source_use_for
@@ -82,6 +85,10 @@ def source_use(student):
     return source_use_for(*model_and_tokenizer(student), "en-de")
 
 
+def dirt_in(pairs, use):
+    return find_dirt(PairList(load_parallel(pairs, "en", "de"), "en", "de"), ("en", "de"), use)
+
+
 def clean_corpora(options):
     """The share of up to 1,000 pairs that is dropped, repeats aside. The pairs go into WORK, to be read."""
     uses = {name: source_use(student) for name, student in students_of(options).items()} | {"rules alone": None}
@@ -92,7 +99,7 @@ def clean_corpora(options):
             pairs = rows_of(options, domain, split="news" if domain == "ntrex" else "train")[:1000]
             table.append([domain])
             for name, use in uses.items():
-                dirt = {row: why for row, why in find_dirt(pairs, ("en", "de"), use).items() if why != REPEATED}
+                dirt = {row: why for row, why in dirt_in(pairs, use).items() if why != REPEATED}
                 table[-1].append(f"{len(dirt) / len(pairs):.1%}")
                 for row, why in dirt.items():
                     print(json.dumps([domain, name, why, *pairs[row]], ensure_ascii=False), file=file)
@@ -132,7 +139,7 @@ def gains(title, domain, size, dev_rows, options, **settings):
         table.append([way, run["pairs"], *(f"{one:+.2f}" for one in gain.values()), *shares, f"{run['seconds']:.0f}"])
 
     use, started = source_use(student), time.process_time()
-    dirt = find_dirt(pairs, ("en", "de"), use)
+    dirt = dirt_in(pairs, use)
     table.append(["Cleaning alone", len(pairs), "", "", "", "", f"{time.process_time() - started:.0f}"])
 
     # Of two pairs that are the same, either may be the one that goes.
@@ -146,13 +153,13 @@ def gains(title, domain, size, dev_rows, options, **settings):
 
 def scaling(options):
     use = source_use(students_of(options)["captions-student"])
-    everything = [pair for domain in ("captions", "everyday", "software") for pair in rows_of(options, domain)]
-    random.Random(0).shuffle(everything)
+    corpora = [pairs_of(options, domain, "train") for domain in ("captions", "everyday", "software")]
+    everything = concatenate_datasets(corpora).shuffle(0, keep_in_memory=True)
 
     table = [["Pairs", "Seconds", "Peak memory, MB"]]
-    for size in (6_000, 60_000):
+    for size in (4_000, 40_000):
         started = time.process_time()
-        find_dirt(everything[:size], ("en", "de"), use)
+        find_dirt(PairList(everything.take(size), "en", "de"), ("en", "de"), use)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         table.append([size, f"{time.process_time() - started:.0f}", f"{peak:.0f}"])
     return table

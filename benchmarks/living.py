@@ -170,7 +170,7 @@ def in_rounds(options, title, model, months, old, dev_rows, test_rows, **setting
     for number, train in enumerate(trains, 1):
         folder = work / f"{title}-sequence-{number}"
         sequence = month("sequence", number, student, folder, train, train, guard=False)
-        student = str(folder / "students/stage-1")  # the weights alone, without the run's memory
+        student = str(small.weights_of(folder))
 
     everything = {name: concatenate_datasets([train[name] for train in trains if name in train]) for name in test}
     together = month("together", len(months), model, work / f"{title}-together", everything, everything, guard=False)

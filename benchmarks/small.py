@@ -16,6 +16,8 @@ from transformers import MarianConfig, MarianMTModel, MarianTokenizer
 
 from hf_ka import KATrainer, KATrainingArguments
 from hf_ka.files import atomic, remove, write_json
+from hf_ka.history.checksums import student_folder
+from hf_ka.history.history import History
 from hf_ka.models.loading import save_model
 from hf_ka.trainers.checkpoints import checkpoints_in, read_seal
 
@@ -110,3 +112,8 @@ def train_from_nothing(folder: Path, model: Any, tokenizer: Any, data: Any, epoc
         save_model(model, tokenizer, draft)
     remove(work)
     return str(folder)
+
+
+def weights_of(run):
+    """A run's best student, without the memory that its `model` folder would bring along."""
+    return student_folder(run, History.load(run / "history.json").best)

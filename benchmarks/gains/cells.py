@@ -16,7 +16,7 @@ from hf_ka.models.decoding import translate
 from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.pairs.splicing import splice
 from hf_ka.run import loop
-from hf_ka.stages.checks.guard import Guard
+from hf_ka.steps import judging
 
 _SPLICES = 2  # a pair, for self-training
 _CONTROL_EVALUATIONS = 4
@@ -73,7 +73,7 @@ class Cells:
         self.measured(name, "start", seed)
         adapted = self._folder(name, "start", seed)
         if method in CONTROLS:
-            return self._control(row, method, adapted / "model", folder, seed)
+            return self._control(row, method, small.weights_of(adapted), folder, seed)
 
         # A run takes further teachers where it stopped, so what another cell has trained is not trained again.
         if row.continues:
@@ -92,7 +92,7 @@ class Cells:
         if row.english:  # five epochs of all that text would be far more steps than the others have
             settings |= self._as_long_as_the_plain_command(row, seed)
         return self._accumulate(
-            row.start, adapted / "model", folder, seed, given, method="ckd", adapt=False, **settings
+            row.start, small.weights_of(adapted), folder, seed, given, method="ckd", adapt=False, **settings
         )
 
     def _control(self, row: Row, method: str, adapted: Path, folder: Path, seed: int) -> History:
@@ -105,9 +105,9 @@ class Cells:
             sources = sources or splice(_sources(own), _SPLICES * len(own), seed)
             made = zip(sources, _translations(adapted, sources), strict=True)
             given["train_dataset"] = [*own["translation"], *({"en": en, "de": de} for en, de in made)]
-            settings |= {"learning_rate": row.controls.rate, "warmup_steps": 0.05}
+            settings |= {"learning_rate": row.controls.rate, "warmup_steps": 0.05, "clean": False}
 
-        with mock.patch.object(Guard, "objection", return_value=None):
+        with mock.patch.object(judging, "objection_to", return_value=None):
             return self._accumulate(row.start, adapted, folder, seed, given, **settings)
 
     def _as_long_as_the_plain_command(self, row: Row, seed: int) -> dict:

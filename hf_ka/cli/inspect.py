@@ -122,11 +122,11 @@ def _texts(dataset: "Dataset", lang: str) -> list[str]:
 
 
 def _show_dirt(model_name: str, dataset: "Dataset", source_lang: str, target_lang: str) -> None:
+    from hf_ka.data.pairs import PairList
     from hf_ka.languages import pair_name
     from hf_ka.pairs.cleaning import find_dirt
     from hf_ka.pairs.misaligned import source_use_for
     from hf_ka.run.dirt import account_of, dropped_pairs, examples_of, is_most, remedy_for
-    from hf_ka.run.texts import rows_of
     from hf_ka.translation.translator import load_on_device
 
     pair = pair_name(source_lang, target_lang)
@@ -136,7 +136,7 @@ def _show_dirt(model_name: str, dataset: "Dataset", source_lang: str, target_lan
         _show("note", f"Cleaning goes by its rules alone. {error}")
         source_use = None
 
-    rows = rows_of(dataset, pair)
+    rows = PairList(dataset, source_lang, target_lang)
     dropped = dropped_pairs(pair, dataset, rows, find_dirt(rows, (source_lang, target_lang), source_use))
     if not dropped:
         _show("cleaning", "A run would drop nothing.")

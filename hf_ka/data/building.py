@@ -239,7 +239,7 @@ def _usable_rows(rows: Rows, job: Job) -> Iterator[list[bytes]]:
             continue
 
         if job.for_a_run:
-            job.report.places.append((job.report.part, place))
+            job.report.keep(place)
         if job.for_a_run and job.is_parallel and any(isinstance(value, CodedText) for value in values):
             source, target = (getattr(value, "with_codes", str(value)).strip() for value in values)
             job.report.coded[sides[0].decode(), sides[1].decode()] = source, target

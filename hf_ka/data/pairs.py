@@ -1,5 +1,6 @@
 """Walk, hash, split and compare corpora that `load_parallel` made."""
 
+import copy
 import hashlib
 import random
 import unicodedata
@@ -8,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
 import regex
 from datasets import Dataset
 
@@ -36,6 +38,30 @@ def sentences_in(dataset: Dataset, lang: str) -> Iterator[str]:
 
     for sentences, _ in iter_pairs(dataset, lang, lang):
         yield from sentences
+
+
+class PairList:
+    """Any pair of a corpus by its row, without a copy of the text in Python's memory."""
+
+    def __init__(self, dataset: Dataset, source_lang: str, target_lang: str) -> None:
+        column = dataset.with_format("arrow", columns=["translation"])[:]["translation"]
+        self._sides = [pc.struct_field(column, [lang]) for lang in (source_lang, target_lang)]
+        self._rows = np.arange(len(dataset))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, row: int) -> tuple[str, str]:
+        source, target = (side[int(self._rows[row])].as_py() for side in self._sides)
+        return source, target
+
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        return map(self.__getitem__, range(len(self)))
+
+    def select(self, rows: np.ndarray | slice) -> "PairList":
+        some = copy.copy(self)
+        some._rows = self._rows[rows]
+        return some
 
 
 def corpus_digest(dataset: Dataset, source_lang: str, target_lang: str) -> str:

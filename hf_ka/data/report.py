@@ -1,6 +1,7 @@
 """The account of how a corpus was read: what was chosen, what was kept, and what was dropped and why."""
 
 import logging
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -53,13 +54,22 @@ class Report:
     remarks: dict[str, Tally] = field(default_factory=dict)  # about rows that were kept
     notes: list[str] = field(default_factory=list)  # about the whole corpus
     # Only of a corpus that is read for a run.
-    places: list[tuple[str, Place]] = field(default_factory=list)  # the `part` and the place of each row that is kept
+    lines: "array[int]" = field(default_factory=lambda: array("q"))  # the place of each row that is kept
+    keys: dict[int, str] = field(default_factory=dict)  # by row, where its place is no number
+    parts: dict[str, int] = field(default_factory=dict)  # the first row of each `part`
     coded: dict[tuple[str, str], tuple[str, str]] = field(default_factory=dict)  # for each pair that had inline codes
+
+    def keep(self, place: Place) -> None:
+        self.parts.setdefault(self.part, len(self.lines))
+        if isinstance(place, str):
+            self.keys[len(self.lines)] = place
+        self.lines.append(place if isinstance(place, int) else 0)
 
     def place_of(self, row: int) -> tuple[str, str]:
         """The file and the line of a row that was kept."""
-        part, place = self.places[row]
-        return part.removesuffix(":") or " and ".join(self.choices.get("files", [self.name])), str(place)
+        part = next(part for part, first in reversed(self.parts.items()) if first <= row)
+        file = part.removesuffix(":") or " and ".join(self.choices.get("files", [self.name]))
+        return file, self.keys.get(row) or str(self.lines[row])
 
     def choose(self, what: str, value: str) -> None:
         """Record a decision, such as the encoding or the columns."""

@@ -30,8 +30,8 @@ def domain_scores(history: RunRecord) -> list[DomainScores]:
             after = [None, *(_score(stage, split, name) for stage in ends)]
             before = [*(_score(stage, split, name) for stage in openings), None]
             scores = [ahead if own is None else own for own, ahead in zip(after, before, strict=True)]
-            title = history.titles.get(name, name) if split != "keep" else name
-            title += " (forgotten)" if name in history.forgotten else ""
+            title = history.title_of(name, split)
+            title += " (forgotten)" if history.title_of(name, split) in history.forgotten else ""
             found.setdefault((name, split == "keep"), DomainScores(title, split, sentences, scores))
     return sorted(
         found.values(), key=lambda one: next(place for place, score in enumerate(one.scores) if score is not None)

@@ -41,6 +41,7 @@ class Round:
     pairs: list[str] = field(default_factory=list)  # that it teaches
     sizes: dict[str, int] = field(default_factory=dict)  # the pairs that it had to learn, by domain
     is_finished: bool = False
+    is_given_up: bool = False  # by a rollback, while it was under way
     migrated_from: int | None = None  # the format in which it began
     is_rejudged: bool = False  # by today's rules, after that migration
     dropped: dict[str, int] = field(default_factory=dict)  # the pairs that cleaning dropped, by the reason
@@ -80,11 +81,18 @@ class RunRecord:
         pairs = next((one.pairs for one in reversed(self.rounds) if one.kind == RunKind.ACCUMULATION), self.round.pairs)
         return pairs[0] if len(pairs) == 1 else None
 
+    def title_of(self, name: str, role: str = "") -> str:
+        """A first round's set goes by its pair alone, and a keep set there is not the domain of that name."""
+        return self.titles.get(f"{role} {name}") or (
+            name if role in ("keep", "replay") else self.titles.get(name, name)
+        )
+
     def fate_of(self, round_number: int) -> RoundFate:
         statuses = {stage.status for stage in self.stages if stage.round == round_number and stage.is_trained}
         if Status.KEPT in statuses:
             return RoundFate.LEARNED
-        return RoundFate.UNDONE if Status.UNDONE in statuses else RoundFate.REFUSED
+        is_given_up = any(one.is_given_up for one in self.rounds if one.number == round_number)
+        return RoundFate.UNDONE if Status.UNDONE in statuses or is_given_up else RoundFate.REFUSED
 
     @property
     def undone_pairs(self) -> set[str]:

@@ -5,7 +5,7 @@ Hard pairs are what a model needs most, so each rule drops only what it is sure 
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +13,9 @@ import regex
 
 from hf_ka.corpus.language_check import is_in_another_language
 from hf_ka.data.formats.po import is_key
+from hf_ka.data.pairs import PairList
 from hf_ka.languages import language_of
-from hf_ka.pairs.misaligned import CUT_OFF, Pair, SourceUse, find_misaligned
+from hf_ka.pairs.misaligned import CUT_OFF, SourceUse, find_misaligned
 from hf_ka.translation.placeholders import find_placeholders
 
 SHIFTED = "shifted by a line"
@@ -100,7 +101,7 @@ RULES: list[tuple[str, Callable[[str, str, Usual], bool]]] = [
 
 
 def find_dirt(
-    pairs: Sequence[Pair],
+    pairs: PairList,
     languages: tuple[str, str],
     source_use: SourceUse | None = None,
     is_judged: np.ndarray | None = None,
@@ -109,29 +110,24 @@ def find_dirt(
     """The reason for each row that should go. Rows that are not judged only help to learn what is usual."""
     is_judged = np.ones(len(pairs), bool) if is_judged is None else is_judged
     usual = _usual_in(pairs, languages, checks_languages)
-    is_shifted, is_first = _shifted(pairs, usual.ratio), are_first(pairs)
+    is_shifted, is_first = _shifted(pairs, usual.ratio), _are_first(pairs)
 
     reasons = {}
-    for row in np.flatnonzero(is_judged).tolist():
-        reason = (
-            REPEATED if not is_first[row] else next((why for why, breaks in RULES if breaks(*pairs[row], usual)), "")
-        )
+    for row in map(int, np.flatnonzero(is_judged)):
+        pair = pairs[row]
+        reason = next((why for why, breaks in RULES if breaks(*pair, usual)), "") if is_first[row] else REPEATED
         if reason or is_shifted[row]:
             reasons[row] = SHIFTED if is_shifted[row] else reason
 
-    rest = [row for row in np.flatnonzero(is_first).tolist() if row not in reasons]
-    wrong = find_misaligned(
-        [pairs[row] for row in rest],
-        np.flatnonzero(is_judged[rest]),
-        source_use,
-        lambda *pair: not _is_cut_off(*pair, usual),
-    )
+    rest = np.setdiff1d(np.flatnonzero(is_first), np.array(list(reasons), int))
+    judged = np.flatnonzero(is_judged[rest])
+    wrong = find_misaligned(pairs.select(rest), judged, source_use, lambda pair: not _is_cut_off(*pair, usual))
     # Two sides that are the same do belong together, however unusual that is.
-    reasons |= {rest[place]: why for place, why in wrong.items() if len(set(pairs[rest[place]])) > 1}
+    reasons |= {int(rest[place]): why for place, why in wrong.items() if len(set(pairs[rest[place]])) > 1}
     return dict(sorted(reasons.items()))
 
 
-def are_first(pairs: Sequence[Pair]) -> np.ndarray:
+def _are_first(pairs: PairList) -> np.ndarray:
     """False for each pair that repeats an earlier one."""
     hashes = np.fromiter((hash(tuple(" ".join(side.split()) for side in pair)) for pair in pairs), np.int64, len(pairs))
     is_first = np.zeros(len(pairs), bool)
@@ -139,8 +135,10 @@ def are_first(pairs: Sequence[Pair]) -> np.ndarray:
     return is_first
 
 
-def _usual_in(pairs: Sequence[Pair], languages: tuple[str, str], checks_languages: bool) -> Usual:
-    sample = [pair for pair in pairs[:: math.ceil(len(pairs) / _SAMPLE_PAIRS)] if pair[0] != pair[1]]
+def _usual_in(pairs: PairList, languages: tuple[str, str], checks_languages: bool) -> Usual:
+    sample = [
+        pair for pair in pairs.select(slice(0, None, math.ceil(len(pairs) / _SAMPLE_PAIRS))) if pair[0] != pair[1]
+    ]
     ratio = float(np.median([len(target) / len(source) for source, target in sample] or [1.0]))
 
     lead = Counter[str]()  # of the pairs that translate a word, over those that repeat it
@@ -157,9 +155,9 @@ def _without_placeholders(text: str) -> str:
     return text
 
 
-def _shifted(pairs: Sequence[Pair], ratio: float) -> np.ndarray:
+def _shifted(pairs: PairList, ratio: float) -> np.ndarray:
     """True over each stretch whose targets have the lengths of neighbouring sources (Gale and Church 1993)."""
-    sources, targets = (np.log([len(pair[side]) for pair in pairs], dtype=np.float32) for side in (0, 1))
+    sources, targets = (np.log(np.fromiter((len(pair[side]) for pair in pairs), np.float32)) for side in (0, 1))
     fits = [np.abs(targets - np.roll(sources, -offset) - math.log(ratio)) for offset in _OFFSETS]
     costs = np.minimum(np.column_stack(fits), _MOST_LENGTH_COST)
 

@@ -7,8 +7,9 @@ score like spoiled ones shows how much of the corpus is wrong. A pair goes if it
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka.corpus.ragged import Ragged
+from hf_ka.data.pairs import PairList
 from hf_ka.evaluation.forcing import forced
 from hf_ka.models.codec import Codec, Markers, codec_for, longest_side
 from hf_ka.models.directions import UnknownPair
@@ -44,14 +46,14 @@ _MARK = regex.compile(r"\d+|[^\w\s,.'’\"“”„«»\-–—]")  # numbers, a
 
 
 def find_misaligned(
-    pairs: Sequence[Pair], judged: np.ndarray, source_use: SourceUse | None, passes_rules: Callable[[str, str], bool]
+    pairs: PairList, judged: np.ndarray, source_use: SourceUse | None, passes_rules: Callable[[Pair], bool]
 ) -> dict[int, str]:
     """The reason for each of the rows `judged` that is wrong. The other pairs only help to learn the corpus."""
     if len(pairs) < _FEWEST_PAIRS or not len(judged):
         return {}
     random = np.random.default_rng(0)
     features = _Features(pairs, source_use, random)
-    real = features.of([pairs[row] for row in judged], judged)
+    real = features.of(pairs.select(judged), judged)
 
     def shuffled(row: int) -> Pair:
         """With a source of the same fold, so that the pair is as new to its lexicon as a real one."""
@@ -66,7 +68,7 @@ def find_misaligned(
     reasons: dict[int, str] = {}
     for reason, spoil in ((MISALIGNED, shuffled), (CUT_OFF, cut_off)):
         drawn = random.choice(judged, np.clip(len(judged), _FEWEST_SPOILED, _MOST_SPOILED))
-        made = [(row, pair) for row in drawn for pair in [spoil(row)] if pair[1] and passes_rules(*pair)]
+        made = [(row, pair) for row in drawn for pair in [spoil(row)] if pair[1] and passes_rules(pair)]
         left = np.flatnonzero(~np.isin(judged, list(reasons)))
         if len(made) < _FEWEST_PAIRS or not len(left):  # the rules catch nearly all of that kind
             continue
@@ -101,7 +103,7 @@ def _cut(ranks: np.ndarray) -> float:
 
 def _logistic_regression(positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
     """By Newton's method, with a ridge. The weights are for the features as they are given."""
-    features = np.concatenate([positive, negative])
+    features = np.concatenate([positive, negative], dtype=float)
     scale = features.std(axis=0) + 1e-6
     inputs = np.column_stack([(features - features.mean(axis=0)) / scale, np.ones(len(features))])
     labels = np.arange(len(features)) < len(positive)
@@ -117,21 +119,20 @@ def _logistic_regression(positive: np.ndarray, negative: np.ndarray) -> np.ndarr
 class _Features:
     """What a source and a target have in common: length, spelling, signs, words, and the student's opinion."""
 
-    def __init__(self, pairs: Sequence[Pair], source_use: SourceUse | None, random: np.random.Generator) -> None:
-        self._pairs = pairs
+    def __init__(self, pairs: PairList, source_use: SourceUse | None, random: np.random.Generator) -> None:
         self._source_use = source_use
         rows = random.permutation(len(pairs))[:_LEXICON_PAIRS]
         self._ratio = float(np.median([math.log(len(pairs[row][1]) / len(pairs[row][0])) for row in rows]))
         self._lexicons = [_lexicons_of([pairs[row] for row in rows if row % _FOLDS != fold]) for fold in range(_FOLDS)]
 
-    def of(self, pairs: Sequence[Pair], rows: np.ndarray) -> np.ndarray:
+    def of(self, pairs: Iterable[Pair], rows: np.ndarray) -> np.ndarray:
         """For each pair. `rows` are those of the corpus that they were made from."""
-        blocks = []
-        for start in progress(range(0, len(pairs), _BLOCK_PAIRS), desc="Cleaning", unit="block"):
-            some, folds = pairs[start : start + _BLOCK_PAIRS], rows[start : start + _BLOCK_PAIRS] % _FOLDS
+        blocks, remaining = [], iter(pairs)
+        for start in progress(range(0, len(rows), _BLOCK_PAIRS), desc="Cleaning", unit="block"):
+            some, folds = list(islice(remaining, _BLOCK_PAIRS)), rows[start : start + _BLOCK_PAIRS] % _FOLDS
             block = np.array([self._by_rules(*pair, fold) for pair, fold in zip(some, folds, strict=True)])
             blocks.append(block if self._source_use is None else np.column_stack([block, self._source_use(some)]))
-        return np.concatenate(blocks)
+        return np.concatenate(blocks, dtype=np.float32)
 
     def _by_rules(self, source: str, target: str, fold: int) -> list[float]:
         off_ratio = (math.log(len(target) / len(source)) - self._ratio) * max(len(source), len(target)) ** 0.25

@@ -16,6 +16,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka.corpus.given import named_after
 from hf_ka.data.loading import reading_of
+from hf_ka.data.pairs import PairList
 from hf_ka.errors import HfKaError
 from hf_ka.files import atomic
 from hf_ka.history.examples import DroppedExample
@@ -23,7 +24,7 @@ from hf_ka.languages import languages_of, pair_of
 from hf_ka.pairs.cleaning import REPEATED, SHIFTED, TOKENISED, UNTRANSLATED, find_dirt
 from hf_ka.pairs.misaligned import MISALIGNED, SourceUse, source_use_for
 from hf_ka.run.memory import Memory, pair_hashes
-from hf_ka.run.texts import Texts, rows_of
+from hf_ka.run.texts import Texts, selected
 from hf_ka.terminal import get_logger, printable
 from hf_ka.trainers.arguments import KATrainingArguments
 
@@ -66,9 +67,14 @@ class Dirt:
 
 
 def cleaned(
-    given: Texts, memory: Memory, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, args: KATrainingArguments
+    given: Texts,
+    memory: Memory,
+    learned: np.ndarray,
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    args: KATrainingArguments,
 ) -> tuple[Texts, Dirt]:
-    """Pairs that an earlier round kept or dropped are not judged again: the model has learned since."""
+    """Pairs that an earlier round has dropped are not judged again, nor are those whose hashes are in `learned`."""
 
     def source_use(name: str) -> SourceUse | None:
         if pair_of(name) in given.new_pairs:
@@ -78,12 +84,12 @@ def cleaned(
     dirt = Dirt()
     if not args.clean:
         return given, dirt
-    known = np.concatenate([memory.dropped, *(seen["pair"] for seen in memory.seen.values())])
+    known = np.concatenate([memory.dropped, learned])
 
     def clean(title: str, name: str, text: Dataset, use: SourceUse | None) -> Dataset:
         if "translation" not in text.column_names:
             return text
-        rows = rows_of(text, name)
+        rows = PairList(text, *languages_of(name))
         hashes = pair_hashes(rows)
         is_new, is_kept = ~np.isin(hashes, known), ~np.isin(hashes, memory.dropped)
         reasons = find_dirt(rows, languages_of(name), use, is_new, not args.allow_new_direction)
@@ -95,7 +101,7 @@ def cleaned(
         if dropped:
             logger.warning("Cleaning dropped from %s: %s", printable(title), account_of(dropped))
         dirt.dropped += dropped
-        return text if is_kept.all() else named_after(text, text.select(np.flatnonzero(is_kept), keep_in_memory=True))
+        return named_after(text, selected(text, is_kept))
 
     train = {name: clean(name, name, text, source_use(name)) for name, text in given.train.items()}
     # Only a sample of replayed text is used, so it is not worth the student's time.
@@ -103,7 +109,7 @@ def cleaned(
 
     for split in ("dev", "keep", "test"):
         for name, text in getattr(given, split).items():
-            rows = rows_of(text, name)
+            rows = PairList(text, *languages_of(name))
             reasons = find_dirt(rows, languages_of(name), checks_languages=not args.allow_new_direction)
             if len(reasons) > len(rows) / 50:  # fewer are as often cleaning's own mistakes
                 account = account_of(dropped_pairs(name, text, rows, reasons))
@@ -112,9 +118,7 @@ def cleaned(
     return replace(given, train=train, replay=replay), dirt
 
 
-def dropped_pairs(
-    name: str, text: Dataset, rows: Sequence[tuple[str, str]], reasons: Mapping[int, str]
-) -> list[DroppedPair]:
+def dropped_pairs(name: str, text: Dataset, rows: PairList, reasons: Mapping[int, str]) -> list[DroppedPair]:
     report = reading_of(text)
     places = [report.place_of(row) if report else ("", str(row + 1)) for row in reasons]
     return [

@@ -11,7 +11,7 @@ from itertools import compress
 from typing import TypeVar
 
 import numpy as np
-from datasets import Dataset
+from datasets import Dataset, concatenate_datasets
 
 from hf_ka.corpus.corpus import PairOrigin
 from hf_ka.corpus.given import file_label
@@ -21,8 +21,8 @@ from hf_ka.history.history import History
 from hf_ka.history.run import RoundFate
 from hf_ka.languages import languages_of, pair_of
 from hf_ka.pairs.filters import SCORED, FilterChain
-from hf_ka.run.memory import ROLES, SEEN, Memory, Row, TrainedSentences, hashes_of, pair_hashes
-from hf_ka.run.texts import Texts, dataset_of, rows_of
+from hf_ka.run.memory import PAIRS, ROLES, SEEN, Memory, Row, TrainedSentences, hashes_of, pair_hashes
+from hf_ka.run.texts import Texts, dataset_of, rows_in, selected
 from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments
 
@@ -44,6 +44,13 @@ def fate_of(history: History, round_number: int) -> RoundFate:
     if round_number <= LEARNED_BEFORE:
         return RoundFate.LEARNED if round_number == LEARNED_BEFORE else RoundFate.REFUSED
     return history.fate_of(round_number)
+
+
+def learned_pairs(memory: Memory, history: History) -> np.ndarray:
+    """Their hashes."""
+    seen = np.concatenate([np.zeros(0, SEEN), *memory.seen.values()])
+    rounds = [number for number in np.unique(seen["round"]) if fate_of(history, number) == RoundFate.LEARNED]
+    return seen["pair"][np.isin(seen["round"], rounds)]
 
 
 def as_branch(memory: Memory, history: History) -> Memory:
@@ -84,29 +91,26 @@ class Intake:
     given: Texts
     number: int  # of the round
     titles: dict[str, str] = field(default_factory=dict)  # for the first round's sets that go by their pair alone
-    _rows: dict[str, list[Row]] = field(default_factory=dict)  # the training text, by domain
-    _hashes: dict[str, np.ndarray] = field(default_factory=dict)  # of those rows, as `SEEN`
+    _texts: dict[str, Dataset] = field(default_factory=dict)  # the training text, by domain
+    _hashes: dict[str, np.ndarray] = field(default_factory=dict)  # of its rows, as `SEEN`
     _sets: dict[str, dict[str, list[Row]]] = field(default_factory=dict)  # the other text, by role and name
 
     def __post_init__(self) -> None:
         self.memory = _settled(self.memory, self.history)
         self.memory.domain_of = {}
         for name, text in self.given.train.items():
-            rows = rows_of(text, name)
-            hashes = seen_of(rows, self.number)
-            domain = self._name_for(name, text, hashes["source"], {k: v["source"] for k, v in self.memory.seen.items()})
-            self.memory.domain_of[name] = domain
-            self._rows[domain] = [*self._rows.get(domain, []), *rows]
+            hashes = seen_of(text, name, self.number)
+            sources = {other: seen["source"] for other, seen in self.memory.seen.items()}
+            domain = self.memory.domain_of[name] = self._name_for(PAIRS, name, text, hashes["source"], sources)
+            self._texts[domain] = concatenate_datasets([self._texts[domain], text]) if domain in self._texts else text
             self._hashes[domain] = np.concatenate([self._hashes.get(domain, hashes[:0]), hashes])
 
         for role in ROLES:
             remembered = {name: hashes_of(row[0] for row in rows) for name, rows in self.memory.sets[role].items()}
             self._sets[role] = {}
             for name, text in getattr(self.given, role).items():
-                rows = rows_of(text, name)
-                own = [domain for domain in self._rows if pair_of(domain) == name and role in ("dev", "test")]
-                goes_with = own[0] if len(own) == 1 and self.memory.names else None
-                own_name = self._name_for(name, text, hashes_of(row[0] for row in rows), remembered, goes_with)
+                rows = list(rows_in(text, name))
+                own_name = self._name_for(role, name, text, hashes_of(row[0] for row in rows), remembered)
                 self._sets[role][own_name] = rows
                 self.memory.domain_of[f"{role} {name}"] = own_name
 
@@ -120,7 +124,7 @@ class Intake:
                     self.memory.sets[role][name]
                 ):
                     return True
-        return any(self._are_new(domain).any() for domain in self._rows)
+        return any(self._are_new(domain).any() for domain in self._texts)
 
     def admit(self, seed: int, learns_all: bool, is_trained_already: bool = False) -> Memory:
         """With `learns_all`, pairs that the run has been given before are learned again.
@@ -128,21 +132,21 @@ class Intake:
         A round that an earlier release began `is_trained_already`, on all but its dev and keep sets.
         """
         memory = self.memory
-        for domain in self._rows:
+        for domain in self._texts:
             self._correct(domain)
         self._add_sets(is_trained_already)
 
-        to_learn = {domain: self._add_hashes(domain, learns_all) for domain in self._rows}
+        to_learn = {domain: self._add_hashes(domain, learns_all) for domain in self._texts}
         refused = self._rejoined()
-        to_learn = {domain: rows for domain, rows in to_learn.items() if rows or domain in refused}
+        to_learn = {domain: text for domain, text in to_learn.items() if len(text) or domain in refused}
         self._hold_out(to_learn, seed, may_test=not is_trained_already)
 
         held_out = _held_out(memory)
-        for domain, rows in to_learn.items():
-            trainable = [(*row, self.number) for row in rows if not held_out.forbids(row)]
-            again = set(rows)
-            earlier = [row for row in memory.pairs[domain] if row[:2] not in again]
-            memory.pairs[domain] = earlier + _sample(trainable, _MOST_IN_ALL)
+        for domain, text in to_learn.items():
+            lowest = np.argsort(hashes_of(source for source, _ in rows_in(text, domain)), kind="stable")[:_MOST_IN_ALL]
+            sample = dict.fromkeys(rows_in(text.select(np.sort(lowest), keep_in_memory=True), domain))
+            earlier = [row for row in memory.pairs[domain] if row[:2] not in sample]
+            memory.pairs[domain] = earlier + [(*row, self.number) for row in sample if not held_out.forbids(row)]
 
         memory.keep_codes(memory.coded | self.given.coded)
 
@@ -150,22 +154,18 @@ class Intake:
         names = [*to_learn, *refused, *scored]
         taught = [name for name in names if pair_of(name) in self.given.taught_pairs or name in refused]
         memory.taught = list(
-            dict.fromkeys(taught if to_learn or refused or self.given.unlabelled else [*taught, *memory.taught])
+            dict.fromkeys(
+                taught if to_learn or refused or (taught and self.given.unlabelled) else [*taught, *memory.taught]
+            )
         )
         return memory
 
     def _name_for(
-        self,
-        name: str,
-        text: Dataset,
-        sources: np.ndarray,
-        known: Mapping[str, np.ndarray],
-        fallback: str | None = None,
+        self, role: str, name: str, text: Dataset, sources: np.ndarray, known: Mapping[str, np.ndarray]
     ) -> str:
         """Text without a name joins the domain that it largely repeats, or else is named after its file."""
-        by_title = {title: own for own, title in self.history.titles.items()}
         if "/" in name:
-            return by_title.get(name, name)
+            return self._key_of(role, name)
 
         rivals = {other: hashes for other, hashes in known.items() if pair_of(other) == name and len(hashes)}
         shared = {other: len(np.intersect1d(sources, hashes)) for other, hashes in rivals.items()}
@@ -174,11 +174,23 @@ class Intake:
                 return other
 
         title = f"{name}/{file_label(text) or f'round-{self.number}'}"
+        trained = [domain for domain in self._texts if pair_of(domain) == name]
+        goes_with = trained[0] if len(trained) == 1 and role in ("dev", "test") else None
         if any(pair_of(other) == name for other in self.memory.names):
-            return fallback or by_title.get(title, title)
+            return goes_with or self._key_of(role, title)
+
         # Programs read a first set's scores under the name of its pair, so that stays its key.
-        self.titles.setdefault(name, title)
+        if role in ("keep", "replay"):
+            self.titles[f"{role} {name}"] = title
+        elif goes_with not in (None, name):
+            self.titles[f"{role} {name}"] = goes_with
+        else:
+            self.titles.setdefault(name, title)
         return name
+
+    def _key_of(self, role: str, title: str) -> str:
+        pair = pair_of(title)
+        return pair if self.history.title_of(pair, role) == title else title
 
     def _are_new(self, domain: str) -> np.ndarray:
         same_pair = [seen["pair"] for name, seen in self.memory.seen.items() if pair_of(name) == pair_of(domain)]
@@ -186,15 +198,24 @@ class Intake:
 
     def _correct(self, domain: str) -> None:
         """A new translation of a known source replaces the old one, unless the text still has that too."""
-        memory, hashes, rows = self.memory, self._hashes[domain], self._rows[domain]
-        is_new = self._are_new(domain)
-        new_target = dict(row for row, new in zip(rows, is_new, strict=True) if new)
-        still_there = {row for row in rows if row[0] in new_target}
+        memory, hashes = self.memory, self._hashes[domain]
+        # Two clients may well translate one sentence differently.
+        is_named = any("/" in name and self.memory.domain_of[name] == domain for name in self.given.train)
+        names = [
+            other for other in memory.names if other == domain or (not is_named and pair_of(other) == pair_of(domain))
+        ]
+
+        stored = [row[0] for name in names for row in memory.pairs.get(name, [])]
+        stored += [row[0] for sets in memory.sets.values() for name in names for row in sets.get(name, [])]
+        is_new, is_stored = self._are_new(domain), np.isin(hashes["source"], hashes_of(stored))
+        rows = list(rows_in(selected(self._texts[domain], is_stored), domain))
+        new_target = dict(compress(rows, is_new[is_stored]))
+        still_there = set(rows)
 
         def is_outdated(source: str, target: str) -> bool:
             return source in new_target and (source, target) not in still_there
 
-        for name in (other for other in memory.names if pair_of(other) == pair_of(domain)):
+        for name in names:
             if name in memory.seen:
                 seen = memory.seen[name]
                 outdated = np.isin(seen["source"], hashes["source"][is_new]) & ~np.isin(seen["pair"], hashes["pair"])
@@ -233,7 +254,7 @@ class Intake:
             logger.warning("%d %s sentences of %s were trained on earlier, and are not scored.", trained_on, role, name)
         return fresh
 
-    def _add_hashes(self, domain: str, learns_all: bool) -> list[Row]:
+    def _add_hashes(self, domain: str, learns_all: bool) -> Dataset:
         """Returns the domain's pairs that this round is to learn."""
         memory, hashes = self.memory, self._hashes[domain]
         wanted = np.ones(len(hashes), bool) if learns_all else self._are_new(domain)
@@ -243,7 +264,7 @@ class Intake:
                 [earlier[~np.isin(earlier["pair"], hashes["pair"][wanted])], hashes[wanted]]
             )
             memory.pairs.setdefault(domain, [])
-        return [row for row, is_wanted in zip(self._rows[domain], wanted, strict=True) if is_wanted]
+        return selected(self._texts[domain], wanted)
 
     def _rejoined(self) -> list[str]:
         """The pairs of a round that kept nothing join this one. Returns their domains."""
@@ -252,42 +273,46 @@ class Intake:
             rounds = [number for number in np.unique(seen["round"]).tolist() if number != self.number]
             refused = [number for number in rounds if fate_of(self.history, number) == RoundFate.REFUSED]
             if refused and not self.given.new_pairs:  # an extension learns its own pairs alone
-                seen["round"][np.isin(seen["round"], refused)] = self.number
-                pairs = self.memory.pairs[name]
+                is_refused, pairs = np.isin(seen["round"], refused), self.memory.pairs[name]
+                seen["round"][is_refused] = self.number
+                if is_refused.sum() > _MOST_IN_ALL:  # those that are not at hand stay new to a later export
+                    at_hand = [pair_hashes(row[:2] for row in pairs), self._hashes.get(name, seen[:0])["pair"]]
+                    self.memory.seen[name] = seen[~is_refused | np.isin(seen["pair"], np.concatenate(at_hand))]
                 self.memory.pairs[name] = [(*row[:2], self.number if row[2] in refused else row[2]) for row in pairs]
                 domains.append(name)
         return domains
 
-    def _hold_out(self, to_learn: Mapping[str, list[Row]], seed: int, may_test: bool) -> None:
+    def _hold_out(self, to_learn: Mapping[str, Dataset], seed: int, may_test: bool) -> None:
         """A domain gets a dev set unless it has one, and from 1,000 pairs up a test set."""
         sets, given = self.memory.sets, list(self.memory.given)
         given_to_score = _held_out(self.memory)
-        for domain, rows in to_learn.items():
+        for domain, text in to_learn.items():
             pair = pair_of(domain)
             is_given = {role for role, name in given if pair_of(name) == pair}
             if "dev" not in is_given and len(sets["dev"].get(domain, [])) < _SMALL_DEV:
-                rows = self._draw("dev", domain, rows, seed, given_to_score)
+                text = self._draw("dev", domain, text, seed, given_to_score)
 
             size = sum(len(other) for name, other in to_learn.items() if pair_of(name) == pair)
             if may_test and "test" not in is_given and domain not in sets["test"] and size >= _PAIRS_FOR_A_TEST_SET:
-                self._draw("test", domain, rows, seed, _held_out(self.memory, ("dev", "keep")))
+                self._draw("test", domain, text, seed, _held_out(self.memory, ("dev", "keep")))
 
-    def _draw(self, role: str, domain: str, rows: list[Row], seed: int, scored: HeldOut) -> list[Row]:
-        """Move some of the `rows` into the domain's set, and return the others."""
+    def _draw(self, role: str, domain: str, text: Dataset, seed: int, scored: HeldOut) -> Dataset:
+        """Move some pairs of the `text` into the domain's set, and return the others."""
         sets = self.memory.sets[role]
-        if len({source for source, _ in rows}) < _SMALL_DEV and (domain in sets or role == "test"):
-            return rows
+        sources = np.unique(hashes_of(source for source, _ in rows_in(text, domain)))
+        if len(sources) < _SMALL_DEV and (domain in sets or role == "test"):
+            return text
 
-        rest, drawn = hold_out(dataset_of(rows, domain), seed, languages_of(domain)[0])
+        rest, drawn = hold_out(text, seed, languages_of(domain)[0])
         fresh = self.trained.never_trained_on(
-            [row for row in rows_of(drawn, domain) if not scored.forbids(row)], pair_of(domain)
+            [row for row in rows_in(drawn, domain) if not scored.forbids(row)], pair_of(domain)
         )
         if not fresh and domain not in sets and role == "dev":
             raise HfKaError(f"No dev set can be held out of {domain}: its pairs are scored or trained on. Give --dev.")
         if fresh:
             logger.warning("No %s set was given for %s, so %d of its pairs are held out.", role, domain, len(fresh))
             sets[domain] = [*sets.get(domain, []), *fresh]
-        return rows_of(rest, domain)
+        return rest
 
 
 def texts_of(memory: Memory, given: Texts, history: History, number: int, args: KATrainingArguments) -> Texts:
@@ -300,19 +325,13 @@ def texts_of(memory: Memory, given: Texts, history: History, number: int, args: 
     train, as_given, remembered = {}, {}, {}
     for domain, pairs in memory.pairs.items():
         texts = [text for name, text in given.train.items() if memory.domain_of.get(name) == domain]
-        rows = [row for text in texts for row in rows_of(text, domain)]
-        seen = memory.seen[domain]
-        is_ours = np.isin(seen_of(rows, number)["pair"], seen["pair"][seen["round"] == number])
-        in_text = set(rows)
-        ours = [row for row, wanted in zip(rows, is_ours, strict=True) if wanted]
-        ours += [row[:2] for row in pairs if row[2] == number and row[:2] not in in_text]
-        ours = list(dict.fromkeys(ours)) if args.clean else ours
+        ours = _of_round(memory, domain, texts, number, args.clean)
+        ours = _filtered(ours, domain, "training", chain, is_needed=domain not in memory.sets["dev"] or number == 1)
 
         learned = [row[:2] for row in pairs if row[2] != number and fate_of(history, row[2]) == RoundFate.LEARNED]
-        ours = _filtered(ours, domain, "training", chain, is_needed=domain not in memory.sets["dev"] or number == 1)
         learned = list(FilterChain(chain.held_out).passing(learned, PairOrigin.REMEMBERED))
-        if ours:
-            train[domain] = dataset_of(ours, domain)
+        if len(ours):
+            train[domain] = ours
         if learned and not allow_forgetting:
             remembered[domain] = dataset_of(learned, domain)
         if len(texts) == 1:
@@ -329,10 +348,7 @@ def texts_of(memory: Memory, given: Texts, history: History, number: int, args: 
         {name: dataset_of(rows, name) for name, rows in memory.sets[role].items() if is_scored(role, name)}
         for role in ("dev", "keep", "test")
     )
-    replay = {
-        name: dataset_of(_filtered(rows, name, "replayed", chain), name)
-        for name, rows in _replay(memory, given, args.clean)
-    }
+    replay = {name: _filtered(text, name, "replayed", chain) for name, text in _replay(memory, given, args.clean)}
     taught_pairs = list(given.new_pairs or dict.fromkeys(map(pair_of, train or memory.taught)))
     return replace(
         given,
@@ -354,19 +370,36 @@ def texts_of(memory: Memory, given: Texts, history: History, number: int, args: 
     )
 
 
-def _replay(memory: Memory, given: Texts, clean: bool) -> Iterator[tuple[str, list[Row]]]:
+def _of_round(memory: Memory, domain: str, given: list[Dataset], number: int, clean: bool) -> Dataset:
+    """The domain's pairs that the round is to learn: those that are given, and then those that are only remembered."""
+    stored = dataset_of([row[:2] for row in memory.pairs[domain] if row[2] == number], domain)
+    text = concatenate_datasets([*given, stored])
+    hashes, seen = pair_hashes(rows_in(text, domain)), memory.seen[domain]
+
+    is_stored = np.arange(len(text)) >= len(text) - len(stored)
+    is_wanted = np.isin(hashes, seen["pair"][seen["round"] == number]) | is_stored
+    return selected(text, is_wanted & (_are_first(hashes) | (~is_stored & (not clean))))
+
+
+def _replay(memory: Memory, given: Texts, clean: bool) -> Iterator[tuple[str, Dataset]]:
     """A set that is at hand is used whole, and not by its remembered sample."""
-    whole = [rows_of(text, name) for name, text in given.replay.items()]
-    if clean:
-        whole = [list(dict.fromkeys(compress(rows, ~np.isin(pair_hashes(rows), memory.dropped)))) for rows in whole]
+    whole = [(text, pair_hashes(rows_in(text, name))) for name, text in given.replay.items()]
     for name, sample in memory.sets["replay"].items():
-        yield name, next((rows for rows in whole if set(sample) <= set(rows)), sample)
+        text, hashes = next((one for one in whole if np.isin(pair_hashes(sample), one[1]).all()), (None, np.zeros(0)))
+        if text is None:
+            yield name, dataset_of(sample, name)
+        else:
+            yield name, selected(text, _are_first(hashes) & ~np.isin(hashes, memory.dropped)) if clean else text
 
 
-def seen_of(rows: list[Row], number: int) -> np.ndarray:
-    seen = np.full(len(rows), 0, SEEN)
-    seen["source"] = hashes_of(source for source, _ in rows)
-    seen["pair"] = pair_hashes(rows)
+def _are_first(hashes: np.ndarray) -> np.ndarray:
+    return np.isin(np.arange(len(hashes)), np.unique(hashes, return_index=True)[1])
+
+
+def seen_of(text: Dataset, name: str, number: int) -> np.ndarray:
+    seen = np.zeros(len(text), SEEN)
+    seen["source"] = hashes_of(source for source, _ in rows_in(text, name))
+    seen["pair"] = pair_hashes(rows_in(text, name))
     seen["round"] = number
     return seen
 
@@ -394,13 +427,14 @@ def _apart_from_dev(name: str, test: list[Row], deciding: HeldOut) -> list[Row]:
     return rest
 
 
-def _filtered(rows: list[Row], name: str, role: str, chain: FilterChain, is_needed: bool = True) -> list[Row]:
-    rest = list(chain.passing(rows, PairOrigin.GIVEN if role == "training" else PairOrigin.REPLAYED))
-    if is_needed and rows and not rest:
+def _filtered(text: Dataset, name: str, role: str, chain: FilterChain, is_needed: bool = True) -> Dataset:
+    origin = PairOrigin.GIVEN if role == "training" else PairOrigin.REPLAYED
+    passed = np.fromiter((chain.passes(*row, origin) for row in rows_in(text, name)), bool)
+    if is_needed and len(text) and not passed.any():
         raise HfKaError(f"All the {role} text of {name} is {SCORED}, so none is left. Give other text.")
-    if len(rest) < len(rows):
-        logger.warning("Left out %d %s lines of %s that are %s.", len(rows) - len(rest), role, name, SCORED)
-    return rest
+    if not passed.all():
+        logger.warning("Left out %d %s lines of %s that are %s.", (~passed).sum(), role, name, SCORED)
+    return selected(text, passed)
 
 
 def _filtered_lines(text: Dataset | None, role: str, chain: FilterChain, is_needed: bool = True) -> Dataset | None:

@@ -6,8 +6,9 @@ memory/trained.npz   a hash of every sentence that any round trained on. `forget
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -19,6 +20,7 @@ from hf_ka.errors import HfKaError, first_line
 from hf_ka.files import atomic, remove, write_json
 
 FORMAT_VERSION = 1
+PAIRS = "pairs"  # beside the roles of sets
 ROLES = ("dev", "keep", "test", "replay")
 
 Row = tuple[str, str]  # a source and its translation, which is empty for a source that is replayed alone
@@ -44,18 +46,31 @@ class Memory:
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.seen, *(name for sets in self.sets.values() for name in sets)]))
 
-    def forget(self, name: str) -> None:
-        self.pairs.pop(name, None)
-        self.seen.pop(name, None)
-        for by_name in self.sets.values():
-            by_name.pop(name, None)
-        self.taught = [other for other in self.taught if other != name]
-        self.given = [(role, other) for role, other in self.given if other != name]
+    def forget(self, name: str, roles: Collection[str] = (PAIRS, *ROLES)) -> None:
+        if PAIRS in roles:
+            self.pairs.pop(name, None)
+            self.seen.pop(name, None)
+        for role in set(roles) - {PAIRS}:
+            self.sets[role].pop(name, None)
+
+        self.given = [(role, other) for role, other in self.given if other in self.sets[role]]
+        is_left = {*self.pairs, *self.sets["dev"], *self.sets["test"]}
+        # A teacher can still teach on the domain before it.
+        self.taught = [other for other in self.taught if other in is_left] or list(self.pairs)[-1:]
         self.keep_codes(self.coded)
+
+    def drop(self, hashes: np.ndarray) -> None:
+        """Pairs that cleaning found. A refused round may have brought them without it."""
+        self.dropped = np.union1d(self.dropped, hashes)
+        for name, seen in self.seen.items():
+            self.seen[name] = seen[~np.isin(seen["pair"], hashes)]
+            is_dirt = np.isin(pair_hashes(row[:2] for row in self.pairs[name]), hashes)
+            self.pairs[name] = list(compress(self.pairs[name], ~is_dirt))
 
     def keep_codes(self, coded: dict[Row, Row]) -> None:
         """Of the pairs that are remembered, and of no others."""
-        rows = (row[:2] for rows in [*self.pairs.values(), *self.sets["replay"].values()] for row in rows)
+        rows = [row[:2] for rows in self.pairs.values() for row in rows]
+        rows += [row for rows in self.sets["replay"].values() for row in rows]
         self.coded = {row: coded[row] for row in rows if row in coded}
 
     def save(self, run: Path, round_number: int) -> None:
@@ -130,8 +145,8 @@ class TrainedSentences:
 
 
 def hashes_of(texts: Iterable[str]) -> np.ndarray:
-    digests = b"".join(hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
-    return np.frombuffer(digests, "<u8")
+    digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
+    return np.fromiter((int.from_bytes(digest, "little") for digest in digests), np.uint64)
 
 
 def pair_hashes(rows: Iterable[Row]) -> np.ndarray:

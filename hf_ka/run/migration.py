@@ -18,7 +18,7 @@ from hf_ka.metrics import bleu_for
 from hf_ka.run.domains import Intake, texts_of
 from hf_ka.run.memory import Memory, TrainedSentences
 from hf_ka.run.run import Run
-from hf_ka.run.texts import Texts, rows_of, text_digest
+from hf_ka.run.texts import Texts, rows_in, text_digest
 from hf_ka.trainers.arguments import KATrainingArguments
 
 
@@ -54,7 +54,7 @@ def remember_migrated_round(
     memory = intake.admit(args.seed, learns_all=True, is_trained_already=True)
     texts = texts_of(memory, given, history, 1, args)
     for name, text in texts.pairs_to_learn().items():
-        trained.add(rows_of(text, name), pair_of(name))
+        trained.add(rows_in(text, name), pair_of(name))
 
     history.titles |= intake.titles
     history.round.sizes = {name: len(text) for name, text in texts.train.items()}
@@ -69,7 +69,7 @@ def memory_of(run: Path, history: History) -> Memory:
     memory = Memory()
     for examples in read_examples(run).values():
         for role, sentences in examples.get("samples", {}).items():
-            for name in {sentence["pair"] for sentence in sentences} - set(history.forgotten):
+            for name in {sentence["pair"] for sentence in sentences}:
                 own = [sentence for sentence in sentences if sentence["pair"] == name]
                 memory.sets[role][name] = [(sentence["source"], sentence["reference"]) for sentence in own]
     return memory

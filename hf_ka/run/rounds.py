@@ -15,8 +15,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-import numpy as np
-
 from hf_ka import ranks
 from hf_ka.errors import HfKaError
 from hf_ka.files import JsonObject
@@ -30,7 +28,7 @@ from hf_ka.models.families import check_trainable
 from hf_ka.models.loading import ModelSource, TokenizerSource, model_and_tokenizer, weights_digest
 from hf_ka.models.locating import is_hub_id
 from hf_ka.run.dirt import Dirt, cleaned
-from hf_ka.run.domains import Intake, as_branch, texts_of
+from hf_ka.run.domains import Intake, as_branch, learned_pairs, texts_of
 from hf_ka.run.folder import RunFolder
 from hf_ka.run.memory import Memory, TrainedSentences
 from hf_ka.run.migration import is_text_of_migrated_round, memory_of, remember_migrated_round
@@ -109,7 +107,7 @@ def _first_round(
         history.titles = dict(parents_history.titles)
         logger.info("This run takes along what %s remembers: %s.", parent, ", ".join(memory.names) or "nothing")
 
-    clean_text, dirt = cleaned(text, memory, *incoming, args)
+    clean_text, dirt = cleaned(text, memory, learned_pairs(memory, history), *incoming, args)
     intake = Intake(memory, TrainedSentences(parent), history, clean_text, number=1)
     # A branch is often a second try on the same text.
     return _new_round(folder, args, incoming, text, intake, dirt, setup, learns_all=not intake.brings_news())
@@ -144,7 +142,7 @@ def _later_command(
 
     next_args = inherited(args, history, is_same_round=False, may_use_lora=not text.new_pairs)
     memory = memory_of(folder.path, history)
-    clean_text, dirt = cleaned(text, memory, *best, next_args)
+    clean_text, dirt = cleaned(text, memory, learned_pairs(memory, history), *best, next_args)
     intake = Intake(memory, TrainedSentences(folder.path), history, clean_text, history.round.number + 1)
     has_other_work = bool(text.new_pairs or text.targets or (text.unlabelled and not text.train))
     if news and not has_other_work and not intake.brings_news():
@@ -186,6 +184,12 @@ def _same_round(
         memory = memory_of(folder.path, history)
 
     texts = texts_of(memory, text, history, history.round.number, args)
+    lacks_pairs = any(len(texts.train.get(name, ())) < size for name, size in history.round.sizes.items())
+    lacks_targets = history.setup.get("text to back-translate") and texts.targets is None
+    if text.is_empty and not history.round.is_finished and (lacks_pairs or lacks_targets):
+        raise HfKaError(
+            f"Round {history.round.number} is unfinished, and has more text than a run remembers. Repeat its command."
+        )
     return Run(folder, args, texts, memory, trained, incoming if history.round.number == 1 else None, best)
 
 
@@ -200,15 +204,15 @@ def _new_round(
     learns_all: bool,
 ) -> Run:
     history = folder.history
+    intake.memory.drop(dirt.hashes)
     memory = intake.admit(args.seed, learns_all=learns_all or bool(text.new_pairs))
-    memory.dropped = np.union1d(memory.dropped, dirt.hashes)
     texts = texts_of(memory, text, history, intake.number, args)
 
     history.kind = RunKind.EXTENSION if text.new_pairs else RunKind.ACCUMULATION
     history.setup = {key: history.setup[key] for key in ("student", "model") if key in history.setup}
     history.setup |= {**setup, "settings": args.decisive_settings()}
     history.titles |= intake.titles
-    history.forgotten = [name for name in history.forgotten if name not in memory.names]
+    history.forgotten = [title for title in history.forgotten if title not in map(history.title_of, memory.seen)]
 
     sizes = {name: len(pairs) for name, pairs in texts.train.items() if texts.has_new_pairs}
     history.rounds.append(

@@ -2,9 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 from datasets import Dataset, concatenate_datasets
 
 from hf_ka.corpus.given import TextData, is_tokenised, texts_by_name
@@ -13,7 +14,7 @@ from hf_ka.data import CorpusSource, load_monolingual
 from hf_ka.data.building import dataset_of_pairs
 from hf_ka.data.job import Job
 from hf_ka.data.loading import load_pairs_or_sources, reading_of
-from hf_ka.data.pairs import HeldOut, corpus_digest, sentences_in
+from hf_ka.data.pairs import HeldOut, corpus_digest, iter_pairs, sentences_in
 from hf_ka.errors import HfKaError
 from hf_ka.files import JsonObject
 from hf_ka.languages import languages_of, pair_of
@@ -87,10 +88,11 @@ class Texts:
         def changed(sets: Sets) -> Sets:
             found = dict(sets)
             for name, text in sets.items():
-                rows = rows_of(text, name) if self.coded else []
-                if any(row in self.coded for row in rows):
-                    rows = [show(name, row, self.coded[row]) if row in self.coded else row for row in rows]
-                    found[name] = dataset_of(rows, name)
+                if self.coded and any(row in self.coded for row in rows_in(text, name)):
+                    rows = (
+                        show(name, row, self.coded[row]) if row in self.coded else row for row in rows_in(text, name)
+                    )
+                    found[name] = dataset_of_pairs(rows, *languages_of(name))
             return found
 
         return replace(
@@ -102,11 +104,15 @@ class Texts:
         )
 
 
-def rows_of(text: Dataset, name: str) -> list[Row]:
+def rows_in(text: Dataset, name: str) -> Iterator[Row]:
     source_lang, target_lang = languages_of(name)
     if "text" in text.column_names:
-        return [(source, "") for source in sentences_in(text, source_lang)]
-    return list(zip(sentences_in(text, source_lang), sentences_in(text, target_lang), strict=True))
+        return ((source, "") for source in sentences_in(text, source_lang))
+    return (row for block in iter_pairs(text, source_lang, target_lang) for row in zip(*block, strict=True))
+
+
+def selected(text: Dataset, is_wanted: np.ndarray) -> Dataset:
+    return text if is_wanted.all() else text.select(np.flatnonzero(is_wanted), keep_in_memory=True)
 
 
 def dataset_of(rows: list[Row], name: str) -> Dataset:

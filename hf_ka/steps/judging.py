@@ -26,6 +26,10 @@ from hf_ka.steps.training import TrainedModel, TrainingRecord
 from hf_ka.trainers.early_stopping import Merit
 
 _TRAINED_SHARES = (0.75, 0.5, 0.25)
+# A model that keeps less than this of its old tokens has drifted: a small one then loses up to a point on its old text.
+# The lightest blend halves that loss, for an eighth of the gain.
+_AGREEMENT_WITHOUT_DRIFT = 0.8
+_LIGHTEST_BLEND = 0.85
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Candidate:
     record: TrainingRecord  # of the training that it comes from
     results: Results
     case: Case | None  # None if the loss diverged before the first evaluation
+    has_drifted: bool = False  # and no keep set can say what that costs, so a blend that passes is preferred
 
     @property
     def gain(self) -> float:
@@ -79,13 +84,16 @@ def judge(run: Run, trained: TrainedModel, pairs: Collection[str]) -> list[Candi
     if trained.dev is None:
         return [Candidate("trained", lambda: trained.model, trained.record, {}, None)]
 
+    rehearsal = trained.rehearsal
+    unmeasured = {direction.pair for direction in rehearsal.taught} if rehearsal else set()
+    unmeasured -= set(map(pair_of, run.texts.keep))
+
     makers: dict[str, Callable[[], PreTrainedModel]] = {"trained": lambda: trained.model}
     if run.args.guard:
         student = run.take_best()
         blend = copy.deepcopy(student)  # it serves for each share in turn
-        makers |= {
-            f"{share:.0%} blend": partial(_blend, blend, student, trained.model, share) for share in _TRAINED_SHARES
-        }
+        shares = (_LIGHTEST_BLEND, *_TRAINED_SHARES) if unmeasured else _TRAINED_SHARES
+        makers |= {f"{share:.0%} blend": partial(_blend, blend, student, trained.model, share) for share in shares}
 
     # The trained candidate is itself the best of its checkpoints.
     models = max(sum("eval_score" in entry for entry in trained.record.log), 1) + len(makers) - 1
@@ -101,12 +109,14 @@ def judge(run: Run, trained: TrainedModel, pairs: Collection[str]) -> list[Candi
         candidates.append(Candidate(name, make_model, trained.record, results, case))
 
     # Old text grows with every round. So it is decoded from the highest gain down, and only until one passes.
-    rehearsal = trained.rehearsal
     before = rehearsal.agreement_of(student) if rehearsal is not None and run.args.guard else {}
     for place in sorted(range(len(candidates)), key=lambda place: -candidates[place].gain):
-        if candidates[place].objection is None or run.new_pairs or candidates[place].name == "trained":
-            candidates[place] = _with_old_text(run, candidates[place], rehearsal, before)
-        if candidates[place].objection is None:
+        candidate = candidates[place]
+        if candidate.objection is None or run.new_pairs or candidate.name == "trained":
+            candidate = candidates[place] = _with_old_text(run, candidate, rehearsal, before)
+        if candidate.name == "trained" and _has_drifted(candidate, unmeasured):
+            candidates[place] = replace(candidate, has_drifted=True)
+        elif candidate.objection is None:
             break
     return candidates
 
@@ -117,7 +127,9 @@ def judging_seconds(run: Run, speeds: Speeds) -> float:
 
 
 def best_of(candidates: Sequence[Candidate]) -> Candidate:
-    return max(candidates, key=lambda candidate: (candidate.objection is None, candidate.gain))
+    return max(
+        candidates, key=lambda candidate: (candidate.objection is None, not candidate.has_drifted, candidate.gain)
+    )
 
 
 def settle(run: Run, stage: Stage, chosen: Candidate, candidates: Sequence[Candidate]) -> None:
@@ -166,6 +178,11 @@ def _with_old_text(
     return replace(candidate, results=results, case=case)
 
 
+def _has_drifted(candidate: Candidate, pairs: Collection[str]) -> bool:
+    agreement = candidate.case.agreement if candidate.case else {}
+    return any(own < _AGREEMENT_WITHOUT_DRIFT * before for pair, (before, own) in agreement.items() if pair in pairs)
+
+
 def _of_student(run: Run) -> Results:
     return run.results_after(run.history.current)
 
@@ -188,7 +205,7 @@ def _losses(run: Run, results: Results) -> list[Loss]:
     for key, floor in _floors(run).items():
         if key not in results:
             continue
-        title = run.history.titles.get(key[1], key[1]) if key[0] == "dev" else " ".join(key)
+        title = run.history.title_of(key[1], "dev") if key[0] == "dev" else " ".join(key)
         for measure, points in losses_of(floor, results[key]).items():
             losses.append(Loss(points, title, "" if measure in deciding else measure))
 
@@ -210,7 +227,8 @@ def _about_the_others(chosen: Candidate, trained: Candidate) -> str:
     if chosen is trained:
         return "No blend with the student before it passed either." if chosen.objection else ""
 
-    alone = trained.objection or f"Dev changed by {trained.gain:+.2f}."
+    drift = ", but on made-up sources the model had drifted from what it knew" if trained.has_drifted else ""
+    alone = trained.objection or f"Dev changed by {trained.gain:+.2f}{drift}."
     return f"That is the {chosen.name} of the trained weights with the student's. Unblended: {alone}"
 
 

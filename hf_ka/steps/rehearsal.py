@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers import PreTrainedModel
 
 from hf_ka import ranks
 from hf_ka.corpus.batching import Batches, default_budget
@@ -46,8 +46,6 @@ logger = get_logger(__name__)
 
 _SHARE = 0.4  # of a batch's tokens, on top of it
 _WEIGHT = 1.0  # of the mean KL, beside the mean loss on the training text
-_PULL = 3.0
-_STEPS_A_PULL = 5
 _USES = 2.5  # of each made-up source in a training. Making one costs about as much as learning it once
 _FEWEST_SOURCES, _MOST_SOURCES = 32, 100_000
 _TOKENS_A_SOURCE = 16
@@ -250,27 +248,6 @@ class RehearsalLoss:
 
     def close(self) -> None:
         self._supervision.close()
-
-
-class PullBack(TrainerCallback):
-    """Weight decay towards the weights that the training began with (Li et al. 2018), and not towards zero.
-
-    Made-up sources cannot hold the weights in directions that only real old text would reach. This does.
-    """
-
-    def __init__(self, model: torch.nn.Module) -> None:
-        self._starts = [
-            (weight, weight.detach().cpu().clone()) for weight in model.parameters() if weight.requires_grad
-        ]
-
-    @torch.no_grad()
-    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
-        if state.global_step % _STEPS_A_PULL:
-            return
-        left = 1 - state.global_step / state.max_steps  # it fades as the learning rate does
-        share = 1 - math.exp(-2 * _PULL * left * _STEPS_A_PULL / max(state.max_steps, 100))
-        for weight, start in self._starts:
-            weight.lerp_(start.to(weight.device), share)
 
 
 def rehearsal_seconds(speeds: Speeds, effort: Effort) -> float:

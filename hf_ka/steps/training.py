@@ -24,8 +24,8 @@ from hf_ka.pairs.taught import TaughtCorpus, Transfer
 from hf_ka.run.folder import RunFolder
 from hf_ka.run.plan import Effort, PlannedWork, Speeds, effort_of
 from hf_ka.run.run import Run
-from hf_ka.run.texts import rows_of, text_digest
-from hf_ka.steps.rehearsal import PullBack, Rehearsal, RehearsalLoss, rehearsal_seconds
+from hf_ka.run.texts import rows_in, text_digest
+from hf_ka.steps.rehearsal import Rehearsal, RehearsalLoss, rehearsal_seconds
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger, printable
 from hf_ka.trainers.arguments import KATrainingArguments, changed
@@ -148,7 +148,7 @@ def _remember_sentences(run: Run, corpus: Corpus) -> None:
     run.trained.add_corpus(corpus)
     if run.texts.coded:  # a scored set would have those sentences without their inline codes
         for pair, text in run.texts.pairs_to_learn().items():
-            run.trained.add(rows_of(text, pair), pair)
+            run.trained.add(rows_in(text, pair), pair)
     run.trained.save(run.folder.path)
 
 
@@ -191,8 +191,6 @@ class _StageTrainer(KATrainer):
         for callback in list(self.callback_handler.callbacks):
             if isinstance(callback, PrinterCallback | ProgressCallback) or "Notebook" in type(callback).__name__:
                 self.remove_callback(callback)
-        if rehearse is not None and training.rehearsal is not None and training.rehearsal.taught:
-            self.add_callback(PullBack(self.model))
         self.add_callback(stopping)
 
     def compute_loss(

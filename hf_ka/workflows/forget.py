@@ -9,7 +9,7 @@ from hf_ka.history.examples import drop_examples
 from hf_ka.history.history import History
 from hf_ka.run.dirt import forget_in_tables
 from hf_ka.run.folder import RunFolder
-from hf_ka.run.memory import drop_other_rounds
+from hf_ka.run.memory import PAIRS, Memory, drop_other_rounds
 from hf_ka.run.migration import memory_of
 from hf_ka.run.result import write_report
 
@@ -23,28 +23,39 @@ def forget(path: str | Path, name: str) -> History:
     with RunFolder(run) as folder:
         history = folder.history
         memory = memory_of(run, history)
-        known = dict.fromkeys([*memory.names, *history.forgotten])  # so that a `forget` that was killed can be repeated
-        titles = {own: history.titles.get(own, own) for own in known}
-        matches = [own for own, title in titles.items() if name in (own, title, title.partition("/")[2])]
-        if len(matches) != 1:
-            problem = f"Several sets are called {name}." if matches else f"The run remembers no set {name}."
-            choices = ", ".join(titles[own] for own in matches or memory.names) or "none"
-            raise HfKaError(f"{problem} It has: {choices}.")
-        (own,) = matches
+        title, parts = _find(name, memory, history)
 
-        history.forgotten = list(dict.fromkeys([*history.forgotten, own]))
-        if own in memory.taught:  # the command that brought it would now bring new text
-            history.setup["training data"] = "forgotten"
-            history.round.is_finished = True
-        folder.save_history()
-
-        memory.forget(own)
-        memory.save(run, history.round.number)
-        drop_other_rounds(run, history.round.number)
-        # Its sentences may also be among the examples, the cached translations and a stage under way.
-        drop_examples(run, of_set=own)
-        forget_in_tables(run, own)
+        # The memory comes last, so that a `forget` that was killed can be repeated.
+        for own in {own for _, own in parts}:
+            drop_examples(run, of_set=own)
+            forget_in_tables(run, own)
         for scratch in (folder.replay, folder.back_translation, run / "work"):
             remove(scratch)
+        drop_other_rounds(run, history.round.number)
+
+        history.forgotten = list(dict.fromkeys([*history.forgotten, title]))
+        if any(role == PAIRS and own in memory.taught for role, own in parts):
+            history.setup["training data"] = "forgotten"  # the command that brought it would now bring new text
+            history.round.is_finished = True
+        folder.save_history()
         write_report(folder)
+
+        for role, own in parts:
+            memory.forget(own, [role])
+        memory.save(run, history.round.number)
         return history
+
+
+def _find(name: str, memory: Memory, history: History) -> tuple[str, list[tuple[str, str]]]:
+    """The title that is meant, and the role and key of all that is remembered under it."""
+    by_title: dict[str, list[tuple[str, str]]] = {}
+    for role, names in {PAIRS: list(memory.pairs), **memory.sets}.items():
+        for own in names:
+            by_title.setdefault(history.title_of(own, role), []).append((role, own))
+
+    matches = [title for title in by_title if name in (title, title.partition("/")[2])]
+    matches = matches or [title for title, parts in by_title.items() if any(own == name for _, own in parts)]
+    if len(matches) != 1:
+        problem = f"Several sets are called {name}." if matches else f"The run remembers no set {name}."
+        raise HfKaError(f"{problem} It has: {', '.join(matches or by_title) or 'none'}.")
+    return matches[0], by_title[matches[0]]

@@ -22,7 +22,8 @@ def rollback(folder: str | Path, index: int) -> History:
 
         if target is not run.history.best:
             roll_back(run.history, target)
-        run.history.round.is_finished = True  # a round that was under way is given up
+        run.history.round.is_given_up |= not run.history.round.is_finished
+        run.history.round.is_finished = True
         run.finish()
         write_report(run)  # also when a rollback that was killed is repeated
         return run.history

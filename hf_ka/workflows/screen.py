@@ -55,7 +55,7 @@ def screen(
     model, tokenizer = load_student(student, tokenizer, args.trust_remote_code)
     given = read_texts(GivenText(train_dataset, eval_dataset), reading.pair, args.allow_new_direction)
     memory = Intake(Memory(), TrainedSentences(), History(), given, number=1).admit(args.seed, learns_all=True)
-    texts = texts_of(memory, given, History(), number=1)
+    texts = texts_of(memory, given, History(), 1, args)
     inputs = Inputs.of(texts, model.config, tokenizer, reading)
 
     found = Screener(model.to(args.device), inputs, args).screen_all(all_teachers)

@@ -5,11 +5,16 @@ import random
 import pytest
 
 from hf_ka import load_parallel
-from hf_ka.pairs.cleaning import find_dirt
+from hf_ka.data.pairs import PairList
+from hf_ka.pairs import cleaning
 from tests.tiny import sentences
 
 CLEAN = list(zip(sentences("en"), sentences("de"), strict=True))
 LANGUAGES = ("en", "de")
+
+
+def find_dirt(pairs, languages):
+    return cleaning.find_dirt(PairList(load_parallel(pairs, *languages), *languages), languages)
 
 
 def reason_for(pair, languages=LANGUAGES):

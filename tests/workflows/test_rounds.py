@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest import mock
 
 import pytest
 
@@ -270,3 +271,42 @@ def test_a_readme_of_the_users_own_is_left_alone(run):
     card.write_text(card.read_text("utf-8").replace("A translation model", "My model"), "utf-8")
     month(run, FEBRUARY, max_steps=1)
     assert "My model" in card.read_text("utf-8")
+
+
+def test_a_round_that_was_given_up_does_not_join_the_next(run, monkeypatch):
+    with monkeypatch.context() as stopped, pytest.raises(KeyboardInterrupt):
+        stopped.setattr(KATrainer, "train", mock.Mock(side_effect=KeyboardInterrupt))
+        month(run, FEBRUARY)
+    assert main(["rollback", str(run), "--to", "1"]) == 0
+
+    seen = trained_text(monkeypatch)
+    month(run, MARCH, max_steps=1)
+    assert by_origin(seen, "given") <= set(MARCH)
+
+
+def test_forget_tells_a_first_rounds_domain_from_its_keep_and_replay_sets(tmp_path, zoo):
+    files = {"keep": PAIRS[200:400], "replay": PAIRS[140:160], "eval_dataset": PAIRS[120:130]}
+    data = {role: write(tmp_path / f"my-{role}.tsv", rows) for role, rows in files.items()}
+    run = tmp_path / "run"
+    month(run, {"en-de/legal": JANUARY}, zoo.student, data=data, max_steps=1, guard=False)
+
+    def left():
+        return [role for role, sets in memory_in(run).sets.items() if sets]
+
+    assert main(["forget", str(run), "legal"]) == 0
+    assert left() == ["keep", "replay"] and PAIRS[120][0] not in text_in(run)
+    assert main(["forget", str(run), "my-keep"]) == 0 and left() == ["replay"]
+
+
+def test_another_clients_translation_is_no_correction(run):
+    before = memory_in(run)
+    theirs = [(source, target.upper()) for source, target in JANUARY[:20]] + FEBRUARY
+    month(run, {"en-de/theirs": theirs}, max_steps=1, guard=False)
+    after = memory_in(run)
+    assert after.pairs["en-de"] == before.pairs["en-de"] and after.sets["dev"]["en-de"] == before.sets["dev"]["en-de"]
+
+
+def test_a_later_round_may_have_source_text_alone(run, zoo):
+    data = {"monolingual": [source for source, _ in FEBRUARY]}
+    stage = month(run, None, teachers=[zoo.good], data=data, max_steps=1).history.stages[-1]
+    assert stage.round == 2 and stage.settings["translations"]["unlabelled"] > 100
