@@ -71,6 +71,10 @@ def changes_between(stored: JsonObject, given: JsonObject) -> list[str]:
     given = json.loads(json.dumps(given))  # as it would be stored
     stored = json.loads(json.dumps(stored))
     changed_names = [name for name, value in stored.items() if given.get(name, value) != value]
+    if OBEYED in changed_names:  # a setting was given the value that it had by default, or the reverse
+        changed_names.remove(OBEYED)
+        flipped = set(cast(list[str], stored[OBEYED])) ^ set(cast(list[str], given[OBEYED]))
+        changed_names += [f"setting of {name}" for name in sorted(flipped) if name not in changed_names]
     return [
         f"the {name}" if " " in name or name == "surgery" else f"{name} (was {stored[name]}, now {given[name]})"
         for name in changed_names

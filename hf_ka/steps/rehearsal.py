@@ -47,7 +47,7 @@ logger = get_logger(__name__)
 _SHARE = 0.4  # of a batch's tokens, on top of it
 _WEIGHT = 1.0  # of the mean KL, beside the mean loss on the training text
 _USES = 2.5  # of each made-up source in a training. Making one costs about as much as learning it once
-_FEWEST_SOURCES, _MOST_SOURCES = 32, 100_000
+_FEWEST_SOURCES, _MOST_SOURCES = 160, 100_000
 _TOKENS_A_SOURCE = 16
 _LONGEST_OUTPUT = 48  # tokens. A model may loop on nonsense
 _BLOCK_SOURCES = 500
@@ -61,6 +61,7 @@ _SOURCE_LANGUAGES_DRAWN = 3
 _RARE = 3  # occurrences in the training text, under which a piece's row is left as it is
 
 _CHECKED_SOURCES = 200  # for each taught pair, and for the other pairs together
+_HARDLY_ANY = 0.15
 _OTHER_PAIRS = "its other pairs"
 
 
@@ -327,6 +328,15 @@ def _rare_rows(corpus: Corpus, student: PreTrainedModel) -> Tensor:
 
 
 def _predicted(model: PreTrainedModel, corpus: Corpus) -> float:
-    """The share of the corpus's target tokens that are the model's first choice in their place."""
-    batches = forced(model, corpus.sources, corpus.labels)
-    return sum(int((logits.argmax(dim=-1) == gold).sum()) for _, logits, gold in batches) / len(corpus.labels.values)
+    """The share of the corpus's target tokens that are the model's first choice in their place.
+
+    A model that has gone over to another language still continues a sentence that is begun for it. So if it would
+    begin hardly any as the corpus does, that share counts instead.
+    """
+    first_word = len(corpus.parts[0].codec.encode_targets([""])[0]) - 1  # after any language code
+    right = begun = 0
+    for rows, logits, gold in forced(model, corpus.sources, corpus.labels):
+        is_right = (logits.argmax(dim=-1) == gold).cpu().numpy()
+        right += int(is_right.sum())
+        begun += int(is_right[np.unique(rows, return_index=True)[1] + first_word].sum())
+    return begun / len(corpus) if begun < _HARDLY_ANY * len(corpus) else right / len(corpus.labels.values)

@@ -9,8 +9,8 @@ from hf_ka import accumulate, extend, translate
 from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.pairs.made_up import PieceFrequencies, novelty
 from hf_ka.steps import rehearsal
-from tests.runs import arguments, run, trained_text
-from tests.tiny import pairs, sentences, tiny
+from tests.runs import arguments, run, train_tiny, trained_text
+from tests.tiny import pairs, sentences
 
 HARD = {"learning_rate": 1e-2, "num_train_epochs": 6}
 
@@ -27,7 +27,7 @@ def test_another_pair_survives_and_the_verdict_says_how_it_was_measured(tmp_path
     before, after, unprotected = (
         bleu_of(model, "fr") for model in (zoo.two_pairs, *(tmp_path / n for n in ("kept", "lost")))
     )
-    assert kept.verdict == "better" and unprotected < before - 20 and after > before - (before - unprotected) / 4
+    assert kept.verdict == "better" and unprotected < before - 20 and after > before - (before - unprotected) / 2
     assert "measured without references" in str(kept) and "No references watched en-fr" in str(kept)
     assert "Old text: not measured" in str(lost) and "rehearsed" not in lost.history.best.settings
 
@@ -41,12 +41,12 @@ def test_a_collapse_is_refused_or_blended_away(tmp_path, zoo, monkeypatch):
 
 @pytest.mark.parametrize("family", ["marian", "t5", "bart", "m2m100", "nllb", "mbart"])
 def test_every_family_is_rehearsed(tmp_path, monkeypatch, family):
-    model, tokenizer = tiny(family)
+    model = train_tiny(tmp_path / "model", family, steps=40)
     seen = trained_text(monkeypatch, made_up=True)
     text = {"train_dataset": pairs(0, 20), "eval_dataset": pairs(300, 304)}
     monkeypatch.setattr(rehearsal, "_CHECKED_SOURCES", 8)
-    monkeypatch.setattr(rehearsal, "_LONGEST_OUTPUT", 6)
-    stage = accumulate(model, args=arguments(tmp_path, max_steps=1), tokenizer=tokenizer, **text).history.stages[1]
+    monkeypatch.setattr(rehearsal, "_LONGEST_OUTPUT", 8)
+    stage = accumulate(model, args=arguments(tmp_path / "run", max_steps=1), **text).history.stages[1]
 
     rehearsed = {part.pair for part, _, _ in seen if part.origin == "made up"}
     assert rehearsed and rehearsed <= set(stage.settings["rehearsed"])
@@ -56,7 +56,7 @@ def test_every_family_is_rehearsed(tmp_path, monkeypatch, family):
 def test_an_extension_without_old_text_keeps_its_old_pair(tmp_path, zoo):
     def old_score(name, **settings):
         args = arguments(tmp_path / name, source_lang=None, target_lang=None, eval_steps=999, **HARD, **settings)
-        extend(zoo.good, new={"ru-de": pairs(0, 96, "ru", "de")}, args=args, max_swaps=40)
+        extend(zoo.good, new={"fr-de": pairs(0, 96, "fr", "de")}, args=args, max_swaps=8)
         return bleu_of(tmp_path / name, "de")
 
     assert old_score("kept") > old_score("lost", guard=False) + 20

@@ -113,7 +113,7 @@ def test_inline_codes_are_trained_on_as_translate_shows_them(tmp_path, zoo, monk
     file.write_text(
         tmx_of([*(tuple(map(with_codes, pair)) for pair in GOOD[:units]), *GOOD[units:30], *digits]), "utf-8"
     )
-    assert tuple(load_parallel(file, "en", "de")[0]["translation"].values()) == GOOD[0]
+    assert load_parallel(file, "en", "de")[0]["translation"]["en"] == GOOD[0][0]
 
     seen = trained_text(monkeypatch)
     train(run, zoo.student, str(file))

@@ -21,7 +21,7 @@ from tests.tiny import pairs, sentences
 
 PAIRS = list(zip(sentences("en"), sentences("de"), strict=True))
 JANUARY, FEBRUARY, MARCH = PAIRS[:120], PAIRS[120:240], PAIRS[240:360]
-QUICK = {"learning_rate": 3e-3, "num_train_epochs": 4, "eval_steps": 999}
+QUICK = {"learning_rate": 3e-3, "num_train_epochs": 7, "eval_steps": 999}
 
 
 def month(folder, rows, student=None, teachers=(), data=None, **settings):

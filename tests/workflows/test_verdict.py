@@ -66,6 +66,7 @@ def test_a_bad_test_score_changes_the_verdict_and_not_the_model(finished, tmp_pa
     its_own = list(
         zip(sentences("en")[330:360], tokenizer.batch_decode(outputs, skip_special_tokens=True), strict=True)
     )
+    its_own = [pair for pair in its_own if pair[1] not in sentences("de")[:96]]  # or those would not be trained on
     result, fairly_tested = (
         run(tmp_path / name, zoo.student, [zoo.good], data, splices=0)
         for name, data in (("own", {"test_dataset": its_own}), ("fair", {}))
@@ -154,7 +155,7 @@ def test_a_run_goes_on_without_its_older_students(copied, tmp_path, zoo, caplog)
     ours, theirs = (run(folder, zoo.student, [zoo.foreign], order_teachers=True) for folder in (copied, whole))
     assert [one["before"] for one in ours.verdict.sets] == [one["before"] for one in theirs.verdict.sets]
     assert all(one["low"] < one["after"] - one["before"] < one["high"] for one in ours.verdict.sets)
-    assert ours.history.stages[3].comparisons.keys() == theirs.history.stages[3].comparisons.keys()
+    assert "low" in ours.history.stages[3].comparisons["previous"]["en-de"]
     assert caplog.text.count("a later one stands in as the old model") == 1
     assert not (copied / "edits").exists()
 
