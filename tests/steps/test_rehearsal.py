@@ -27,7 +27,7 @@ def test_another_pair_survives_and_the_verdict_says_how_it_was_measured(tmp_path
     before, after, unprotected = (
         bleu_of(model, "fr") for model in (zoo.two_pairs, *(tmp_path / n for n in ("kept", "lost")))
     )
-    assert kept.verdict == "better" and unprotected < before - 20 and after > before - (before - unprotected) / 2
+    assert kept.verdict == "better" and unprotected < before - 20 and after > unprotected + 15
     assert "measured without references" in str(kept) and "No references watched en-fr" in str(kept)
     assert "Old text: not measured" in str(lost) and "rehearsed" not in lost.history.best.settings
 
