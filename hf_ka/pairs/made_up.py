@@ -6,9 +6,11 @@ by those frequencies are nonsense, but they reach all that the model knows, in t
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
+import regex
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka.corpus.language_check import likeness_to
@@ -19,7 +21,10 @@ from hf_ka.tokenization.tables import SOURCE_TABLE, PairSide, read_tables
 
 Piece = TypeVar("Piece", str, int)
 
-_FEWEST_PIECES, _MOST_PIECES = 6, 18  # in a source
+_FEWEST_PIECES, _MOST_PIECES = 5, 19  # in a source, between its beginning and its end
+_SHARE_OF_SENTENCES = 0.75
+_BEGINNING = regex.compile(r" \p{Lu}")
+_ENDING = regex.compile(r" ?\p{Sentence_Terminal}")
 _PIECES_KNOWN = 30_000  # the most frequent ones. The rest would hardly ever be drawn
 _ZIPF_OFFSET = 20  # where a piece's rank has to stand in for its frequency
 
@@ -36,6 +41,8 @@ class PieceFrequencies:
         self._pieces = sorted(weights, key=weights.__getitem__, reverse=True)[:_PIECES_KNOWN]
         self._shares = np.array([weights[piece] for piece in self._pieces])
         self._shares /= self._shares.sum()
+        self._begins = np.array([_BEGINNING.match(piece) is not None for piece in self._pieces])
+        self._ends = np.array([_ENDING.fullmatch(piece) is not None for piece in self._pieces])
         self._by_language: dict[str, np.ndarray] = {}
 
     def novelty_of(self, sentences: Sequence[str]) -> float:
@@ -51,10 +58,21 @@ class PieceFrequencies:
             shares = self._shares * likeness_to(language, all_languages, self._pieces)
             self._by_language[language] = shares / shares.sum()
 
-        random = np.random.default_rng(seed)
+        shares, random = self._by_language[language], np.random.default_rng(seed)
+
+        def draw(size: int, among: np.ndarray) -> list[str]:
+            weights = shares * among
+            if not weights.any():  # such as capitals, in a script that has none
+                return [""] * size
+            return [self._pieces[piece] for piece in random.choice(len(shares), size, p=weights / weights.sum())]
+
+        # Most begin and end as sentences do, since that is where a model learns when to stop.
         lengths = random.integers(_FEWEST_PIECES, _MOST_PIECES + 1, count)
-        drawn = random.choice(len(self._pieces), lengths.sum(), p=self._by_language[language])
-        texts = ("".join(self._pieces[piece] for piece in row) for row in np.split(drawn, np.cumsum(lengths)[:-1]))
+        middles = iter(draw(lengths.sum(), ~self._ends))
+        texts = []
+        for length, first, last in zip(lengths, draw(count, self._begins), draw(count, self._ends), strict=True):
+            middle = "".join(islice(middles, length))
+            texts.append(first + middle + last.strip() if random.random() < _SHARE_OF_SENTENCES else middle)
         return [" ".join(text.split()) for text in texts if text.strip()]
 
 
