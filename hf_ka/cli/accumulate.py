@@ -3,6 +3,7 @@
 import argparse
 
 from hf_ka.cli.config_file import apply_config
+from hf_ka.cli.decoding import add_glossary
 from hf_ka.cli.flags import MANY
 from hf_ka.cli.reading import add_reading_arguments
 from hf_ka.cli.settings import (
@@ -63,6 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     more_text = parser.add_argument_group("more text")
     more_text.add_argument("--test", **MANY, metavar="CORPUS", help="Pairs that are scored, but decide nothing.")
+    add_glossary(more_text, "The model learns it, and the run remembers it.")
     add_unlabelled_arguments(more_text)
     add_settings(more_text, "splices")
 
@@ -127,6 +129,7 @@ def run(options: argparse.Namespace) -> int:
         reverse_model=options.reverse_model,
         keep=keep or None,
         replay=replay or None,
+        glossary=options.glossary,
         dry_run=bool(options.dry_run),
     )
     return conclude(result)

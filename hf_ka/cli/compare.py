@@ -5,7 +5,7 @@ import json
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from hf_ka.cli.decoding import add_decoding_arguments, add_direction, refuse_endless_sources
+from hf_ka.cli.decoding import add_decoding_arguments, add_direction, add_glossary, refuse_endless_sources
 from hf_ka.cli.flags import MANY
 from hf_ka.cli.reading import add_reading_arguments
 from hf_ka.cli.training import corpora
@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "each as en-de=CORPUS.",
     )
     add_direction(main)
+    add_glossary(main, "Term accuracy is then compared too. Default: the one that B remembers, if it is a run folder.")
 
     output = parser.add_argument_group("output")
     output.add_argument(
@@ -66,10 +67,11 @@ def run(options: argparse.Namespace) -> int:
 
     from hf_ka.evaluation.eval_set import EvalSet
     from hf_ka.evaluation.metric_command import MetricCommand
-    from hf_ka.languages import split_pair
+    from hf_ka.languages import pair_of, split_pair
     from hf_ka.models.codec import Markers, codecs_for
     from hf_ka.translation.translator import choose_pair, load_on_device
     from hf_ka.workflows.compare import CompareSettings, Contender, compare
+    from hf_ka.workflows.translate import glossaries_for
 
     metric = None if options.metric_command is None else MetricCommand(options.metric_command)
     models = [load_on_device(name, None, options.trust_remote_code) for name in (options.first, options.second)]
@@ -81,6 +83,7 @@ def run(options: argparse.Namespace) -> int:
     if len(known) == 1:
         options.source_lang, options.target_lang = split_pair(known.pop())
     texts = corpora(options, "test", role="test")
+    glossaries = glossaries_for(options.glossary, map(pair_of, texts), options.second)
 
     contenders = []
     markers = Markers(options.prefix, options.source_code, options.target_code)
@@ -90,7 +93,7 @@ def run(options: argparse.Namespace) -> int:
         for name, eval_set in sets.items():
             refuse_endless_sources(eval_set, name)
         contenders.append(Contender(model, sets))
-    settings = CompareSettings(options.num_beams, options.max_length, options.examples, metric)
+    settings = CompareSettings(options.num_beams, options.max_length, options.examples, metric, glossaries)
     compared = compare(contenders[0], contenders[1], settings)
 
     if options.json:

@@ -26,7 +26,8 @@ class _Once(argparse.Action):
         self, parser: argparse.ArgumentParser, options: argparse.Namespace, values: object, flag: str | None = None
     ) -> None:
         if getattr(options, self.dest) is not None:
-            parser.error(f"{flag} is given twice. Name one model; `hf-ka compare` sets two side by side")
+            other_way = "`hf-ka compare` sets two side by side" if self.dest == "model" else "put all terms in one file"
+            parser.error(f"{flag} is given twice. Name one {self.dest}; {other_way}")
         setattr(options, self.dest, values)
 
 
@@ -42,6 +43,15 @@ def add_direction(group: Group) -> None:
     )
     group.add_argument(
         "--target-lang", metavar="LANG", help="The language to translate into, such as de. Default: likewise."
+    )
+
+
+def add_glossary(group: Group, purpose: str) -> None:
+    group.add_argument(
+        "--glossary",
+        action=_Once,
+        metavar="FILE",
+        help=f"A table of terms and their translations, or TBX. A term with no translation is left as it is. {purpose}",
     )
 
 

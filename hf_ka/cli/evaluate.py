@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from hf_ka.cli.decoding import (
     add_decoding_arguments,
     add_direction,
+    add_glossary,
     add_model,
     codec_from_flags,
     refuse_endless_sources,
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
     from hf_ka.evaluation.eval_set import EvalSet
     from hf_ka.files import JsonObject
+    from hf_ka.history.records import TermCount
+    from hf_ka.translation.glossary import Glossary
 
 _DESCRIPTION = """\
 Score a model's translations with BLEU and chrF.
@@ -47,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "each as en-de=CORPUS.",
     )
     add_direction(main)
+    add_glossary(main, "Term accuracy is then scored too. Default: the one that a run folder remembers.")
 
     output = parser.add_argument_group("output")
     output.add_argument(
@@ -63,7 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from hf_ka.translation.translator import load_on_device
-    from hf_ka.workflows.translate import beams_for
+    from hf_ka.workflows.translate import beams_for, glossaries_for
 
     if options.output and len(options.test) > 1:
         raise HfKaError("--output holds the translations of one corpus. Give --test once.")
@@ -71,12 +75,14 @@ def run(options: argparse.Namespace) -> int:
     model, tokenizer = load_on_device(options.model, None, options.trust_remote_code)
     options.num_beams = beams_for(model, options.num_beams)
     tests = [_read_test(spec, model, tokenizer, options) for spec in options.test]
+    glossaries = glossaries_for(options.glossary, [test.direction.pair for test in tests], options.model)
 
     records = []
     for spec, test in zip(options.test, tests, strict=True):
-        record, lines = _score_bare(model, test, options)
+        glossary = glossaries.get(test.direction.pair)
+        record, lines = _score_bare(model, test, glossary, options)
         if options.protected:
-            record["protected"], more_lines = _score_protected(model, test, options)
+            record["protected"], more_lines = _score_protected(model, test, glossary, options)
             lines += more_lines
 
         records.append(record)
@@ -110,7 +116,7 @@ def _read_test(
 
 
 def _score_bare(
-    model: "PreTrainedModel", test: "EvalSet", options: argparse.Namespace
+    model: "PreTrainedModel", test: "EvalSet", glossary: "Glossary | None", options: argparse.Namespace
 ) -> tuple["JsonObject", list[str]]:
     """The scores of what stock transformers gives, for JSON and as lines to print."""
     from hf_ka.evaluation.eval_set import length_limit
@@ -134,21 +140,27 @@ def _score_bare(
     ]
     if placeholders.total:
         lines.append(f"Placeholders kept: {placeholders}")
+    terms = glossary and glossary.count_used(test.sources, evaluation.hypotheses[pair])
+    if terms:
+        lines.append(f"Term accuracy: {_terms_text(terms)}")
 
     settings = {"pair": pair, "num_beams": options.num_beams, "max_length": limit}
-    return {**scores, **settings, "placeholders": placeholders.to_dict()}, lines
+    return {**scores, **settings, "placeholders": placeholders.to_dict(), "terms": terms}, lines
 
 
 def _score_protected(
-    model: "PreTrainedModel", test: "EvalSet", options: argparse.Namespace
+    model: "PreTrainedModel", test: "EvalSet", glossary: "Glossary | None", options: argparse.Namespace
 ) -> tuple["JsonObject", list[str]]:
     """Likewise, of what `hf-ka translate` gives."""
+    from hf_ka.translation.doubts import warn_of_doubts
     from hf_ka.translation.placeholders import count_kept
-    from hf_ka.translation.translator import TextTranslator, warn_of_problems
+    from hf_ka.translation.translator import TextTranslator
 
-    translator = TextTranslator(model, test.codec, num_beams=options.num_beams, max_length=options.max_length)
+    translator = TextTranslator(
+        model, test.codec, num_beams=options.num_beams, max_length=options.max_length, glossary=glossary
+    )
     translations = translator.translate_in_blocks(test.sources)
-    warn_of_problems((one.problems for one in translations), "pair", first_number=1, at_limit=translator.at_limit)
+    warn_of_doubts((one.doubts for one in translations), "pair", first_number=1, at_limit=translator.at_limit)
 
     hypotheses = [translation.text for translation in translations]
     scores = test.scores(hypotheses, "bleu")
@@ -157,7 +169,24 @@ def _score_protected(
     line = f"Split and protected, as `hf-ka translate` does: BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}"
     if placeholders.total:
         line += f", placeholders kept: {placeholders}"
-    return {"bleu": scores["bleu"], "chrf": scores["chrf"], "placeholders": placeholders.to_dict()}, [line]
+    terms = glossary and glossary.count_used(test.sources, hypotheses)
+    if terms:
+        line += f", term accuracy: {_terms_text(terms)}"
+    record: JsonObject = {
+        "bleu": scores["bleu"],
+        "chrf": scores["chrf"],
+        "placeholders": placeholders.to_dict(),
+        "terms": terms,
+    }
+    return record, [line]
+
+
+def _terms_text(terms: "TermCount") -> str:
+    from hf_ka.history.verdict import term_accuracy
+
+    if not terms["total"]:
+        return "no source has a term of the glossary"
+    return f"{terms['used']:,} of {terms['total']:,} ({term_accuracy(terms):.1f}%)"
 
 
 def _write_lines(path: Path, hypotheses: list[str]) -> None:

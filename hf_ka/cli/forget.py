@@ -7,7 +7,9 @@ from hf_ka.terminal import printable
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="A run folder.")
-    parser.add_argument("name", metavar="NAME", help="A domain or set as the report names it, such as en-de/legal.")
+    parser.add_argument(
+        "name", metavar="NAME", help="A domain or set as the report names it, such as en-de/legal, or glossary."
+    )
     parser.epilog = "This does not untrain the model. To undo a round's training, use `hf-ka rollback`."
 
 

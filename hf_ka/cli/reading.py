@@ -23,7 +23,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     reading.add_argument(
         "--data-format",
         metavar="NAME",
-        help="One of text, tsv, csv, xlsx, json, jsonl, parquet, tmx, xliff, po or wmt.",
+        help="One of text, tsv, csv, xlsx, json, jsonl, parquet, tmx, tbx, xliff, po or wmt.",
     )
     reading.add_argument("--encoding", metavar="NAME", help="The files' encoding, such as cp1252 or shift_jis.")
     reading.add_argument("--delimiter", metavar="CHAR", help="What parts the columns of a table, such as ';' or tab.")

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from hf_ka.cli.decoding import add_decoding_arguments, add_direction, add_model, codec_from_flags
+from hf_ka.cli.decoding import add_decoding_arguments, add_direction, add_glossary, add_model, codec_from_flags
 from hf_ka.errors import HfKaError
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     main.add_argument("file", nargs="?", metavar="FILE", help="Lines of text or a PO catalog. Default: standard input.")
     add_model(main)
     add_direction(main)
+    add_glossary(main, "Default: the one that a run folder remembers.")
     main.add_argument("--output", metavar="FILE", help="Where to write. Default: standard output.")
 
     decoding = add_decoding_arguments(parser)
@@ -56,8 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from hf_ka.translation.catalog import Catalog
     from hf_ka.translation.documents import CATALOG, format_by_name, format_by_opening, read_opening, translate_lines
-    from hf_ka.translation.translator import Problem, ProblemLog, TextTranslator, load_on_device
-    from hf_ka.workflows.translate import beams_for
+    from hf_ka.translation.doubts import Doubt, DoubtLog, Problem
+    from hf_ka.translation.translator import TextTranslator, load_on_device
+    from hf_ka.workflows.translate import beams_for, glossaries_for
 
     path = _input_path(options)
     name = str(path or "The input")
@@ -65,9 +67,15 @@ def run(options: argparse.Namespace) -> int:
 
     model, tokenizer = load_on_device(options.model, None, options.trust_remote_code)
     codec = codec_from_flags(model, tokenizer, options)
+    glossary = glossaries_for(options.glossary, [codec.direction.pair], options.model).get(codec.direction.pair)
     lines = _open_input(path, options.encoding, codec.direction.source_lang)
     translator = TextTranslator(
-        model, codec, split=options.split, num_beams=beams_for(model, options.num_beams), max_length=options.max_length
+        model,
+        codec,
+        split=options.split,
+        num_beams=beams_for(model, options.num_beams),
+        max_length=options.max_length,
+        glossary=glossary,
     )
 
     blocks = lines.blocks(translator.block_size)
@@ -78,19 +86,19 @@ def run(options: argparse.Namespace) -> int:
     if (named_format or format_by_opening(opening, name)) == CATALOG:
         catalog = Catalog(chain.from_iterable(blocks), name, codec.direction.target_lang)
 
-    problems = ProblemLog("line")
+    doubts = DoubtLog("line")
     with _open_output(options.output, path) as out:
         try:
             if catalog:
-                _write(catalog.translate(translator, problems), out)
+                _write(catalog.translate(translator, doubts), out)
             else:
-                _write(translate_lines(blocks, translator, problems), out)
+                _write(translate_lines(blocks, translator, doubts), out)
         finally:
             if catalog:
                 _write([catalog.remaining_lines()], out)
-            problems.warn(translator.at_limit)
+            doubts.warn(translator.at_limit)
 
-    return _LINES_LEFT_BLANK if Problem.BAD_BYTES in problems.numbers else 0
+    return _LINES_LEFT_BLANK if Doubt(Problem.BAD_BYTES) in doubts.numbers else 0
 
 
 def _input_path(options: argparse.Namespace) -> Path | None:

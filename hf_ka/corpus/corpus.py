@@ -28,6 +28,7 @@ class PairOrigin(StrEnum):
     UNLABELLED = "unlabelled"  # a teacher's translation of the user's unlabelled text
     SPLICED = "spliced"  # and of a source that was made of two training sources
     BACK_TRANSLATED = "back-translated"
+    GLOSSARY = "glossary"  # a term, alone or put into a training pair
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from hf_ka.terminal import get_logger
 logger = get_logger(__name__)
 
 _SAMPLE_ROWS = 300
+_SAMPLE_WORDS = 100
 # Shorter texts are often misjudged. In bytes, so that a few Chinese characters count as much as some English words.
 _LEAST_LETTER_BYTES = 25
 _MOST_CHARACTERS = 1000
@@ -72,6 +73,15 @@ def find_mismatch(texts: Sequence[str], lang: str) -> Mismatch | None:
     commonest = Counter(language for language, _ in wrong).most_common(1)[0][0]
     example = next(text for language, text in wrong if language == commonest)
     return Mismatch(commonest, len(wrong), len(long_enough), example[:80])
+
+
+def other_language_of(words: Sequence[str], lang: str) -> str | None:
+    """The language that a list of words is in, if that is surely not `lang`. Single words are too short to judge."""
+    accepted = _labels_of(lang)
+    text = ", ".join(words[:: len(words) // _SAMPLE_WORDS + 1])
+    if not accepted or len("".join(_LETTERS.findall(text)).encode()) < _LEAST_LETTER_BYTES:
+        return None
+    return _other_language(text, accepted)
 
 
 def check_languages(text: Dataset, name: str, role: str, trusted: bool = False) -> None:

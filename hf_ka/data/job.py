@@ -30,6 +30,7 @@ class Job:
     columns: Sequence[str | int] | None = None
     sheet: str | int | None = None
     role: str = "train"  # picks the split where none is named
+    is_glossary: bool = False  # its rows may have notes, or no target
     encodings: dict[Path, str] = field(default_factory=dict)  # of the files opened so far
     report: Report = field(default_factory=Report)
 

@@ -240,6 +240,7 @@ def no_match(labels: Iterable[str], job: Job, what: str = "columns") -> HfKaErro
 def note_picks(labels: Sequence[str], job: Job, place: Place) -> None:
     """Record which labels were used, and remark on a region that is not the one asked for."""
     job.report.choose("columns", " -> ".join(labels))
+    job.report.names_languages = all(names_a_language(label, job) for label in labels)
     for label, lang in zip(labels, job.langs, strict=True):
         if not job.columns and fit(label, lang) is Fit.OTHER_REGION:
             job.report.remark(f"{label} is read as {lang}", place)

@@ -41,7 +41,7 @@ def load_parallel(
         target_lang: The language to translate into.
         split: Of a dataset that has several. The default is `train`.
         config: Of a Hub dataset. The default is the one named after the two languages.
-        format: text, tsv, csv, xlsx, json, jsonl, parquet, tmx, xliff, po or wmt, where the file's name misleads.
+        format: text, tsv, csv, xlsx, json, jsonl, parquet, tmx, tbx, xliff, po or wmt, where the file's name misleads.
         encoding: Of a text file that is not Unicode.
         delimiter: Between the columns of a table.
         columns: The source's and the target's: names, or numbers from 1 for a table without a header.

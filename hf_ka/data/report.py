@@ -48,6 +48,7 @@ class Report:
     unit: str = "line"  # what a position counts
     part: str = ""  # goes before each position where a corpus is several files
     choices: dict[str, list[str]] = field(default_factory=dict)
+    names_languages: bool = False  # by a header or by tags, as against by the order of its columns
     kept: int = 0
     drops: dict[str, Tally] = field(default_factory=dict)
     remarks: dict[str, Tally] = field(default_factory=dict)  # about rows that were kept

@@ -36,6 +36,10 @@ _LICENCE_NOTICE = re.compile(
     re.IGNORECASE,
 )
 
+# `#1 hit` and `#tag` are text, and `#` alone may head a column of numbers.
+_COMMENT = re.compile(r"\s*#+\s+\S")
+_TERM_HEADINGS = ("term", "terms", "word", "source term", "begriff", "terme", "término")
+
 _MAX_HEADER_ROW = 20  # title rows may stand above the header
 
 
@@ -54,12 +58,13 @@ def select(rows: Rows, job: Job, *, can_shift: bool = True) -> Rows:
 
     `can_shift` is for text, in which one stray delimiter moves every later cell of its row.
     """
-    rows = _without_blank_rows(rows, job)
+    rows = _without_opening_comments(_without_blank_rows(rows, job), job)
     sample = list(islice(rows, SAMPLE_ROWS))
     if not sample:
         return
 
     layout = _find_layout(sample, job)
+    can_shift = can_shift and not job.is_glossary  # whose rows have a note, or lack a target, as they please
     usual_length = _commonest(len(cells) for _, cells in sample)
     header_cells = None
     if layout.header:
@@ -98,6 +103,23 @@ def _without_blank_rows(rows: Rows, job: Job) -> Rows:
             yield place, cells
         else:
             job.report.drop("blank", place)
+
+
+def _without_opening_comments(rows: Rows, job: Job) -> Rows:
+    """Further down, a row such as `# of pages` is text."""
+    for place, cells in rows:
+        labels = _labels_of(cells)
+        is_alone = filled(cells) == [0]
+        if not job.is_parallel or not (_COMMENT.match(labels[0]) or (is_alone and labels[0].startswith("#"))):
+            yield place, cells
+            break
+
+        uncommented = [labels[0].lstrip("# "), *cells[1:]]
+        if not is_alone and pick(_labels_of(uncommented), job):  # a header, as in `# en, de`
+            yield place, uncommented
+            break
+        job.report.drop("a comment", place)
+    yield from rows
 
 
 def _has_shifted(cells: Sequence[object], layout: _TableLayout, usual_length: int) -> bool:
@@ -141,6 +163,8 @@ def _find_layout(sample: Sequence[Row], job: Job) -> _TableLayout:
     if numbered:
         usual_width = _commonest(len(cells) for _, cells in sample)
         layout = _TableLayout(numbered, max(usual_width, max(numbered) + 1))
+    elif job.is_glossary:
+        layout = _glossary_layout(sample, job)
     else:
         layout = _headerless_layout(sample, job)
 
@@ -171,9 +195,11 @@ def _headerless_layout(sample: Sequence[Row], job: Job) -> _TableLayout:
 
     if len(picks) != len(job.langs):
         found = f"{len(picks)} columns" if picks else "only one column"
+        may_be_glossary = len(picks) > 2 and job.is_parallel and all(len(label.split()) < 4 for label in first_row[:2])
         raise HfKaError(
             f"{job.report.name} has {found} and no header that names the languages; it begins {listed(first_row)}. "
             f"Choose by name or number with {option('columns')}, or set {option('delimiter')}."
+            + (" If it is a glossary with notes, give it as --glossary." if may_be_glossary else "")
         )
 
     _refuse_column_of_numbers(typical_rows, picks, job)
@@ -181,6 +207,35 @@ def _headerless_layout(sample: Sequence[Row], job: Job) -> _TableLayout:
     if job.is_parallel:
         logger.info(f"{job.report.name} has no header, so its columns are read as {' and '.join(job.langs)}.")
     return _TableLayout(picks, width)
+
+
+def _glossary_layout(sample: Sequence[Row], job: Job) -> _TableLayout:
+    """Without a header, a glossary has its terms, then their targets, and then any notes."""
+    full_rows = [(place, cells) for place, cells in sample if len(filled(cells)) >= 2]
+    if not full_rows:
+        # A list of names has its empty second column. Without that, the delimiter may be one that we do not know.
+        if all(len(cells) >= 2 for _, cells in sample):
+            return _TableLayout([0, 1], 2)
+        raise HfKaError(
+            f"{job.report.name} has only one column; it begins {listed(_labels_of(sample[0][1]))}. Put a tab between "
+            "each term and its translation, and after each term that has none."
+        )
+
+    first = full_rows[0]
+    labels = [label for label in _labels_of(first[1]) if label]
+    if _is_header_for_other_languages(labels[:2], job):
+        raise HfKaError(
+            f"The glossary {job.report.name} is not for {' and '.join(job.langs)}: it has {listed(labels)}."
+        )
+
+    header = first if labels and labels[0].casefold() in _TERM_HEADINGS and labels[0] != labels[-1] else None
+    rows = full_rows[1:] if header else full_rows
+    columns = [index for index in _used_columns(rows) if not all(_is_number(cells, index) for _, cells in rows)]
+    return _TableLayout(columns[:2] if len(columns) >= 2 else [0, 1], max([2, *columns]) + 1, header)
+
+
+def _is_number(cells: Sequence[object], index: int) -> bool:
+    return index < len(cells) and str(cells[index]).strip().isdecimal()
 
 
 def _used_columns(rows: Sequence[Row]) -> list[int]:

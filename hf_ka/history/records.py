@@ -161,6 +161,13 @@ class Comparison(Difference):
     signature: str
 
 
+class TermCount(TypedDict):
+    """The glossary's terms in the sources of a set, and how many of them the translations use."""
+
+    used: int
+    total: int
+
+
 class SetChange(TypedDict):
     """A student against the model as it came, on one set. The interval is None if it cannot be had any more."""
 
@@ -177,6 +184,8 @@ class SetChange(TypedDict):
     is_added: NotRequired[bool]  # its pair is one that the round's surgery added
     is_old: NotRequired[bool]  # it stands for what the model knew, and not for what the run was to teach it
     chrf_change: NotRequired[float]
+    terms_before: NotRequired[TermCount]  # with a glossary that has terms of this set
+    terms_after: NotRequired[TermCount]
 
 
 class Credit(TypedDict):

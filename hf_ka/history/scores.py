@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Self, cast
 
 from hf_ka.files import JsonObject
+from hf_ka.history.records import TermCount
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,7 @@ class SetScores(_Record):
     sentences: int
     at_limit: int = 0  # outputs that reached the length limit
     truncated: int = 0  # sources that were cut to the model's positions
+    terms: TermCount | None = None  # with a glossary
 
     def of_metric(self, name: str) -> float:
         """`name` is score, bleu or chrf."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from hf_ka.history.records import Credit, Outcome, SetChange
+from hf_ka.history.records import Credit, Outcome, SetChange, TermCount
 from hf_ka.history.run import RoundFate, RunRecord
 from hf_ka.history.stage import Stage, StageKind
 from hf_ka.languages import pair_of
@@ -75,7 +75,7 @@ def headline(verdict: Verdict) -> str:
 
 
 def verdict_rows(verdict: Verdict, metric: str) -> list[list[str]]:
-    """A header, then a row for each set."""
+    """A header, then a row for each set, and one for the terms of each set that has some."""
     shows_chrf = metric == "bleu" and all("chrf_change" in change for change in verdict.sets)
     rows = [["Set", f"{metric_title(metric)} before", "After", "Change", "95% interval"]]
     rows[0] += ["chrF change", "Verdict"] if shows_chrf else ["Verdict"]
@@ -84,7 +84,27 @@ def verdict_rows(verdict: Verdict, metric: str) -> list[list[str]]:
         row += [f"{change['after'] - change['before']:+.2f}", interval(change["low"], change["high"])]
         row += [f"{change['chrf_change']:+.2f}"] if shows_chrf else []
         rows.append([*row, change["outcome"]])
+
+    for title, _, *figures in term_rows(verdict)[1:]:
+        row = [f"{title}, term accuracy", *figures]
+        rows.append(row + [""] * (len(rows[0]) - len(row)))
     return rows
+
+
+def term_rows(verdict: Verdict) -> list[list[str]]:
+    """A header, then for each set the share of its glossary terms that the model uses by itself."""
+    rows = [["Set", "Terms", "Term accuracy before", "After", "Change"]]
+    for change in verdict.sets:
+        if "terms_after" in change:
+            before, after = term_accuracy(change["terms_before"]), term_accuracy(change["terms_after"])
+            figures = [f"{before:.1f}%", f"{after:.1f}%", f"{after - before:+.1f}"]
+            rows.append([_title(change), f"{change['terms_after']['total']:,}", *figures])
+    return rows
+
+
+def term_accuracy(count: TermCount) -> float:
+    """In per cent, of a set that has terms."""
+    return 100 * count["used"] / count["total"]
 
 
 def interval(low: float | None, high: float | None) -> str:

@@ -93,7 +93,7 @@ def translate(
     sources, truncated = truncate_sources(codec.encode_sources(texts), longest_side(model.config))
     batches = length_batches([len(source) for source in sources], _BATCH_TOKENS // num_beams)
     start = codec.generation_start()
-    end_tokens = _end_tokens(model)
+    ends = end_tokens(model)
     device = input_device(model)
 
     def generate_rows(rows: Sequence[int]) -> Tensor:
@@ -105,7 +105,7 @@ def translate(
     with frozen(model), progress(desc="Translating", total=len(sources), unit="sentence") as bar:
         for batch, generated in in_parts_that_fit(generate_rows, batches):
             # Two of the `limit` positions go to the decoder's first token and to the end token.
-            outputs = [_before_end(tokens, end_tokens) for tokens in generated[:, 1:].tolist()]
+            outputs = [_before_end(tokens, ends) for tokens in generated[:, 1:].tolist()]
             at_limit += sum(1 for tokens in outputs if len(tokens) >= limit - 2)
 
             for row, text in zip(batch, codec.decode_targets(outputs), strict=True):
@@ -148,14 +148,14 @@ def _generate(
     )
 
 
-def _end_tokens(model: PreTrainedModel | WrappedModule) -> list[int]:
+def end_tokens(model: PreTrainedModel | WrappedModule) -> list[int]:
     """The ids that end a sentence. A model may name one, or a list."""
     end = model.generation_config.eos_token_id or 0
     return torch.tensor(end).view(-1).tolist()
 
 
-def _before_end(tokens: list[int], end_tokens: list[int]) -> list[int]:
+def _before_end(tokens: list[int], ends: list[int]) -> list[int]:
     for position, token in enumerate(tokens):
-        if token in end_tokens:
+        if token in ends:
             return tokens[:position]
     return tokens

@@ -42,17 +42,22 @@ _SUPPORTED_SETTINGS = {
 }
 
 
+def can_step(model: PreTrainedModel) -> bool:
+    """Whether a search of ours can run the model a token at a time."""
+    takes_cache = "cache" in inspect.signature(model.forward).parameters
+    return takes_cache and not translates_only(model.config) and not is_spread_out(model)
+
+
 def supports_greedy_search(model: PreTrainedModel) -> bool:
     """Whether `greedy_search` writes what the model's own `generate` would."""
-    if translates_only(model.config) or is_spread_out(model):
+    if not can_step(model):
         return False
 
     settings = model.generation_config
-    takes_cache = "cache" in inspect.signature(model.forward).parameters
     bans_single_tokens_only = all(len(tokens) == 1 for tokens in settings.bad_words_ids or [])
     has_one_end_token = isinstance(settings.eos_token_id, int)
 
-    if not (takes_cache and bans_single_tokens_only and has_one_end_token):
+    if not (bans_single_tokens_only and has_one_end_token):
         return False
     return _SUPPORTED_SETTINGS.issuperset(settings.to_diff_dict())
 
@@ -65,14 +70,11 @@ def greedy_search(model: PreTrainedModel, sources: Tensor, mask: Tensor, limit: 
     settings = model.generation_config
     end = settings.eos_token_id
     banned = banned_tokens(settings)
-    forced_at_step = {
-        1: start.get("forced_bos_token_id", settings.forced_bos_token_id),
-        limit - 1: settings.forced_eos_token_id,
-    }
+    forced_at_step = forced_tokens(settings, limit, start)
 
     encoder_states = model.get_encoder()(input_ids=sources, attention_mask=mask)[0]
     output = sources.new_full((len(sources), limit), end)
-    output[:, 0] = _first_token(model, start)
+    output[:, 0] = first_token(model, start)
 
     # The rows of `output` that are still in the batch, and which of them have ended.
     rows = torch.arange(len(sources), device=sources.device)
@@ -112,11 +114,16 @@ def greedy_search(model: PreTrainedModel, sources: Tensor, mask: Tensor, limit: 
     return output
 
 
-def _first_token(model: PreTrainedModel, start: dict[str, int]) -> int:
+def first_token(model: PreTrainedModel, start: dict[str, int]) -> int:
     first = start.get("decoder_start_token_id", model.generation_config.decoder_start_token_id)
     if first is not None:
         return first
     return decoder_start(model.config) or 0
+
+
+def forced_tokens(settings: GenerationConfig, limit: int, start: dict[str, int]) -> dict[int, int | None]:
+    """By step: a language code at the first, and the end token at the last."""
+    return {1: start.get("forced_bos_token_id", settings.forced_bos_token_id), limit - 1: settings.forced_eos_token_id}
 
 
 def banned_tokens(settings: GenerationConfig) -> list[int]:

@@ -21,7 +21,7 @@ from hf_ka.history.history import History
 from hf_ka.history.rounds import domain_rows, round_rows
 from hf_ka.history.run import RunKind
 from hf_ka.history.stage import Stage
-from hf_ka.history.verdict import headline, verdict_on
+from hf_ka.history.verdict import headline, term_rows, verdict_on
 from hf_ka.metrics import metric_title
 from hf_ka.reporting.bars import Scale
 from hf_ka.reporting.contributions import contributions
@@ -85,7 +85,7 @@ def _verdict_and_teachers(history: History) -> dict[str, object]:
 
     if verdict:
         new, old = new_and_old(verdict)
-        values |= {"headline": headline(verdict), "new": new, "old": old}
+        values |= {"headline": headline(verdict), "new": new, "old": old, "term_rows": term_rows(verdict)}
         values["has_agreement"] = bool(history.current.settings.get("agreement"))
         values["verdict_notes"] = general_notes(history, verdict)
         changes += [*new.changes, *old.changes]

@@ -110,7 +110,9 @@ class Intake:
                 ] = rows
 
     def brings_news(self) -> bool:
-        """Whether there is a pair or a set that the run does not know yet."""
+        """Whether there is a pair, a set or a glossary that the run does not know yet."""
+        if self._has_new_glossary():
+            return True
         for role, sets in self._sets.items():
             for name, rows in sets.items():
                 if not set(self.memory.sets[role].get(name, [("", "")])) <= set(rows):
@@ -130,6 +132,8 @@ class Intake:
         for domain in self._rows:
             self._correct(domain)
         self._add_sets(is_trained_already)
+        memory.has_new_glossary = self._has_new_glossary()
+        memory.glossaries |= self.given.glossaries
 
         to_learn = {domain: self._add_hashes(domain, learns_all) for domain in self._rows}
         refused = self._rejoined()
@@ -176,6 +180,9 @@ class Intake:
         # Programs read a first set's scores under the name of its pair, so that stays its key.
         self.titles.setdefault(name, title)
         return name
+
+    def _has_new_glossary(self) -> bool:
+        return any(rows != self.memory.glossaries.get(pair) for pair, rows in self.given.glossaries.items())
 
     def _are_new(self, domain: str) -> np.ndarray:
         same_pair = [seen["pair"] for name, seen in self.memory.seen.items() if pair_of(name) == pair_of(domain)]
@@ -333,6 +340,7 @@ def texts_of(memory: Memory, given: Texts, history: History, number: int, allow_
         taught_pairs=taught_pairs,
         unlabelled=_filtered_lines(given.unlabelled, "monolingual", chain, is_needed=not train),
         targets=_filtered_lines(given.targets, "target-language", chain),
+        glossaries=memory.glossaries,
         remembered=remembered,
         taught_sets=[name for name in memory.taught if pair_of(name) in taught_pairs],
         has_new_pairs=has_new_pairs,

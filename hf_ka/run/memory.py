@@ -33,7 +33,9 @@ class Memory:
     pairs: dict[str, list[tuple[str, str, int]]] = field(default_factory=dict)  # a sample, each with its round
     sets: dict[str, dict[str, list[Row]]] = field(default_factory=lambda: {role: {} for role in ROLES})
     seen: dict[str, np.ndarray] = field(default_factory=dict)
+    glossaries: dict[str, list[Row]] = field(default_factory=dict)  # by pair. A new one replaces the old
     # Of the latest round.
+    has_new_glossary: bool = False
     taught: list[str] = field(default_factory=list)  # the domains and sets that stand for its new text
     given: list[tuple[str, str]] = field(default_factory=list)  # the role and name of each set that it brought
     domain_of: dict[str, str] = field(default_factory=dict)  # for each training set, by the name that it came with
@@ -74,7 +76,16 @@ class Memory:
             role: {name: [(source, target) for source, target in rows] for name, rows in by_name.items()}
             for role, by_name in text["sets"].items()
         }
-        return cls(pairs, sets, seen, text["taught"], [(role, name) for role, name in text["given"]], text["domain_of"])
+        glossaries = {
+            pair: [(term, target) for term, target in rows] for pair, rows in text.get("glossaries", {}).items()
+        }
+        given = [(role, name) for role, name in text["given"]]
+        has_new_glossary = text.get("has_new_glossary", False)
+        return cls(pairs, sets, seen, glossaries, has_new_glossary, text["taught"], given, text["domain_of"])
+
+    @staticmethod
+    def is_in(run: Path, round_number: int) -> bool:
+        return _round_folder(run, round_number).is_dir()
 
 
 def drop_other_rounds(run: Path, round_number: int) -> None:

@@ -193,6 +193,8 @@ def changes_in_round(run: Run, stage: Stage, results: Results) -> list[SetChange
             is_old=run.is_old(key),
             chrf_change=after.scores.chrf - before.scores.chrf,
         )
+        if before.scores.terms and after.scores.terms and after.scores.terms["total"]:
+            change["terms_before"], change["terms_after"] = before.scores.terms, after.scores.terms
         changes.append(change)
     return changes
 

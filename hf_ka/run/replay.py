@@ -1,15 +1,25 @@
-"""Which old text a round replays, and what share of the training each set gets."""
+"""Which old text a round replays, and what share of the training each set gets. A glossary is mixed in likewise."""
 
+from collections.abc import Mapping
+
+from hf_ka.corpus.building import as_dataset
 from hf_ka.corpus.corpus import PairOrigin
 from hf_ka.history.verdict import some_of
+from hf_ka.languages import pair_of
 from hf_ka.models.codec import codec_for, codecs_for
+from hf_ka.pairs.filters import FilterChain
 from hf_ka.pairs.replayed import ReplaySet, sampled
+from hf_ka.pairs.terms import term_pairs
+from hf_ka.run.domains import rows_of
 from hf_ka.run.inputs import Inputs
 from hf_ka.run.texts import Texts
 from hf_ka.terminal import get_logger, printable
 from hf_ka.trainers.arguments import KATrainingArguments
+from hf_ka.translation.glossary import Glossary
 
 logger = get_logger(__name__)
+
+_MOST_FOR_TERMS = 0.3  # of the training that is not replay
 
 
 def plan_replay(texts: Texts, inputs: Inputs, args: KATrainingArguments) -> list[ReplaySet]:
@@ -38,4 +48,31 @@ def plan_replay(texts: Texts, inputs: Inputs, args: KATrainingArguments) -> list
     kinds = {False: "pairs", True: "sources for the model to translate"}
     titles = some_of([f"{one.name} ({len(one.text):,} {kinds[one.needs_translating]})" for one in sets])
     logger.info("Replayed text takes %.0f%% of the training: %s.", 100 * args.replay_share, printable(titles))
+    return sets
+
+
+def plan_terms(
+    glossaries: Mapping[str, Glossary], texts: Texts, inputs: Inputs, args: KATrainingArguments, room: float
+) -> list[ReplaySet]:
+    """`room` is the share of the training that replay leaves. As on replayed text, no teacher is asked on these."""
+    codecs = {part.pair: part.codec for part in inputs.corpus.parts if part.pair in glossaries}
+    own_tokens = int(inputs.corpus.labels.lengths.sum())
+
+    sets = []
+    for pair, codec in codecs.items():
+        own = [
+            (name, text) for name, text in [*texts.train.items(), *texts.remembered.items()] if pair_of(name) == pair
+        ]
+        made = term_pairs(glossaries[pair], [row for name, text in own for row in rows_of(text, name)], args.seed)
+        made = list(FilterChain(texts.held_out).passing(made, PairOrigin.GLOSSARY))
+        if not made:
+            continue
+
+        # Each is seen once an epoch, or less often where they would crowd out the user's pairs.
+        tokens = sum(map(len, codec.encode_targets([target for _, target in made])))
+        share = room * min(tokens / (tokens + own_tokens), _MOST_FOR_TERMS) / len(codecs)
+        sets.append(ReplaySet(f"{pair} glossary", as_dataset(made, codec.direction), share, codec, PairOrigin.GLOSSARY))
+        logger.info(
+            "The glossary of %s gives %d pairs, which take %.0f%% of the training.", pair, len(made), 100 * share
+        )
     return sets

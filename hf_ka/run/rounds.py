@@ -33,7 +33,7 @@ from hf_ka.run.memory import Memory, TrainedSentences
 from hf_ka.run.migration import is_text_of_migrated_round, memory_of, remember_migrated_round
 from hf_ka.run.run import Run, Student
 from hf_ka.run.settings import changes_between, inherited
-from hf_ka.run.texts import GivenText, Texts, read_texts
+from hf_ka.run.texts import GLOSSARY, GivenText, Texts, read_texts
 from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments
 
@@ -155,6 +155,8 @@ def _news_in(
     kind = RunKind.EXTENSION if text.new_pairs else RunKind.ACCUMULATION
     if kind != history.kind:
         return ["the command"]
+    if text.glossaries and setup[GLOSSARY] != history.setup.get(GLOSSARY):
+        return ["the glossary"]
     if TEXT_BEFORE_MIGRATION not in history.setup:
         return changes_between({key: value for key, value in history.setup.items() if key in setup}, setup)
 

@@ -20,7 +20,7 @@ from hf_ka.files import remove
 from hf_ka.history.history import History
 from hf_ka.history.scores import SetScores
 from hf_ka.history.stage import Stage, StageKind
-from hf_ka.languages import pair_of
+from hf_ka.languages import languages_of, pair_of
 from hf_ka.models import decoding
 from hf_ka.models.codec import codec_for
 from hf_ka.models.decoding import generation_limit
@@ -31,11 +31,12 @@ from hf_ka.pairs.replayed import ReplaySet, with_replay
 from hf_ka.run.folder import RunFolder
 from hf_ka.run.inputs import Inputs, SetKey, as_read_by
 from hf_ka.run.memory import Memory, TrainedSentences
-from hf_ka.run.replay import plan_replay
+from hf_ka.run.replay import plan_replay, plan_terms
 from hf_ka.run.statistics import read_statistics
 from hf_ka.run.texts import Texts
 from hf_ka.tokenization.characters import add_characters
 from hf_ka.trainers.arguments import KATrainingArguments
+from hf_ka.translation.glossary import Glossary
 
 if TYPE_CHECKING:
     from peft import PeftConfig
@@ -104,7 +105,13 @@ class Run:
 
     @cached_property
     def replay(self) -> list[ReplaySet]:
-        return plan_replay(self.texts, self.inputs, self.args)
+        """The sets that take a fixed share of every training: old text, and the pairs that teach a glossary."""
+        old = plan_replay(self.texts, self.inputs, self.args)
+        return old + plan_terms(self.glossaries, self.texts, self.inputs, self.args, 1 - sum(one.share for one in old))
+
+    @cached_property
+    def glossaries(self) -> dict[str, Glossary]:
+        return {pair: Glossary(rows, languages_of(pair)[0]) for pair, rows in self.texts.glossaries.items()}
 
     @property
     def replay_share(self) -> float:
@@ -112,7 +119,7 @@ class Run:
 
     @cached_property
     def training_corpus(self) -> Corpus:
-        """The user's pairs, and then the replayed ones. A teacher or a reverse model may add to them."""
+        """The user's pairs, then the replayed ones and the glossary's. A teacher or a reverse model may add to them."""
         if not self.replay:
             return self.inputs.corpus
         translations = TranslationCache(self.folder.replay)
@@ -242,7 +249,11 @@ class Run:
             evidence = self.scorer.evidence(eval_set, found.hypotheses[name])
             if self.is_protected(key) and isinstance(self.scorer.quality, str):
                 evidence[LIKELIHOOD] = ranks.on_first(partial(likelihood_of, model, eval_set))
-            results[key] = SetResult(found.scores.pairs[name], evidence, found.hypotheses[name])
+            scores = found.scores.pairs[name]
+            if pair_of(name) in self.glossaries:
+                terms = self.glossaries[pair_of(name)].count_used(eval_set.sources, found.hypotheses[name])
+                scores = replace(scores, terms=terms)
+            results[key] = SetResult(scores, evidence, found.hypotheses[name])
         return results
 
     def sets_for(self, student: Student, without_pairs: Collection[str] = ()) -> dict[SetKey, EvalSet]:

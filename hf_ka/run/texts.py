@@ -10,6 +10,7 @@ from datasets import Dataset, concatenate_datasets
 from hf_ka.corpus.given import TextData, is_tokenised, texts_by_name
 from hf_ka.corpus.language_check import check_language, check_languages
 from hf_ka.data import CorpusSource, load_monolingual
+from hf_ka.data.glossary import GlossarySource, TermRow
 from hf_ka.data.job import Job
 from hf_ka.data.loading import load_pairs_or_sources
 from hf_ka.data.pairs import HeldOut, corpus_digest, sentences_in
@@ -17,6 +18,9 @@ from hf_ka.errors import HfKaError
 from hf_ka.files import JsonObject
 from hf_ka.languages import languages_of, pair_of
 from hf_ka.metrics import bleu_for
+from hf_ka.run.glossaries import read_glossaries
+
+GLOSSARY = "glossary"  # its key among the digests, and its name for `forget`
 
 Sets = dict[str, Dataset]  # by name: a pair, such as en-de, or one of several sets of a pair, such as en-de/news
 
@@ -32,6 +36,7 @@ class GivenText:
     replay: TextData | None = None
     monolingual: CorpusSource | None = None
     target_monolingual: CorpusSource | None = None
+    glossary: GlossarySource | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class Texts:
     unlabelled: Dataset | None = None  # sources for the teachers to translate
     targets: Dataset | None = None  # to back-translate
     new_pairs: Collection[str] = ()  # that an extension adds
+    glossaries: dict[str, list[TermRow]] = field(default_factory=dict)  # by pair
     # Set by `domains.texts_of`.
     remembered: Sets = field(default_factory=dict)  # pairs that earlier rounds have learned
     taught_sets: Collection[str] = ()  # the dev and test sets that stand for the new text
@@ -55,7 +61,8 @@ class Texts:
 
     @property
     def is_empty(self) -> bool:
-        return not any((self.train, self.dev, self.test, self.keep, self.replay, self.unlabelled, self.targets))
+        sets = (self.train, self.dev, self.test, self.keep, self.replay)
+        return not any((*sets, self.unlabelled, self.targets, self.glossaries))
 
     def digests(self) -> JsonObject:
         """By these a command is known as the one that began a round. Unlabelled text beside pairs may change."""
@@ -67,6 +74,8 @@ class Texts:
         digests["text to back-translate"] = text_digest(self.targets, "") if self.targets else None
         if not self.train:
             digests["monolingual text"] = text_digest(self.unlabelled, "") if self.unlabelled else None
+        if self.glossaries:
+            digests[GLOSSARY] = hashlib.sha256(repr(self.glossaries).encode()).hexdigest()[:32]
         return digests
 
     def pairs_to_learn(self) -> Sets:
@@ -107,7 +116,8 @@ def read_texts(given: GivenText, default_pair: str | None, trusted: bool, new_pa
     taught_pairs = list(new_pairs or dict.fromkeys(map(pair_of, train or dev)) or filter(None, [default_pair]))
     unlabelled = _read_unlabelled(given.monolingual, taught_pairs, trusted)
     targets = _read_targets(given.target_monolingual, taught_pairs, trusted)
-    return Texts(train, dev, test, keep, replay, taught_pairs, unlabelled, targets, new_pairs)
+    glossaries = read_glossaries(given.glossary, taught_pairs)
+    return Texts(train, dev, test, keep, replay, taught_pairs, unlabelled, targets, new_pairs, glossaries)
 
 
 def _read_scored(data: TextData | None, default_pair: str | None) -> Sets:

@@ -23,7 +23,8 @@ class Adapt:
 
     def is_done(self, run: Run) -> bool:
         # An extension has learned its pairs in a step of its own, and adapts only to back-translated ones.
-        has_text = run.texts.targets is not None or (run.texts.has_new_pairs and not run.new_pairs)
+        has_new_text = run.texts.has_new_pairs or (run.memory.has_new_glossary and bool(run.texts.train))
+        has_text = run.texts.targets is not None or (has_new_text and not run.new_pairs)
         has_adapted = any(stage.kind == StageKind.ADAPT for stage in run.history.stages_of_round)
         return has_adapted or run.history.round.is_finished or not has_text or not run.args.adapt
 

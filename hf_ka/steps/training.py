@@ -15,7 +15,7 @@ from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, set
 from transformers.trainer_utils import IntervalStrategy, SaveStrategy
 
 from hf_ka import ranks
-from hf_ka.corpus.corpus import Corpus
+from hf_ka.corpus.corpus import Corpus, PairOrigin
 from hf_ka.errors import SEED_LIMIT, HfKaError, first_line
 from hf_ka.evaluation.scoring import Evaluation
 from hf_ka.history.records import LogEntry, StageSettings
@@ -128,7 +128,7 @@ def train(run: Run, training: Training) -> TrainedModel:
         trainer = _StageTrainer(model, args, training, evaluate, stopping, rehearse)
         logger.info("%s: the learning rate is %g.", printable(training.title), trainer.args.learning_rate)
         record = trainer.train_or_resume()
-    if training.corpus.replay_shares():
+    if any(part.replay_share and part.origin != PairOrigin.GLOSSARY for part in training.corpus.parts):
         record.facts["replay_share"] = args.replay_share
     if rehearse is not None and training.rehearsal is not None:
         rehearse.close()

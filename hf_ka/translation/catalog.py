@@ -9,7 +9,8 @@ from hf_ka.data.text import DAMAGED
 from hf_ka.errors import HfKaError
 from hf_ka.languages import language_of, same_language
 from hf_ka.terminal import get_logger
-from hf_ka.translation.translator import ProblemLog, TextTranslator
+from hf_ka.translation.doubts import DoubtLog
+from hf_ka.translation.translator import TextTranslator
 
 logger = get_logger(__name__)
 
@@ -58,10 +59,7 @@ class Entry:
 
     def mark_fuzzy(self) -> None:
         """Ask for a review. gettext does not use a fuzzy translation."""
-        # Flags above an obsolete entry are that entry's.
-        obsolete = [index for index, line in enumerate(self.comments) if line.startswith("#~")]
-        own = range(max(obsolete, default=-1) + 1, len(self.comments))
-
+        own = self._own_comments()
         for index in own:
             line = self.comments[index]
             if line.startswith("#,"):
@@ -71,6 +69,17 @@ class Entry:
 
         previous_msgid = [index for index in own if self.comments[index].startswith("#|")]
         self.comments.insert(min(previous_msgid, default=len(self.comments)), "#, fuzzy")
+
+    def add_comments(self, texts: Sequence[str]) -> None:
+        """As a translator's comments, which gettext puts before the other kinds."""
+        filled = [index for index in self._own_comments() if self.comments[index].strip()]
+        place = min(filled, default=len(self.comments))
+        self.comments[place:place] = [f"# {text}" for text in texts if f"# {text}" not in self.comments]
+
+    def _own_comments(self) -> range:
+        """Those above an obsolete entry are that entry's."""
+        obsolete = [index for index, line in enumerate(self.comments) if line.startswith("#~")]
+        return range(max(obsolete, default=-1) + 1, len(self.comments))
 
 
 def parse_entries(lines: Iterable[str], name: str) -> list[Entry]:
@@ -172,7 +181,7 @@ class Catalog:
         if self._form_count is None and any(len(_sources(entry)) == 2 for entry in self._entries):
             logger.warning("%s has no Plural-Forms, so it gets English's. `msginit` adds the language's own.", name)
 
-    def translate(self, translator: TextTranslator, problems: ProblemLog) -> Iterator[list[str]]:
+    def translate(self, translator: TextTranslator, doubts: DoubtLog) -> Iterator[list[str]]:
         """The lines of the new catalog, a block of entries at a time."""
         while self._finished < len(self._entries):
             block = self._entries[self._finished : self._finished + translator.block_size]
@@ -183,7 +192,9 @@ class Catalog:
                 translations = [translated[source] for source in _sources(entry)]
                 entry.mark_fuzzy()
                 entry.set_translations(self._forms(entry, [translation.text for translation in translations]))
-                problems.add(entry.line, {problem for one in translations for problem in one.problems})
+                own_doubts = list(dict.fromkeys(doubt for one in translations for doubt in one.doubts))
+                entry.add_comments([f"hf-ka: {doubt}" for doubt in own_doubts])
+                doubts.add(entry.line, own_doubts)
 
             lines = [line for entry in block for line in entry.lines()]
             self._finished += len(block)

@@ -16,7 +16,8 @@ from hf_ka.data.text import DAMAGED, lines_of, open_text, read_lines
 from hf_ka.errors import HfKaError
 from hf_ka.files import PARTIAL
 from hf_ka.terminal import get_logger, printable
-from hf_ka.translation.translator import Problem, ProblemLog, TextTranslator
+from hf_ka.translation.doubts import Doubt, DoubtLog, Problem
+from hf_ka.translation.translator import TextTranslator
 
 logger = get_logger(__name__)
 
@@ -169,9 +170,7 @@ class StreamLines:
 # Plain text: a line out for every line in, blank for blank, so that the two files stay aligned.
 
 
-def translate_lines(
-    blocks: Iterable[list[str]], translator: TextTranslator, problems: ProblemLog
-) -> Iterator[list[str]]:
+def translate_lines(blocks: Iterable[list[str]], translator: TextTranslator, doubts: DoubtLog) -> Iterator[list[str]]:
     """The translations of each block of lines."""
     number = 0
     for block in blocks:
@@ -179,7 +178,7 @@ def translate_lines(
 
         for line, translation in zip(block, translations, strict=True):
             number += 1
-            problems.add(number, [Problem.BAD_BYTES] if DAMAGED in line else translation.problems)
+            doubts.add(number, [Doubt(Problem.BAD_BYTES)] if DAMAGED in line else translation.doubts)
         yield [as_one_line(translation.text) for translation in translations]
 
 

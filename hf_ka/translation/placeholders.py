@@ -13,6 +13,7 @@ class Kind(StrEnum):
     TAG = "tag"  # <b>, </b>, <file>
     CODE = "code"  # a path, an address, an option or an identifier
     CHARACTERS = "characters"  # an emoji, or what the model cannot spell
+    NAME = "name"  # a term that a glossary says is not translated
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,7 @@
-"""Translate texts sentence by sentence, and see to it that their placeholders come through."""
+"""Translate texts sentence by sentence, and see to it that their placeholders and a glossary's terms come through."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from pathlib import Path
 
 import regex
@@ -16,68 +14,15 @@ from hf_ka.history.origin import origin_of
 from hf_ka.languages import pair_name
 from hf_ka.models.codec import Codec, max_positions
 from hf_ka.models.decoding import generation_limit, translate
+from hf_ka.models.greedy import can_step
 from hf_ka.models.loading import ModelSource, TokenizerSource, model_and_tokenizer
+from hf_ka.models.steering import Steerer, Wish
 from hf_ka.progress import progress
-from hf_ka.terminal import get_logger
+from hf_ka.translation.doubts import Doubt, Problem
+from hf_ka.translation.glossary import Glossary, Term
 from hf_ka.translation.masking import STYLES, Masked, Speller, joined, mask
 from hf_ka.translation.placeholders import Kind, Span, count_missing, has_same_placeholders
 from hf_ka.translation.sentences import lay_out
-
-logger = get_logger(__name__)
-
-# ----------------------------------------------------------------------------------------------------------------------
-# What can go wrong with one text, and the warnings that name the texts to look at.
-
-_MOST_NAMED = 50
-
-
-class Problem(Enum):
-    """Each value is what the user reads."""
-
-    PLACEHOLDER = "The model lost a placeholder, so the words around it were translated piece by piece"
-    CUT = "A sentence was too long for the model, and was translated in parts"
-    UNTRANSLATED = "Words that the model cannot read, or for which it wrote nothing, were left as they were"
-    BAD_BYTES = "Bytes that are not valid text were found, and a blank line was written. --encoding may help"
-
-
-class ProblemLog:
-    """The numbers of the lines, or of the texts, that had each problem."""
-
-    def __init__(self, unit: str) -> None:
-        self._unit = unit
-        self.numbers: dict[Problem, list[int]] = defaultdict(list)
-
-    def add(self, number: int, problems: Iterable[Problem]) -> None:
-        for problem in problems:
-            self.numbers[problem].append(number)
-
-    def warn(self, at_limit: int) -> None:
-        """`at_limit` counts the model's outputs that reached the length limit."""
-        for problem in Problem:
-            if problem in self.numbers:
-                logger.warning("%s: %s.", problem.value, self._named(self.numbers[problem]))
-        if at_limit:
-            logger.warning("%d translations reached the length limit. --max-length raises it.", at_limit)
-
-    def _named(self, numbers: list[int]) -> str:
-        if len(numbers) == 1:
-            return f"1 {self._unit} ({self._unit} {numbers[0]})"
-
-        named = ", ".join(map(str, numbers[:_MOST_NAMED]))
-        more = ", ..." if len(numbers) > _MOST_NAMED else ""
-        return f"{len(numbers):,} {self._unit}s ({self._unit}s {named}{more})"
-
-
-def warn_of_problems(problems: Iterable[Iterable[Problem]], unit: str, first_number: int, at_limit: int) -> None:
-    """Warn at once, given the problems of every text in order."""
-    log = ProblemLog(unit)
-    for number, of_one_text in enumerate(problems, first_number):
-        log.add(number, of_one_text)
-    log.warn(at_limit)
-
-
-# ----------------------------------------------------------------------------------------------------------------------
-# The translator.
 
 # The most tokens that a model is shown at once. Models skip parts of longer sentences than they were trained on.
 _SENTENCE_TOKENS = 200
@@ -91,13 +36,13 @@ _WORDS = regex.compile(r"\w(?:.*\w)?\p{M}*")
 @dataclass(frozen=True)
 class Translation:
     text: str
-    problems: frozenset[Problem] = frozenset()
+    doubts: Sequence[Doubt] = ()
 
 
 @dataclass(frozen=True)
 class _Sentence:
     text: str
-    spans: list[Span]  # to be carried over
+    spans: tuple[Span, ...]  # to be carried over
 
     def between_spans(self) -> list[tuple[int, int]]:
         """The bounds of each run of words outside the spans, without the quotes and the spaces around it."""
@@ -125,6 +70,7 @@ class TextTranslator:
         split: bool = True,
         num_beams: int = 1,
         max_length: int | None = None,
+        glossary: Glossary | None = None,
     ) -> None:
         self.direction = codec.direction
         self.at_limit = 0  # outputs so far that reached the length limit
@@ -136,6 +82,8 @@ class TextTranslator:
         self._split = split
         self._num_beams = num_beams
         self._max_length = max_length
+        self._glossary = glossary or Glossary([], self.direction.source_lang)
+        self._steerer = Steerer(model, codec) if glossary and can_step(model) else None
         self._speller = Speller(codec)
         self._styles = [style for style in STYLES if all(map(self._speller.can_copy, style.examples()))]
 
@@ -146,17 +94,17 @@ class TextTranslator:
     def translate(self, texts: Sequence[str]) -> list[Translation]:
         """A translation for each text, with its line breaks, tabs and outer spaces as they were."""
         layouts = [lay_out(text, self.direction.source_lang, self._fits, split=self._split) for text in texts]
-        translated = self._translate_sentences([sentence for layout in layouts for sentence in layout.sentences])
+        translated = self._translate_with_terms([sentence for layout in layouts for sentence in layout.sentences])
 
         translations = []
-        for layout in layouts:
+        for source, layout in zip(texts, layouts, strict=True):
             sentences = [translated[sentence] for sentence in layout.sentences]
-            problems = {problem for sentence in sentences for problem in sentence.problems}
-            if layout.was_cut:
-                problems.add(Problem.CUT)
-
             text = layout.join([sentence.text for sentence in sentences], self.direction.target_lang)
-            translations.append(Translation(text, frozenset(problems)))
+
+            doubts = [doubt for sentence in sentences for doubt in sentence.doubts]
+            doubts += [Doubt(Problem.CUT)] if layout.was_cut else []
+            doubts += [Doubt(Problem.TERM, str(term)) for term in self._glossary.missed(source, text)]
+            translations.append(Translation(text, list(dict.fromkeys(doubts))))
         return translations
 
     def translate_in_blocks(self, texts: Sequence[str]) -> list[Translation]:
@@ -172,30 +120,65 @@ class TextTranslator:
     def _fits(self, sentence: str) -> bool:
         return len(self._codec.encode_sources([sentence])[0]) <= self._most_tokens
 
-    def _translate_sentences(self, texts: Sequence[str]) -> dict[str, Translation]:
-        """Try each way of masking in turn, on the sentences for which the ways before it failed."""
-        sentences = [_Sentence(text, self._speller.spans_to_carry(text)) for text in dict.fromkeys(texts)]
-        waiting = [sentence for sentence in sentences if sentence.between_spans()]
-        attempts = {sentence.text: self._attempts(sentence) for sentence in waiting}
+    def _translate_with_terms(self, texts: Sequence[str]) -> dict[str, Translation]:
+        """Try ever stronger means on the sentences whose translations lack a term."""
+        texts = list(dict.fromkeys(texts))
+        # The steered search is a greedy one, so a beam search gets its turn before it.
+        is_greedy = self._num_beams == 1
+        best = dict(zip(texts, self._translate_sentences(list(map(self._sentence, texts)), is_greedy), strict=True))
 
-        done = {sentence.text: self._copy(sentence) for sentence in sentences if sentence.text not in attempts}
+        def lacking() -> dict[str, list[Term]]:
+            missed = {text: self._glossary.missed(text, best[text].text) for text in texts}
+            return {text: terms for text, terms in missed.items() if terms}
+
+        def try_again(sentences: dict[str, _Sentence], steered: bool) -> None:
+            for text, new in zip(sentences, self._translate_sentences(list(sentences.values()), steered), strict=True):
+                missed_now, missed_before = (len(self._glossary.missed(text, one.text)) for one in (new, best[text]))
+                if missed_now < missed_before and len(new.doubts) <= len(best[text].doubts):
+                    best[text] = new
+
+        if self._steerer and not is_greedy:
+            try_again({text: self._sentence(text) for text in lacking()}, steered=True)
+        # Models copy a word that is in the target language already. They inflect it less well, so this comes last.
+        try_again({text: self._sentence(text, terms) for text, terms in lacking().items()}, steered=False)
+        return best
+
+    def _sentence(self, text: str, replaced: Collection[Term] = ()) -> _Sentence:
+        """The sentence with what has to be carried over. Each of the `replaced` terms gives way to its target."""
+        text = self._glossary.with_targets(text, replaced)
+        found = [one for one in self._glossary.find(text) if not one.term.targets]
+        names = [Span(one.start, one.end, text[one.start : one.end], Kind.NAME) for one in found]
+
+        def is_in_a_name(span: Span) -> bool:
+            return any(span.start < name.end and name.start < span.end for name in names)
+
+        spans = names + [span for span in self._speller.spans_to_carry(text) if not is_in_a_name(span)]
+        return _Sentence(text, tuple(sorted(spans, key=lambda span: span.start)))
+
+    def _translate_sentences(self, sentences: Sequence[_Sentence], steered: bool) -> list[Translation]:
+        """Try each way of masking in turn, on the sentences for which the ways before it failed."""
+        waiting = [sentence for sentence in sentences if sentence.between_spans()]
+        attempts = {sentence: self._attempts(sentence) for sentence in waiting}
+
+        done = {sentence: self._copy(sentence) for sentence in sentences if sentence not in attempts}
         for turn in range(len(STYLES) + 1):
-            trying = [sentence for sentence in waiting if turn < len(attempts[sentence.text])]
-            masks = [attempts[sentence.text][turn] for sentence in trying]
-            outputs = self._decode([masked.text for masked in masks])
+            trying = [sentence for sentence in waiting if turn < len(attempts[sentence])]
+            masks = [attempts[sentence][turn] for sentence in trying]
+            outputs = self._decode([masked.text for masked in masks], steered)
 
             for sentence, masked, output in zip(trying, masks, outputs, strict=True):
                 restored = masked.restore(output)
                 if restored is not None and sentence.is_kept_by(restored):
-                    done[sentence.text] = Translation(restored)
-            waiting = [sentence for sentence in waiting if sentence.text not in done]
+                    done[sentence] = Translation(restored)
+            waiting = [sentence for sentence in waiting if sentence not in done]
 
-        return done | self._translate_around_spans(waiting)
+        done |= self._translate_around_spans(waiting, steered)
+        return [done[sentence] for sentence in sentences]
 
     def _copy(self, sentence: _Sentence) -> Translation:
         """A sentence with nothing to translate, or with no word that the model can read."""
         has_words = any(span.kind == Kind.CHARACTERS and _LETTER.search(span.text) for span in sentence.spans)
-        return Translation(sentence.text, frozenset([Problem.UNTRANSLATED] if has_words else []))
+        return Translation(sentence.text, [Doubt(Problem.UNTRANSLATED)] if has_words else [])
 
     def _attempts(self, sentence: _Sentence) -> list[Masked]:
         """The ways to show a sentence to the model, the most natural first."""
@@ -206,25 +189,25 @@ class TextTranslator:
             attempts.insert(0, Masked(sentence.text, []))
         return list({attempt.text: attempt for attempt in attempts}.values())
 
-    def _translate_around_spans(self, sentences: Sequence[_Sentence]) -> dict[str, Translation]:
+    def _translate_around_spans(self, sentences: Sequence[_Sentence], steered: bool) -> dict[_Sentence, Translation]:
         """The last resort: the spans stay where they are, and the words between them are translated run by run."""
         runs = [sentence.text[start:end] for sentence in sentences for start, end in sentence.between_spans()]
-        outputs = dict(zip(runs, self._decode(runs), strict=True))
+        outputs = dict(zip(runs, self._decode(runs, steered), strict=True))
 
         translations = {}
         for sentence in sentences:
-            problems = {Problem.PLACEHOLDER} if sentence.spans else set()
+            doubts = [Doubt(Problem.PLACEHOLDER)] if sentence.spans else []
             text = sentence.text
             for start, end in reversed(sentence.between_spans()):
                 output = outputs[sentence.text[start:end]]
                 if output:
                     text = text[:start] + output + text[end:]
                 else:
-                    problems.add(Problem.UNTRANSLATED)
-            translations[sentence.text] = Translation(text, frozenset(problems))
+                    doubts.append(Doubt(Problem.UNTRANSLATED))
+            translations[sentence] = Translation(text, doubts)
         return translations
 
-    def _decode(self, texts: Sequence[str]) -> list[str]:
+    def _decode(self, texts: Sequence[str], steered: bool) -> list[str]:
         if not texts:
             return []
 
@@ -232,9 +215,23 @@ class TextTranslator:
         longest = max(map(len, self._codec.encode_sources(plain)))
         limit = generation_limit(self._model, self._max_length, longest)
 
-        result = translate(self._model, self._codec, plain, num_beams=self._num_beams, max_length=limit)
+        wishes = [self._wishes(text) if steered else [] for text in plain]
+        if self._steerer and any(wishes):
+            result = self._steerer.translate(plain, wishes, limit)
+        else:
+            result = translate(self._model, self._codec, plain, num_beams=self._num_beams, max_length=limit)
         self.at_limit += result.at_limit
         return result.texts
+
+    def _wishes(self, text: str) -> list[Wish]:
+        """One for each term that has a target which the model can spell."""
+        found = self._glossary.find(text)
+        wishes = []
+        for term in dict.fromkeys(one.term for one in found):
+            phrases = [target for target in term.targets if self._speller.can_copy(target)]
+            if phrases:
+                wishes.append(Wish([(one.start, one.end) for one in found if one.term == term], phrases))
+        return wishes
 
 
 # ----------------------------------------------------------------------------------------------------------------------

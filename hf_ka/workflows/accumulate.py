@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from hf_ka.corpus.given import TextData
 from hf_ka.data import CorpusSource
+from hf_ka.data.glossary import GlossarySource
 from hf_ka.errors import HfKaError
 from hf_ka.history.checksums import run_of
 from hf_ka.models.loading import ModelSource, TokenizerSource
@@ -34,6 +35,7 @@ def accumulate(
     replay: TextData | None = None,
     target_monolingual: CorpusSource | None = None,
     reverse_model: TeacherSource | None = None,
+    glossary: GlossarySource | None = None,
     dry_run: bool = False,
 ) -> Result:
     """Improve `student` with each teacher in turn. A stage is kept only if dev rises and nothing is forgotten.
@@ -57,6 +59,7 @@ def accumulate(
         target_monolingual: Text in the target language. It is back-translated, and the adaptation learns those pairs.
         reverse_model: What back-translates it, given like a teacher. By default the student or a teacher that knows
             that direction, or else a model that is trained for it.
+        glossary: Terms to teach, as `translate` takes them. The run remembers it, in the place of any earlier one.
         dry_run: Read and check everything, and return the plan and its cost in `result.plan`. Nothing is written.
 
     Returns:
@@ -69,7 +72,9 @@ def accumulate(
         'better'
     """
     args = own_copy(args)
-    given = GivenText(train_dataset, eval_dataset, test_dataset, keep, replay, monolingual, target_monolingual)
+    given = GivenText(
+        train_dataset, eval_dataset, test_dataset, keep, replay, monolingual, target_monolingual, glossary
+    )
     all_teachers = teacher_list(teachers, args.trust_remote_code)
     reverse = reverse_model_for(given, reverse_model, args)
 

@@ -1,9 +1,10 @@
 """Two models side by side on the same sets."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict
 
+import numpy as np
 from transformers import PreTrainedModel
 
 from hf_ka.evaluation.eval_set import EvalSet, length_limit
@@ -12,6 +13,7 @@ from hf_ka.evaluation.significance import difference_between
 from hf_ka.evaluation.statistics import score_of_sums, statistics_of
 from hf_ka.history.records import Difference, Outcome
 from hf_ka.metrics import TITLES, Quality, SentenceMetric, quality_name, sentence_chrf
+from hf_ka.translation.glossary import Glossary
 from hf_ka.translation.placeholders import count_kept
 from hf_ka.workflows.translate import beams_for
 
@@ -64,6 +66,7 @@ class CompareSettings:
     max_length: int | None
     examples: int  # sentences each way
     outside_metric: SentenceMetric | None = None
+    glossaries: Mapping[str, Glossary] = field(default_factory=dict)  # by pair
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,9 @@ def _on_set(
             outcome=Outcome.of_interval(found["low"], found["high"]).value,
         )
         scores.append(score)
+    glossary = settings.glossaries.get(eval_set.direction.pair)
+    if glossary and any(map(glossary.find, eval_set.sources)):
+        scores.append(_term_row(glossary, eval_set.sources, old, new))
 
     changed = sorted(_changed_sentences(eval_set, old, new, settings.outside_metric), key=lambda one: one["change"])
     kept_before, kept_after = count_kept(eval_set.sources, old), count_kept(eval_set.sources, new)
@@ -121,6 +127,25 @@ def _on_set(
         ranked_by=quality_name(settings.outside_metric or "chrf"),
         most_improved=[one for one in reversed(changed) if one["change"] > 0][: settings.examples],
         most_worsened=[one for one in changed if one["change"] < 0][: settings.examples],
+    )
+
+
+def _term_row(glossary: Glossary, sources: list[str], old: list[str], new: list[str]) -> MetricRow:
+    def statistics(outputs: list[str]) -> np.ndarray:
+        counts = [glossary.count_used([source], [output]) for source, output in zip(sources, outputs, strict=True)]
+        return np.array([[count["used"], count["total"]] for count in counts], float)
+
+    def accuracy(sums: np.ndarray) -> np.ndarray:
+        return 100 * sums[..., 0] / np.maximum(sums[..., 1], 1)
+
+    before, after = statistics(old), statistics(new)
+    found = difference_between(before, after, accuracy)
+    return MetricRow(
+        metric="term accuracy",
+        first=float(accuracy(before.sum(0))),
+        second=float(accuracy(after.sum(0))),
+        **found,
+        outcome=Outcome.of_interval(found["low"], found["high"]).value,
     )
 
 

@@ -4,10 +4,19 @@ from collections.abc import Iterable
 
 from transformers import PreTrainedModel
 
+from hf_ka.data.glossary import GlossarySource
 from hf_ka.errors import HfKaError
+from hf_ka.history.checksums import run_of
+from hf_ka.languages import languages_of
 from hf_ka.models.codec import Markers, codec_for
 from hf_ka.models.loading import ModelSource, TokenizerSource
-from hf_ka.translation.translator import TextTranslator, choose_pair, load_on_device, warn_of_problems
+from hf_ka.run.glossaries import read_glossaries, remembered_terms
+from hf_ka.terminal import get_logger
+from hf_ka.translation.doubts import warn_of_doubts
+from hf_ka.translation.glossary import Glossary
+from hf_ka.translation.translator import TextTranslator, choose_pair, load_on_device
+
+logger = get_logger(__name__)
 
 
 def translate(
@@ -17,6 +26,7 @@ def translate(
     tokenizer: TokenizerSource | None = None,
     source_lang: str | None = None,
     target_lang: str | None = None,
+    glossary: GlossarySource | None = None,
     split: bool = True,
     num_beams: int | None = None,
     max_length: int | None = None,
@@ -35,6 +45,8 @@ def translate(
         tokenizer: The model's, if it cannot be found from the model.
         source_lang: Such as `en`. Needed unless the model knows one direction only.
         target_lang: Such as `de`.
+        glossary: Terms to use: a TBX file, anything that `load_parallel` reads, or a dict from each term to its target,
+            its targets, or None to leave it as it is. By default the glossary that a run folder remembers.
         split: Whether to translate the sentences of a line one by one.
         num_beams: The width of the beam search; 1 is greedy. By default that of the model's generation config.
         max_length: The most tokens in the translation of a sentence. By default there is room for the longest.
@@ -53,19 +65,34 @@ def translate(
     sources = _checked_texts(texts)
     _check_positive(num_beams=num_beams, max_length=max_length)
 
-    model, tokenizer = load_on_device(model, tokenizer, trust_remote_code)
-    pair = choose_pair(model, tokenizer, source_lang, target_lang)
-    codec = codec_for(model.config, tokenizer, pair, Markers(prefix, source_code, target_code))
-    translator = TextTranslator(model, codec, split=split, num_beams=beams_for(model, num_beams), max_length=max_length)
+    loaded, tokenizer = load_on_device(model, tokenizer, trust_remote_code)
+    pair = choose_pair(loaded, tokenizer, source_lang, target_lang)
+    codec = codec_for(loaded.config, tokenizer, pair, Markers(prefix, source_code, target_code))
+    terms = glossaries_for(glossary, [pair], model).get(pair)
+    translator = TextTranslator(
+        loaded, codec, split=split, num_beams=beams_for(loaded, num_beams), max_length=max_length, glossary=terms
+    )
 
     translations = translator.translate_in_blocks(sources)
-    warn_of_problems((one.problems for one in translations), "text", first_number=0, at_limit=translator.at_limit)
+    warn_of_doubts((one.doubts for one in translations), "text", first_number=0, at_limit=translator.at_limit)
     return [translation.text for translation in translations]
 
 
 def beams_for(model: PreTrainedModel, wanted: int | None) -> int:
     """The beams that the user set, or else the model's own, with which a bare `generate` would search."""
     return wanted or model.generation_config.num_beams or 1
+
+
+def glossaries_for(given: GlossarySource | None, pairs: Iterable[str], model: ModelSource) -> dict[str, Glossary]:
+    """By pair: from the glossary that the user gave, or else those that the model's run remembers."""
+    pairs = list(dict.fromkeys(pairs))
+    rows = read_glossaries(given, pairs)
+    run = run_of(model)
+    if given is None and run is not None:
+        rows = {pair: terms for pair in pairs if (terms := remembered_terms(run, pair))}
+        if rows:
+            logger.info("The glossary that %s remembers is used.", model)
+    return {pair: Glossary(terms, languages_of(pair)[0]) for pair, terms in rows.items()}
 
 
 def _checked_texts(texts: Iterable[str]) -> list[str]:

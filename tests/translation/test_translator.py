@@ -8,8 +8,8 @@ import pytest
 from tokenizers.normalizers import NFKC
 
 import hf_ka
+from hf_ka.translation.doubts import Doubt, Problem
 from hf_ka.translation.sentences import lay_out
-from hf_ka.translation.translator import Problem
 from tests.tiny import sentences, tiny
 from tests.translation.scripted import ascii_translator, script_the_model
 
@@ -53,7 +53,7 @@ def test_a_stand_in_goes_where_the_model_puts_it(monkeypatch):
 def test_another_stand_in_is_tried_when_one_is_lost(monkeypatch):
     shown = script_the_model(monkeypatch, lambda text: text.replace("%s", "s").replace("X1", "X"))
     (result,) = ascii_translator().translate(["Save %s now"])
-    assert (result.text, result.problems) == ("Save %s now", set())
+    assert (result.text, result.doubts) == ("Save %s now", [])
     assert shown == ["Save %s now", "Save X1 now", "Save 71 now"]
 
 
@@ -69,13 +69,13 @@ def test_another_stand_in_is_tried_when_one_is_lost(monkeypatch):
 def test_the_last_resort_keeps_placeholders_and_says_so(monkeypatch, model):
     script_the_model(monkeypatch, model)
     (result,) = ascii_translator().translate(['save "%s" as %d'])
-    assert (result.text, result.problems) == ('SAVE "%s" AS %d', {Problem.PLACEHOLDER})
+    assert (result.text, result.doubts) == ('SAVE "%s" AS %d', [Doubt(Problem.PLACEHOLDER)])
 
 
 def test_a_sentence_is_never_dropped(monkeypatch):
     script_the_model(monkeypatch, lambda text: "" if "dog" in text else "Hallo.")
     (result,) = ascii_translator().translate(["Hello. A dog runs."])
-    assert (result.text, result.problems) == ("Hallo. A dog runs.", {Problem.UNTRANSLATED})
+    assert (result.text, result.doubts) == ("Hallo. A dog runs.", [Doubt(Problem.UNTRANSLATED)])
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_a_line_of_118_kb_is_translated_in_parts(monkeypatch, unit, split, most)
     (result,) = ascii_translator(split=split).translate([line])
     assert result.text.replace(" ", "") == line.upper().replace("{NAME}", "{name}").replace(" ", "")
     assert max(map(len, shown)) <= most
-    assert (Problem.CUT in result.problems) == (not split or "." not in unit)
+    assert (Doubt(Problem.CUT) in result.doubts) == (not split or "." not in unit)
 
 
 def test_a_model_that_copies_gives_any_text_back(monkeypatch):

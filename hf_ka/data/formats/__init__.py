@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hf_ka.data.formats import aligned, arrow, delimited, json_, keyed, po, tmx_xliff, wmt
+from hf_ka.data.formats import aligned, arrow, delimited, json_, keyed, po, tbx, tmx_xliff, wmt
 from hf_ka.data.job import Job, Rows
 from hf_ka.data.report import option
 from hf_ka.data.text import COMPRESSED, job_text, open_bytes
 from hf_ka.errors import HfKaError
 
-FORMATS = ("text", "tsv", "csv", "xlsx", "json", "jsonl", "parquet", "tmx", "xliff", "po", "wmt")
+FORMATS = ("text", "tsv", "csv", "xlsx", "json", "jsonl", "parquet", "tmx", "tbx", "xliff", "po", "wmt")
 
 # The format that each file ending means.
 ENDINGS = {
@@ -25,6 +25,7 @@ ENDINGS = {
     "parquet": "parquet",
     "pq": "parquet",
     "tmx": "tmx",
+    "tbx": "tbx",
     "xliff": "xliff",
     "xlf": "xliff",
     "sdlxliff": "xliff",
@@ -43,6 +44,7 @@ _UNREAD_LOCALE_ENDINGS = ("yml", "yaml", "properties", "strings", "resx", "xml")
 # How the text of each format begins, for files whose ending says nothing.
 _OPENINGS = {
     "tmx": r"\s*(?=<)(?s:.*?)<tmx\b",
+    "tbx": r"\s*(?=<)(?s:.*?)<(martif|tbx)\b",
     "xliff": r"\s*(?=<)(?s:.*?)<(\w+:)?xliff\b",
     "json": r'\s*(\[\s*)?(\{\s*"[^"\n]*"\s*:|\[\s*"[^\n]*"\s*,\s*")',
     "po": r'(?:\s*+#.*+)*+\s*(msgid|msgctxt) "',
@@ -64,6 +66,7 @@ _READERS: dict[str, Callable[[Path, Job], Rows]] = {
     "xlsx": _read_workbook,
     "parquet": arrow.read_parquet,
     "tmx": tmx_xliff.read_tmx,
+    "tbx": tbx.read,
     "xliff": tmx_xliff.read_xliff,
     "po": po.read,
     "wmt": wmt.read,

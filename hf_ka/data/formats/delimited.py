@@ -72,6 +72,8 @@ def _is_quoted(path: Path, head: list[str], delimiter: str, job: Job) -> bool:
 
 def _find_delimiter(head: list[str], kind: str, job: Job) -> str:
     """The delimiter that shows a header, or else the one that parts the most lines evenly."""
+    if job.is_glossary:
+        return _glossary_delimiter(head, kind, job)
     scores = {}
     for delimiter in _DELIMITERS:
         rows = _rows_parted_by(delimiter, head, kind)
@@ -102,6 +104,19 @@ def _find_delimiter(head: list[str], kind: str, job: Job) -> str:
             f"Choose with {option('delimiter')}."
         )
     return best[0]
+
+
+def _glossary_delimiter(head: list[str], kind: str, job: Job) -> str:
+    """Its rows are uneven, with comments, notes and lone names. But a term seldom holds a delimiter: the first wins."""
+    for delimiter in _DELIMITERS:
+        if _has_header(_rows_parted_by(delimiter, head, kind), job):
+            return delimiter
+
+    lines = [re.sub(_QUOTED_CELL, "", line) for line in head if not line.lstrip('" ').startswith("#")]
+    if any("\t" in line for line in lines):
+        return "\t"
+    firsts = Counter(found[0] for line in lines if (found := re.search(r"[,;=]|\|\|\||\|", line)))
+    return firsts.most_common(1)[0][0] if firsts else "\t"
 
 
 def _rows_parted_by(delimiter: str, head: list[str], kind: str) -> list[Row]:
