@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from os.path import commonprefix
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,14 +22,24 @@ from hf_ka.models.memory import in_parts_that_fit
 from hf_ka.models.pieces import Pieces
 from hf_ka.models.states import frozen
 
-_LEAST_ATTENTION = 0.3  # the share on a part of the source at which the search forks
-_REWARD = 12.0  # the log-probability that a translation may give up for one phrase
-_OFF_THE_SPOT = 6.0  # what a fork costs, in log-probability, times the share of the attention that is elsewhere
 _TOKEN_REWARD = 0.8  # so that a draft does not win by leaving words out
+_SPARE_TOKENS = 10  # that a translation may have beyond twice its source's
 _MOST_DRAFTS = 3  # of one sentence
 _PATIENCE = 3  # tokens after the last fork, until only the best draft goes on
 _SURE_START = 3  # letters. A shorter piece is likely for the sake of other words
 _BATCH_TOKENS = 4096
+
+
+class Pressure(NamedTuple):
+    """How hard the search presses for a phrase."""
+
+    reward: float  # the log-probability that a translation may give up for it
+    least_attention: float  # the share on its place in the source at which the search forks
+    off_the_spot: float  # what a fork costs, times the share of the attention that is elsewhere
+
+
+GENTLE = Pressure(reward=12.0, least_attention=0.3, off_the_spot=6.0)
+FIRM = Pressure(reward=25.0, least_attention=0.15, off_the_spot=12.0)
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,7 @@ class Wish:
 
     places: Sequence[tuple[int, int]]  # the bounds of their characters
     phrases: Sequence[str]
+    pressure: Pressure = GENTLE
 
 
 @dataclass(frozen=True)
@@ -53,6 +65,7 @@ class _Goal:
 
     places: list[slice]
     phrases: Sequence[str]
+    pressure: Pressure
     lowered: set[str]  # to look for in a draft
 
     def times_met(self, draft: _Draft) -> int:
@@ -71,7 +84,10 @@ class _Search:
     since_fork: int = 0
 
     def merit(self, draft: _Draft) -> float:
-        return draft.score + _REWARD * sum(goal.times_met(draft) for goal in self.goals)
+        rewards = sum(goal.pressure.reward * goal.times_met(draft) for goal in self.goals)
+        # A draft that loops would earn the reward for a token without end.
+        too_many = max(len(draft.tokens) - 2 * (self.words.stop - self.words.start) - _SPARE_TOKENS, 0)
+        return draft.score + rewards - 2 * _TOKEN_REWARD * too_many
 
 
 class Steerer:
@@ -112,7 +128,7 @@ class Steerer:
             bounds = [(tokens_before(start), tokens_before(end)) for start, end in wish.places]
             places = [slice(start, max(min(end, len(source) - 1), start + 1)) for start, end in bounds]
             lowered = {self._pieces.spelled(phrase)[1:].lower() for phrase in wish.phrases}
-            goals.append(_Goal(places, wish.phrases, lowered))
+            goals.append(_Goal(places, wish.phrases, wish.pressure, lowered))
         return _Search(slice(tokens_before(0), len(source) - 1), goals)
 
     def _search(self, sources: list[list[int]], searches: list[_Search], limit: int) -> None:
@@ -200,22 +216,27 @@ class Steerer:
             share = min(share, 1.0)
             for phrase in goal.phrases:
                 ways = [self._writing(draft, rest, scores, shortest=1) for rest in self._rests(phrase, draft)]
-                if share >= _LEAST_ATTENTION:
-                    ways += [self._writing(draft, form, scores, _SURE_START) for form in self._forms(phrase, draft)]
+                if share >= goal.pressure.least_attention:
+                    forms = self._forms(phrase, draft, likeliest=int(scores.argmax()))
+                    ways += [self._writing(draft, form, scores, _SURE_START) for form in forms]
                 if ways:
                     best = max(ways, key=lambda way: way.score)
-                    forks.append(replace(best, score=best.score - _OFF_THE_SPOT * (1 - share)))
+                    forks.append(replace(best, score=best.score - goal.pressure.off_the_spot * (1 - share)))
         return forks
 
-    def _forms(self, phrase: str, draft: _Draft) -> list[str]:
+    def _forms(self, phrase: str, draft: _Draft, likeliest: int) -> list[str]:
         """How a phrase could be written after the draft: as a word of its own, or joined to the one before."""
         if not any(letter.isalnum() for letter in draft.text):
             spelled = self._pieces.spelled(phrase[0].upper() + phrase[1:] if phrase.islower() else phrase)
             return [spelled, spelled[1:]]
 
+        spelled = self._pieces.spelled(phrase)
+        space = spelled[0]
+        if self._pieces.piece(likeliest).startswith(space):  # the model is done with its word, which may be an article
+            return [spelled]
         ends_a_compound = draft.text[-1].isalpha() and phrase[1:].islower()
         joined = self._pieces.spelled(phrase.lower() if ends_a_compound else phrase)[1:]
-        return [self._pieces.spelled(phrase), joined]
+        return [joined] if draft.text.endswith(space) else [spelled, joined]
 
     def _rests(self, phrase: str, draft: _Draft) -> list[str]:
         """What is missing of a phrase that the draft has begun."""

@@ -41,6 +41,11 @@ class Term:
         return self.targets or (self.source,)
 
     @property
+    def is_translated(self) -> bool:
+        """Whether some target is another word than the term itself."""
+        return any(target.casefold() != self.source.casefold() for target in self.targets)
+
+    @property
     def needs_its_case(self) -> bool:
         """The name Word and the abbreviation IT are not the words "word" and "it"."""
         is_name = self.accepted == (self.source,) and not self.source.islower()

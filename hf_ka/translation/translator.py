@@ -16,7 +16,7 @@ from hf_ka.models.codec import Codec, max_positions
 from hf_ka.models.decoding import generation_limit, translate
 from hf_ka.models.greedy import can_step
 from hf_ka.models.loading import ModelSource, TokenizerSource, model_and_tokenizer
-from hf_ka.models.steering import Steerer, Wish
+from hf_ka.models.steering import FIRM, GENTLE, Pressure, Steerer, Wish
 from hf_ka.progress import progress
 from hf_ka.translation.doubts import Doubt, Problem
 from hf_ka.translation.glossary import Glossary, Term
@@ -28,6 +28,7 @@ from hf_ka.translation.sentences import lay_out
 _SENTENCE_TOKENS = 200
 # The same for a line that is not split, where the model has no limit of its own: attention takes quadratic memory.
 _UNSPLIT_TOKENS = 1024
+_MOST_GROWTH = 1.5  # of a translation that is made again for the sake of a term
 
 _LETTER = regex.compile(r"\p{L}")
 _WORDS = regex.compile(r"\w(?:.*\w)?\p{M}*")
@@ -124,24 +125,40 @@ class TextTranslator:
         """Try ever stronger means on the sentences whose translations lack a term."""
         texts = list(dict.fromkeys(texts))
         # The steered search is a greedy one, so a beam search gets its turn before it.
-        is_greedy = self._num_beams == 1
-        best = dict(zip(texts, self._translate_sentences(list(map(self._sentence, texts)), is_greedy), strict=True))
+        first = GENTLE if self._num_beams == 1 else None
+        best = dict(zip(texts, self._translate_sentences(list(map(self._sentence, texts)), first), strict=True))
 
         def lacking() -> dict[str, list[Term]]:
             missed = {text: self._glossary.missed(text, best[text].text) for text in texts}
             return {text: terms for text, terms in missed.items() if terms}
 
-        def try_again(sentences: dict[str, _Sentence], steered: bool) -> None:
-            for text, new in zip(sentences, self._translate_sentences(list(sentences.values()), steered), strict=True):
-                missed_now, missed_before = (len(self._glossary.missed(text, one.text)) for one in (new, best[text]))
-                if missed_now < missed_before and len(new.doubts) <= len(best[text].doubts):
+        def try_again(sentences: dict[str, _Sentence], pressure: Pressure) -> None:
+            for text, new in zip(sentences, self._translate_sentences(list(sentences.values()), pressure), strict=True):
+                if self._is_better(new, best[text], text):
                     best[text] = new
 
-        if self._steerer and not is_greedy:
-            try_again({text: self._sentence(text) for text in lacking()}, steered=True)
-        # Models copy a word that is in the target language already. They inflect it less well, so this comes last.
-        try_again({text: self._sentence(text, terms) for text, terms in lacking().items()}, steered=False)
+        if self._steerer and first is None:
+            try_again({text: self._sentence(text) for text in lacking()}, GENTLE)
+
+        # A term that the search cannot steer to is put into the source, for the model to copy.
+        hard = {text: terms for text, terms in lacking().items() if any(term.is_translated for term in terms)}
+        try_again({text: self._sentence(text, self._beyond_steering(hard[text])) for text in hard}, FIRM)
         return best
+
+    def _is_better(self, new: Translation, old: Translation, source: str) -> bool:
+        """A term is not worth a lost placeholder, or a sentence that runs on."""
+        missed_by_new, missed_by_old = (self._glossary.missed(source, one.text) for one in (new, old))
+        room = _MOST_GROWTH * len(old.text) + sum(len(max(term.accepted, key=len)) + 1 for term in missed_by_old)
+        return len(missed_by_new) < len(missed_by_old) and len(new.doubts) <= len(old.doubts) and len(new.text) <= room
+
+    def _beyond_steering(self, terms: Sequence[Term]) -> list[Term]:
+        """Those whose targets the model cannot spell, or which it is not shown since it cannot read them."""
+        if not self._steerer:
+            return list(terms)
+        return [term for term in terms if not self._spellable(term) or not self._speller.can_read(term.source)]
+
+    def _spellable(self, term: Term) -> list[str]:
+        return [target for target in term.targets if self._speller.can_copy(target)]
 
     def _sentence(self, text: str, replaced: Collection[Term] = ()) -> _Sentence:
         """The sentence with what has to be carried over. Each of the `replaced` terms gives way to its target."""
@@ -155,7 +172,7 @@ class TextTranslator:
         spans = names + [span for span in self._speller.spans_to_carry(text) if not is_in_a_name(span)]
         return _Sentence(text, tuple(sorted(spans, key=lambda span: span.start)))
 
-    def _translate_sentences(self, sentences: Sequence[_Sentence], steered: bool) -> list[Translation]:
+    def _translate_sentences(self, sentences: Sequence[_Sentence], pressure: Pressure | None) -> list[Translation]:
         """Try each way of masking in turn, on the sentences for which the ways before it failed."""
         waiting = [sentence for sentence in sentences if sentence.between_spans()]
         attempts = {sentence: self._attempts(sentence) for sentence in waiting}
@@ -164,7 +181,7 @@ class TextTranslator:
         for turn in range(len(STYLES) + 1):
             trying = [sentence for sentence in waiting if turn < len(attempts[sentence])]
             masks = [attempts[sentence][turn] for sentence in trying]
-            outputs = self._decode([masked.text for masked in masks], steered)
+            outputs = self._decode([masked.text for masked in masks], pressure)
 
             for sentence, masked, output in zip(trying, masks, outputs, strict=True):
                 restored = masked.restore(output)
@@ -172,7 +189,7 @@ class TextTranslator:
                     done[sentence] = Translation(restored)
             waiting = [sentence for sentence in waiting if sentence not in done]
 
-        done |= self._translate_around_spans(waiting, steered)
+        done |= self._translate_around_spans(waiting, pressure)
         return [done[sentence] for sentence in sentences]
 
     def _copy(self, sentence: _Sentence) -> Translation:
@@ -189,10 +206,10 @@ class TextTranslator:
             attempts.insert(0, Masked(sentence.text, []))
         return list({attempt.text: attempt for attempt in attempts}.values())
 
-    def _translate_around_spans(self, sentences: Sequence[_Sentence], steered: bool) -> dict[_Sentence, Translation]:
+    def _translate_around_spans(self, sentences: Sequence[_Sentence], pressure: Pressure | None) -> dict[_Sentence, Translation]:
         """The last resort: the spans stay where they are, and the words between them are translated run by run."""
         runs = [sentence.text[start:end] for sentence in sentences for start, end in sentence.between_spans()]
-        outputs = dict(zip(runs, self._decode(runs, steered), strict=True))
+        outputs = dict(zip(runs, self._decode(runs, pressure), strict=True))
 
         translations = {}
         for sentence in sentences:
@@ -207,7 +224,7 @@ class TextTranslator:
             translations[sentence] = Translation(text, doubts)
         return translations
 
-    def _decode(self, texts: Sequence[str], steered: bool) -> list[str]:
+    def _decode(self, texts: Sequence[str], pressure: Pressure | None) -> list[str]:
         if not texts:
             return []
 
@@ -215,7 +232,7 @@ class TextTranslator:
         longest = max(map(len, self._codec.encode_sources(plain)))
         limit = generation_limit(self._model, self._max_length, longest)
 
-        wishes = [self._wishes(text) if steered else [] for text in plain]
+        wishes = [self._wishes(text, pressure) if pressure else [] for text in plain]
         if self._steerer and any(wishes):
             result = self._steerer.translate(plain, wishes, limit)
         else:
@@ -223,14 +240,15 @@ class TextTranslator:
         self.at_limit += result.at_limit
         return result.texts
 
-    def _wishes(self, text: str) -> list[Wish]:
+    def _wishes(self, text: str, pressure: Pressure) -> list[Wish]:
         """One for each term that has a target which the model can spell."""
         found = self._glossary.find(text)
         wishes = []
         for term in dict.fromkeys(one.term for one in found):
-            phrases = [target for target in term.targets if self._speller.can_copy(target)]
-            if phrases:
-                wishes.append(Wish([(one.start, one.end) for one in found if one.term == term], phrases))
+            places = [(one.start, one.end) for one in found if one.term == term]
+            # A model copies a word readily. If it will not, the word has another sense here, as "set" in "set up".
+            if phrases := self._spellable(term):
+                wishes.append(Wish(places, phrases, pressure if term.is_translated else GENTLE))
         return wishes
 
 
