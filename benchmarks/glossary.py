@@ -20,9 +20,9 @@ import sacrebleu
 from hf_ka import KATrainingArguments, accumulate
 from hf_ka.models import decoding
 from hf_ka.models.codec import codec_for
+from hf_ka.run.glossaries import load_term_rows
 from hf_ka.translation.doubts import Problem
 from hf_ka.translation.glossary import Glossary
-from hf_ka.translation.glossary_files import load_term_rows
 from hf_ka.translation.translator import TextTranslator, load_on_device
 
 # Model-written, as a client's house style might be: mostly not the word that a model would choose.
@@ -71,9 +71,7 @@ def scores(glossary: Glossary, sources: list[str], references: list[str], output
     return f"all terms {count['used'] / count['total']:.1%} of {count['total']}, chrF {chrf:.2f}"
 
 
-def translated(
-    options: argparse.Namespace, sources: list[str], glossary: Glossary | None
-) -> tuple[list[str], str]:
+def translated(options: argparse.Namespace, sources: list[str], glossary: Glossary | None) -> tuple[list[str], str]:
     """What `hf-ka translate` writes, and the time and the doubts that it took."""
     model, tokenizer = load_on_device(options.model)
     codec = codec_for(model.config, tokenizer, f"en-{options.target_lang}")
@@ -100,7 +98,9 @@ def translate(options: argparse.Namespace) -> None:
 def captions(options: argparse.Namespace) -> None:
     """The references know nothing of these terms, so chrF can only fall."""
     lines = [lines_of(options.data / f"captions/test.{lang}.gz") for lang in ("en", options.target_lang)]
-    rows = [(term, target) for term, _, target in (row.partition("=") for row in CAPTION_TERMS[options.target_lang].split())]
+    rows = [
+        (term, target) for term, _, target in (row.partition("=") for row in CAPTION_TERMS[options.target_lang].split())
+    ]
     glossary = Glossary(rows, "en")
     with_terms = [pair for pair in zip(*lines, strict=True) if glossary.find(pair[0])][: options.lines]
     sources, references = map(list, zip(*with_terms, strict=True))

@@ -1,14 +1,16 @@
 """Read a glossary's rows from anything that a corpus can be read from. Unlike a pair, a term may lack its target."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TypeAlias
 
 from datasets import Dataset
 
 from hf_ka.data.building import INVISIBLE
-from hf_ka.data.formats import arrow
+from hf_ka.data.formats import arrow, ending, json_
 from hf_ka.data.job import Job, Rows
+from hf_ka.data.labels import means
 from hf_ka.data.sources import CorpusSource, open_source
 from hf_ka.data.text import DAMAGED
 from hf_ka.errors import HfKaError
@@ -40,22 +42,40 @@ def read_term_rows(source: GlossarySource, job: Job) -> list[TermRow]:
 
 
 def _rows_of(source: GlossarySource, job: Job) -> Rows:
-    if isinstance(source, Mapping) and not any(isinstance(value, Dataset) for value in source.values()):
-        source = [[term, targets] for term, targets in source.items()]
+    mapping: object = source
+    if isinstance(source, str | Path) and ending(Path(source)) == "json" and Path(source).is_file():
+        job.report.name = str(source)
+        mapping = json_.load_whole(Path(source), job.langs[0], job, "json")
+    if isinstance(mapping, Mapping) and _maps_terms_to_targets(mapping, job):
+        job.report.unit = "item"
+        return enumerate(mapping.items(), 1)
+
     found = open_source(source, job)
     return arrow.read_dataset(found, job) if isinstance(found, Dataset) else found
+
+
+def _maps_terms_to_targets(mapping: Mapping[object, object], job: Job) -> bool:
+    """As `{"valve": "Ventil"}` does, and `{"en": "valve", "de": "Ventil"}` does not."""
+    are_texts = all(isinstance(target, str | None) for value in mapping.values() for target in _listed(value))
+    return are_texts and not all(any(means(str(key), lang) for key in mapping) for lang in job.langs)
+
+
+def _listed(cell: object) -> Sequence[object]:
+    return cell if isinstance(cell, list | tuple) else [cell]
 
 
 def _usable(rows: Rows, job: Job) -> Iterator[TermRow]:
     for place, (term_cell, target_cell) in rows:
         term = _text_of(term_cell)
-        cells = [_text_of(cell) for cell in (target_cell if isinstance(target_cell, list | tuple) else [target_cell])]
+        cells = [_text_of(cell) for cell in _listed(target_cell)]
         if not _BETWEEN_TARGETS.search(term):
             cells = [part.strip() for cell in cells for part in _BETWEEN_TARGETS.split(cell)]
         targets = [cell for cell in cells if not _NO_TARGET.fullmatch(cell)]
 
         if term.startswith("#") and not targets:
             job.report.drop("a comment", place)
+        elif any(isinstance(cell, Exception | Mapping) for cell in (term_cell, target_cell)):  # such as Excel's #N/A
+            job.report.drop("not text", place)
         elif not any(map(str.isalnum, term)):
             job.report.drop("no term" if term or targets else "blank", place)
         elif any(DAMAGED in text or "\0" in text for text in (term, *targets)):
@@ -70,4 +90,4 @@ def _text_of(cell: object) -> str:
     """A spreadsheet takes a name such as 365 for a number."""
     if isinstance(cell, float) and cell != cell:  # pandas' empty cell
         return ""
-    return "" if cell is None else str(cell).strip().strip(INVISIBLE).strip()
+    return "" if cell is None else str(cell).strip().strip(INVISIBLE + "\0").strip()

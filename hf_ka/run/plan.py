@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from hf_ka.corpus.batching import Batches, default_budget
-from hf_ka.corpus.corpus import Corpus
+from hf_ka.corpus.corpus import Corpus, PairOrigin
 from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.history.stage import SPLITS
 from hf_ka.run.run import Run
@@ -139,7 +139,9 @@ class Speeds:
 def make_plan(run: Run, speeds: Speeds, work: Sequence[PlannedWork]) -> Plan:
     inputs = run.inputs
     texts = [f"train {part.name}: {len(part.rows):,} pairs" for part in inputs.corpus.parts if not part.stands_in]
-    texts += [f"replay {one.name}: {len(one.text):,} lines, {one.share:.0%} of the training" for one in run.replay]
+    for one in run.replay:
+        role = "glossary" if one.origin == PairOrigin.GLOSSARY else "replay"
+        texts.append(f"{role} {one.name}: {len(one.text):,} lines, {one.share:.0%} of the training")
     texts += [f"{split} {name}: {len(one.sources):,} sentences" for (split, name), one in inputs.sets.items()]
     if inputs.unlabelled:
         texts.append(f"monolingual: {len(inputs.unlabelled):,} sentences")

@@ -71,7 +71,7 @@ def plan_terms(
         # Each is seen once an epoch, or less often where they would crowd out the user's pairs.
         tokens = sum(map(len, codec.encode_targets([target for _, target in made])))
         share = room * min(tokens / (tokens + own_tokens), _MOST_FOR_TERMS) / len(codecs)
-        sets.append(ReplaySet(f"{pair} glossary", as_dataset(made, codec.direction), share, codec, PairOrigin.GLOSSARY))
+        sets.append(ReplaySet(pair, as_dataset(made, codec.direction), share, codec, PairOrigin.GLOSSARY))
         logger.info(
             "The glossary of %s gives %d pairs, which take %.0f%% of the training.", pair, len(made), 100 * share
         )

@@ -206,7 +206,9 @@ class TextTranslator:
             attempts.insert(0, Masked(sentence.text, []))
         return list({attempt.text: attempt for attempt in attempts}.values())
 
-    def _translate_around_spans(self, sentences: Sequence[_Sentence], pressure: Pressure | None) -> dict[_Sentence, Translation]:
+    def _translate_around_spans(
+        self, sentences: Sequence[_Sentence], pressure: Pressure | None
+    ) -> dict[_Sentence, Translation]:
         """The last resort: the spans stay where they are, and the words between them are translated run by run."""
         runs = [sentence.text[start:end] for sentence in sentences for start, end in sentence.between_spans()]
         outputs = dict(zip(runs, self._decode(runs, pressure), strict=True))

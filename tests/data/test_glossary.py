@@ -8,7 +8,7 @@ import pytest
 from datasets import Dataset
 
 from hf_ka import HfKaError, load_parallel
-from hf_ka.translation.glossary_files import load_term_rows
+from hf_ka.run.glossaries import load_term_rows
 
 FILES = Path(__file__).parent / "glossaries"
 WORKSHOP = [("valve", "Ventil"), ("pump", "Pumpe")]

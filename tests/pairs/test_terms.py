@@ -6,7 +6,11 @@ from hf_ka.translation.glossary import Glossary
 
 def test_a_term_takes_the_place_of_another_that_stands_whole_on_both_sides():
     glossary = Glossary([("valve", "Klappe"), ("valve", "Ventil"), ("hose", "Schlauch"), ("Acme", "")], "en")
-    pairs = [("Shut the valve.", "Das Ventil schließen."), ("Two valves", "Zwei Ventile"), ("A valve", "Ein Kugelventil")]
+    pairs = [
+        ("Shut the valve.", "Das Ventil schließen."),
+        ("Two valves", "Zwei Ventile"),
+        ("A valve", "Ein Kugelventil"),
+    ]
 
     assert sorted(term_pairs(glossary, pairs, seed=0)) == [
         ("Acme", "Acme"),

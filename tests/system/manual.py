@@ -32,6 +32,7 @@ CORPORA = {
     "old/dev": slice(130, 300),
 }
 FILES = {
+    "terms.tsv": "en\tde\ndog\tHund\ntree\tBaum\n",
     "notes.txt": "the dog sees a tree.\n",
     "de.po": 'msgid ""\nmsgstr "Language: de\\n"\n\nmsgid "the dog sees a tree."\nmsgstr ""\n',
     "run.yaml": "student: Helsinki-NLP/opus-mt-en-de\ntrain: {en-de: data/train}\ndev: {en-de: data/dev}\n"

@@ -11,7 +11,6 @@ from hf_ka.models.steering import Pressure, Steerer, Wish
 from hf_ka.translation import translator
 from hf_ka.translation.doubts import Doubt, Problem
 from hf_ka.translation.glossary import Glossary
-from hf_ka.translation.translator import load_on_device
 from tests.tiny import FAMILIES, sentences, tiny
 from tests.translation.scripted import ascii_translator, script_the_model
 
@@ -47,7 +46,9 @@ def test_finding_agrees_with_trying_every_term_at_every_word(seed):
     terms = {" ".join(draw.choices(vocabulary, k=draw.randint(1, 3))) for _ in range(8)}
     text = " ".join(draw.choices(vocabulary, k=30))
 
-    places = [(at, at + len(term)) for term in terms for at in range(len(text)) if f" {text} "[at:].startswith(f" {term} ")]
+    places = [
+        (at, at + len(term)) for term in terms for at in range(len(text)) if f" {text} "[at:].startswith(f" {term} ")
+    ]
     chosen = []
     for start, end in sorted(places, key=lambda place: (place[0] - place[1], place[0])):
         if all(end <= other_start or other_end <= start for other_start, other_end in chosen):
@@ -87,22 +88,15 @@ def test_steering_writes_what_greedy_search_does_until_it_is_pressed(family):
     steerer, attention = Steerer(model, codec), model.config._attn_implementation
 
     assert steerer.translate(texts, [[]] * 5, 20).texts == decoding.translate(model, codec, texts, max_length=20).texts
-    wish = Wish([(0, 5)], ["eine Blüte"], Pressure(reward=1000, least_attention=0, off_the_spot=0))
-    assert all("eine blüte" in text.lower() for text in steerer.translate(texts, [[wish]] * 5, 30).texts)
+    wish = Wish([(0, 5)], ["Blüte draußen"], Pressure(reward=1000, least_attention=0, off_the_spot=0))
+    assert all("blüte draußen" in text.lower() for text in steerer.translate(texts, [[wish]] * 5, 30).texts)
     assert model.config._attn_implementation == attention
 
 
 @pytest.mark.parametrize("num_beams", [1, 3])
-def test_a_trained_model_uses_the_terms_and_leaves_other_sentences_as_they_were(zoo, num_beams):
-    model, tokenizer = load_on_device(zoo.good)
+def test_a_trained_model_uses_a_term_and_leaves_the_rest_as_it_was(zoo, num_beams):
     texts = sentences("en")[300:340]
-    settings = {"tokenizer": tokenizer, "num_beams": num_beams}
-    plain = translate(model, texts, **settings)
-    steered = translate(model, texts, glossary={"boat": "Haus", "farmer": "Kind"}, **settings)
-
-    expected = [text.replace("Boot", "Haus").replace("Bauer", "Kind") for text in plain]
+    plain = translate(zoo.good, texts, num_beams=num_beams)
+    expected = [text.replace("Bauer", "Kind") for text in plain]
     assert expected != plain
-    for source, output, wanted in zip(texts, steered, expected, strict=True):
-        assert ("boat" not in source or "Haus" in output) and ("farmer" not in source or "Kind" in output)
-        assert output == wanted or "boat" in source or "farmer" in source
-    assert sum(map(str.__eq__, steered, expected)) >= 0.9 * len(texts)
+    assert translate(zoo.good, texts, glossary={"farmer": "Kind"}, num_beams=num_beams) == expected

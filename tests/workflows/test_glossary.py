@@ -109,7 +109,9 @@ def test_later_rounds_teach_it_again_and_a_new_glossary_begins_one(run, tmp_path
     assert not taught_in(glossary=GLOSSARY)
     other = taught_in(glossary={"boat": "Haus"})
     assert ("boat", "Haus") in other and ("child", "Bauer") not in other
-    assert ("boat", "Haus") in taught_in(train_dataset=[pair for pair in PAIRS[:300] if pair not in TRAIN])
+    assert ("boat", "Haus") in taught_in(
+        train_dataset=[pair for pair in PAIRS[:300] if pair not in TRAIN], eval_dataset=DEV
+    )
     assert len(History.load(run / "history.json").rounds) == 3
 
 
@@ -135,7 +137,9 @@ def test_a_doubt_names_its_line_and_is_a_comment_in_a_catalog(tmp_path, monkeypa
     monkeypatch.setattr(translator, "can_step", lambda model: False)
     glossary = write(tmp_path / "terms.tsv", [("dog", "Hund\x1b[2J")])
     (tmp_path / "de.po").write_text('msgid "a cat"\nmsgstr ""\n\n#: main.c:1\nmsgid "the dog"\nmsgstr ""\n')
-    assert main(["translate", "--model", save_tiny(tmp_path / "m"), "--glossary", glossary, str(tmp_path / "de.po")]) == 0
+    assert (
+        main(["translate", "--model", save_tiny(tmp_path / "m"), "--glossary", glossary, str(tmp_path / "de.po")]) == 0
+    )
 
     out, errors = capsys.readouterr()
     reason = "A term of the glossary could not be placed: dog = Hund [2J"
