@@ -27,7 +27,7 @@ TERMBASE = """<?xml version="1.0"?>
     <termSec><term>Ventil</term><termNote type="administrativeStatus">preferredTerm-admn-sts</termNote></termSec>
   </langSec>
 </conceptEntry>
-<conceptEntry id="2"><langSec xml:lang="en-US"><termSec><term>not yet translated</term></termSec></langSec></conceptEntry>
+<conceptEntry id="2"><langSec xml:lang="en-US"><termSec><term>untranslated</term></termSec></langSec></conceptEntry>
 </body></text></tbx>"""
 
 
