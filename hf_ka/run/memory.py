@@ -6,8 +6,9 @@ memory/trained.npz   a hash of every sentence that any round trained on. `forget
 
 import hashlib
 import json
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -19,6 +20,7 @@ from hf_ka.errors import HfKaError, first_line
 from hf_ka.files import atomic, remove, write_json
 
 FORMAT_VERSION = 1
+PAIRS = "pairs"  # beside the roles of sets
 ROLES = ("dev", "keep", "test", "replay")
 
 Row = tuple[str, str]  # a source and its translation, which is empty for a source that is replayed alone
@@ -33,31 +35,54 @@ class Memory:
     pairs: dict[str, list[tuple[str, str, int]]] = field(default_factory=dict)  # a sample, each with its round
     sets: dict[str, dict[str, list[Row]]] = field(default_factory=lambda: {role: {} for role in ROLES})
     seen: dict[str, np.ndarray] = field(default_factory=dict)
+    dropped: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))  # hashes of the pairs that were dirt
+    coded: dict[Row, Row] = field(default_factory=dict)  # for each remembered pair that had inline codes
     glossaries: dict[str, list[Row]] = field(default_factory=dict)  # by pair. A new one replaces the old
     # Of the latest round.
     has_new_glossary: bool = False
     taught: list[str] = field(default_factory=list)  # the domains and sets that stand for its new text
     given: list[tuple[str, str]] = field(default_factory=list)  # the role and name of each set that it brought
-    domain_of: dict[str, str] = field(default_factory=dict)  # for each training set, by the name that it came with
+    domain_of: dict[str, str] = field(default_factory=dict)  # for each set as it came: "en-de", "replay en-de"
 
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.seen, *(name for sets in self.sets.values() for name in sets)]))
 
-    def forget(self, name: str) -> None:
-        self.pairs.pop(name, None)
-        self.seen.pop(name, None)
-        for by_name in self.sets.values():
-            by_name.pop(name, None)
-        self.taught = [other for other in self.taught if other != name]
-        self.given = [(role, other) for role, other in self.given if other != name]
+    def forget(self, name: str, roles: Collection[str] = (PAIRS, *ROLES)) -> None:
+        if PAIRS in roles:
+            self.pairs.pop(name, None)
+            self.seen.pop(name, None)
+        for role in set(roles) - {PAIRS}:
+            self.sets[role].pop(name, None)
+
+        self.given = [(role, other) for role, other in self.given if other in self.sets[role]]
+        is_left = {*self.pairs, *self.sets["dev"], *self.sets["test"]}
+        # A teacher can still teach on the domain before it.
+        self.taught = [other for other in self.taught if other in is_left] or list(self.pairs)[-1:]
+        self.keep_codes(self.coded)
+
+    def drop(self, hashes: np.ndarray) -> None:
+        """Pairs that cleaning found. A refused round may have brought them without it."""
+        self.dropped = np.union1d(self.dropped, hashes)
+        for name, seen in self.seen.items():
+            self.seen[name] = seen[~np.isin(seen["pair"], hashes)]
+            is_dirt = np.isin(pair_hashes(row[:2] for row in self.pairs[name]), hashes)
+            self.pairs[name] = list(compress(self.pairs[name], ~is_dirt))
+
+    def keep_codes(self, coded: dict[Row, Row]) -> None:
+        """Of the pairs that are remembered, and of no others."""
+        rows = [row[:2] for rows in self.pairs.values() for row in rows]
+        rows += [row for rows in self.sets["replay"].values() for row in rows]
+        self.coded = {row: coded[row] for row in rows if row in coded}
 
     def save(self, run: Path, round_number: int) -> None:
         """A round that is saved again, as `forget` does, loses its text first: the hashes hold none."""
         folder = _round_folder(run, round_number)
-        text = {key: value for key, value in asdict(self).items() if key != "seen"}
+        text = {key: value for key, value in vars(self).items() if key not in ("seen", "dropped")}
+        text["coded"] = [[*plain, *coded] for plain, coded in self.coded.items()]
         write_json(folder / "text.json", {"format_version": FORMAT_VERSION, **text, "hashed": list(self.seen)})
-        _write_arrays(folder / "hashes.npz", {_array_name(name): seen for name, seen in self.seen.items()})
+        arrays = {_array_name(name): seen for name, seen in self.seen.items()}
+        _write_arrays(folder / "hashes.npz", {**arrays, "dropped": self.dropped})
 
     @classmethod
     def load(cls, run: Path, round_number: int) -> "Memory":
@@ -66,6 +91,7 @@ class Memory:
             text = json.loads((folder / "text.json").read_text("utf-8"))
             with np.load(folder / "hashes.npz") as arrays:
                 seen = {name: arrays[_array_name(name)] for name in text["hashed"]}
+                dropped = arrays["dropped"]
         except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
             raise _damaged(folder, error) from error
 
@@ -76,12 +102,11 @@ class Memory:
             role: {name: [(source, target) for source, target in rows] for name, rows in by_name.items()}
             for role, by_name in text["sets"].items()
         }
-        glossaries = {
-            pair: [(term, target) for term, target in rows] for pair, rows in text.get("glossaries", {}).items()
-        }
+        coded = {(row[0], row[1]): (row[2], row[3]) for row in text["coded"]}
         given = [(role, name) for role, name in text["given"]]
-        has_new_glossary = text.get("has_new_glossary", False)
-        return cls(pairs, sets, seen, glossaries, has_new_glossary, text["taught"], given, text["domain_of"])
+        glossaries = {pair: [(term, target) for term, target in rows] for pair, rows in text["glossaries"].items()}
+        latest = text["has_new_glossary"], text["taught"], given, text["domain_of"]
+        return cls(pairs, sets, seen, dropped, coded, glossaries, *latest)
 
     @staticmethod
     def is_in(run: Path, round_number: int) -> bool:
@@ -128,8 +153,12 @@ class TrainedSentences:
 
 
 def hashes_of(texts: Iterable[str]) -> np.ndarray:
-    digests = b"".join(hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
-    return np.frombuffer(digests, "<u8")
+    digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
+    return np.fromiter((int.from_bytes(digest, "little") for digest in digests), np.uint64)
+
+
+def pair_hashes(rows: Iterable[Row]) -> np.ndarray:
+    return hashes_of(f"{source}\n{target}" for source, target in rows)
 
 
 def _marks(source: str, target: str, pair: str) -> tuple[str, str]:

@@ -7,15 +7,19 @@ import numpy as np
 from datasets import Dataset
 
 from hf_ka.data.pairs import hold_out, sentences_in
+from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.history.examples import read_examples
 from hf_ka.history.history import History
 from hf_ka.history.migration import TEXT_BEFORE_MIGRATION
+from hf_ka.history.scores import SetScores
 from hf_ka.history.stage import SPLITS
 from hf_ka.languages import languages_of, pair_of
-from hf_ka.run.domains import Intake, rows_of, texts_of
+from hf_ka.metrics import bleu_for
+from hf_ka.run.domains import Intake, texts_of
 from hf_ka.run.memory import Memory, TrainedSentences
 from hf_ka.run.run import Run
-from hf_ka.run.texts import Texts, text_digest
+from hf_ka.run.texts import Texts, rows_in, text_digest
+from hf_ka.trainers.arguments import KATrainingArguments
 
 
 def is_text_of_migrated_round(history: History, given: Texts, seed: int, names_first_student: bool) -> bool:
@@ -42,13 +46,15 @@ def is_text_of_migrated_round(history: History, given: Texts, seed: int, names_f
     )
 
 
-def remember_migrated_round(history: History, given: Texts, trained: TrainedSentences, seed: int) -> Memory:
+def remember_migrated_round(
+    history: History, given: Texts, trained: TrainedSentences, args: KATrainingArguments
+) -> Memory:
     """With its text at hand again, the round gets the memory that it would have today."""
     intake = Intake(Memory(), TrainedSentences(), history, given, number=1)
-    memory = intake.admit(seed, learns_all=True, is_trained_already=True)
-    texts = texts_of(memory, given, history, number=1)
+    memory = intake.admit(args.seed, learns_all=True, is_trained_already=True)
+    texts = texts_of(memory, given, history, 1, args)
     for name, text in texts.pairs_to_learn().items():
-        trained.add(rows_of(text, name), pair_of(name))
+        trained.add(rows_in(text, name), pair_of(name))
 
     history.titles |= intake.titles
     history.round.sizes = {name: len(text) for name, text in texts.train.items()}
@@ -63,26 +69,31 @@ def memory_of(run: Path, history: History) -> Memory:
     memory = Memory()
     for examples in read_examples(run).values():
         for role, sentences in examples.get("samples", {}).items():
-            for name in {sentence["pair"] for sentence in sentences} - set(history.forgotten):
+            for name in {sentence["pair"] for sentence in sentences}:
                 own = [sentence for sentence in sentences if sentence["pair"] == name]
                 memory.sets[role][name] = [(sentence["source"], sentence["reference"]) for sentence in own]
     return memory
 
 
 def adopt_scores(run: Run) -> None:
-    """The stored scores count as this round's where they are of the same sets, decoded in the same way."""
+    """The stored scores count as this round's where they are of the same sets, decoded and tokenised alike."""
     if run.history.decoding["num_beams"] != run.scorer.num_beams:
         return
     for stage in run.history.stages:
         scored = {
-            (split, name): set_scores.sentences
+            (split, name): set_scores
             for split in SPLITS
             for scores in [stage.scores_on(split)]
             for name, set_scores in (scores.pairs.items() if scores else ())
         }
         sets = run.inputs.sets
-        if all(key in sets and len(sets[key].sources) == sentences for key, sentences in scored.items()):
+        if all(key in sets and _could_be_of(sets[key], set_scores) for key, set_scores in scored.items()):
             stage.scored_on = run.scored_on
+
+
+def _could_be_of(eval_set: EvalSet, scores: SetScores) -> bool:
+    tokenizer = bleu_for(eval_set.direction.target_lang).tokenizer_signature  # Korean's was once 13a
+    return len(eval_set.sources) == scores.sentences and f"tok:{tokenizer}" in scores.bleu_signature
 
 
 def _words(text: str) -> str:

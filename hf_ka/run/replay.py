@@ -1,6 +1,7 @@
 """Which old text a round replays, and what share of the training each set gets. A glossary is mixed in likewise."""
 
 from collections.abc import Mapping
+from itertools import islice
 
 from hf_ka.corpus.building import as_dataset
 from hf_ka.corpus.corpus import PairOrigin
@@ -10,9 +11,8 @@ from hf_ka.models.codec import codec_for, codecs_for
 from hf_ka.pairs.filters import FilterChain
 from hf_ka.pairs.replayed import ReplaySet, sampled
 from hf_ka.pairs.terms import term_pairs
-from hf_ka.run.domains import rows_of
 from hf_ka.run.inputs import Inputs
-from hf_ka.run.texts import Texts
+from hf_ka.run.texts import rows_in
 from hf_ka.terminal import get_logger, printable
 from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.translation.glossary import Glossary
@@ -20,10 +20,12 @@ from hf_ka.translation.glossary import Glossary
 logger = get_logger(__name__)
 
 _MOST_FOR_TERMS = 0.3  # of the training that is not replay
+_MOST_SEARCHED = 20_000  # of the user's pairs, for sentences to put terms into
 
 
-def plan_replay(texts: Texts, inputs: Inputs, args: KATrainingArguments) -> list[ReplaySet]:
+def plan_replay(inputs: Inputs, args: KATrainingArguments) -> list[ReplaySet]:
     """Each set that the user gave gets an equal part of the share, and the earlier domains one part between them."""
+    texts = inputs.texts
     if texts.replay and not args.replay_share:
         logger.warning("replay_share is 0, so the text to replay is not used.")
     remembered = texts.remembered if args.protects() else {}
@@ -52,18 +54,18 @@ def plan_replay(texts: Texts, inputs: Inputs, args: KATrainingArguments) -> list
 
 
 def plan_terms(
-    glossaries: Mapping[str, Glossary], texts: Texts, inputs: Inputs, args: KATrainingArguments, room: float
+    glossaries: Mapping[str, Glossary], inputs: Inputs, args: KATrainingArguments, room: float
 ) -> list[ReplaySet]:
     """`room` is the share of the training that replay leaves. As on replayed text, no teacher is asked on these."""
+    texts = inputs.texts
     codecs = {part.pair: part.codec for part in inputs.corpus.parts if part.pair in glossaries}
     own_tokens = int(inputs.corpus.labels.lengths.sum())
 
     sets = []
     for pair, codec in codecs.items():
-        own = [
-            (name, text) for name, text in [*texts.train.items(), *texts.remembered.items()] if pair_of(name) == pair
-        ]
-        made = term_pairs(glossaries[pair], [row for name, text in own for row in rows_of(text, name)], args.seed)
+        own = [*texts.train.items(), *texts.remembered.items()]
+        rows = (row for name, text in own if pair_of(name) == pair for row in rows_in(text, name))
+        made = term_pairs(glossaries[pair], list(islice(rows, _MOST_SEARCHED)), args.seed)
         made = list(FilterChain(texts.held_out).passing(made, PairOrigin.GLOSSARY))
         if not made:
             continue

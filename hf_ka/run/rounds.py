@@ -27,7 +27,8 @@ from hf_ka.metrics import quality_name
 from hf_ka.models.families import check_trainable
 from hf_ka.models.loading import ModelSource, TokenizerSource, model_and_tokenizer, weights_digest
 from hf_ka.models.locating import is_hub_id
-from hf_ka.run.domains import Intake, as_branch, texts_of
+from hf_ka.run.dirt import Dirt, cleaned
+from hf_ka.run.domains import Intake, as_branch, learned_pairs, texts_of
 from hf_ka.run.folder import RunFolder
 from hf_ka.run.memory import Memory, TrainedSentences
 from hf_ka.run.migration import is_text_of_migrated_round, memory_of, remember_migrated_round
@@ -106,9 +107,10 @@ def _first_round(
         history.titles = dict(parents_history.titles)
         logger.info("This run takes along what %s remembers: %s.", parent, ", ".join(memory.names) or "nothing")
 
-    intake = Intake(memory, TrainedSentences(parent), history, text, number=1)
+    clean_text, dirt = cleaned(text, memory, learned_pairs(memory, history), *incoming, args)
+    intake = Intake(memory, TrainedSentences(parent), history, clean_text, number=1)
     # A branch is often a second try on the same text.
-    return _new_round(folder, args, incoming, intake, setup, learns_all=not intake.brings_news())
+    return _new_round(folder, args, incoming, text, intake, dirt, setup, learns_all=not intake.brings_news())
 
 
 def _later_command(
@@ -120,6 +122,8 @@ def _later_command(
     if best is None or (not history.round.is_finished and history.kind == RunKind.EXTENSION and text.is_empty):
         raise HfKaError(f"The run in '{folder.path}' has yet to finish an extension. Repeat that command.")
 
+    if news == ["the surgery"]:
+        raise _started_otherwise(folder, news, "Put that back, or name")
     if not news:
         same_args = inherited(args, history, is_same_round=True, may_use_lora=True)
         changes = changes_between(cast(JsonObject, history.setup["settings"]), same_args.decisive_settings())
@@ -137,15 +141,15 @@ def _later_command(
         )
 
     next_args = inherited(args, history, is_same_round=False, may_use_lora=not text.new_pairs)
-    intake = Intake(
-        memory_of(folder.path, history), TrainedSentences(folder.path), history, text, history.round.number + 1
-    )
+    memory = memory_of(folder.path, history)
+    clean_text, dirt = cleaned(text, memory, learned_pairs(memory, history), *best, next_args)
+    intake = Intake(memory, TrainedSentences(folder.path), history, clean_text, history.round.number + 1)
     has_other_work = bool(text.new_pairs or text.targets or (text.unlabelled and not text.train))
     if news and not has_other_work and not intake.brings_news():
         logger.warning("The run knows all of this text already, so no new round begins.")
         same_args = inherited(args, history, is_same_round=True, may_use_lora=True)
         return _same_round(folder, same_args, incoming, best, replace(text, train={}, replay={}), {})
-    return _new_round(folder, next_args, best, intake, setup, learns_all=False)
+    return _new_round(folder, next_args, best, text, intake, dirt, setup, learns_all=False)
 
 
 def _news_in(
@@ -175,37 +179,53 @@ def _same_round(
     history = folder.history
     trained = TrainedSentences(folder.path)
     if TEXT_BEFORE_MIGRATION in history.setup and not text.is_empty:
-        memory = remember_migrated_round(history, text, trained, args.seed)
+        memory = remember_migrated_round(history, text, trained, args)
         del history.setup[TEXT_BEFORE_MIGRATION]
         history.setup |= setup
     else:
         memory = memory_of(folder.path, history)
 
-    texts = texts_of(memory, text, history, history.round.number, args.allow_forgetting)
+    texts = texts_of(memory, text, history, history.round.number, args)
+    lacks_pairs = any(len(texts.train.get(name, ())) < size for name, size in history.round.sizes.items())
+    lacks_targets = history.setup.get("text to back-translate") and texts.targets is None
+    if text.is_empty and not history.round.is_finished and (lacks_pairs or lacks_targets):
+        raise HfKaError(
+            f"Round {history.round.number} is unfinished, and has more text than a run remembers. Repeat its command."
+        )
     return Run(folder, args, texts, memory, trained, incoming if history.round.number == 1 else None, best)
 
 
 def _new_round(
-    folder: RunFolder, args: KATrainingArguments, student: Student, intake: Intake, setup: JsonObject, learns_all: bool
+    folder: RunFolder,
+    args: KATrainingArguments,
+    student: Student,
+    text: Texts,
+    intake: Intake,
+    dirt: Dirt,
+    setup: JsonObject,
+    learns_all: bool,
 ) -> Run:
-    history, text = folder.history, intake.given
+    history = folder.history
+    intake.memory.drop(dirt.hashes)
     memory = intake.admit(args.seed, learns_all=learns_all or bool(text.new_pairs))
-    texts = texts_of(memory, text, history, intake.number, args.allow_forgetting)
+    texts = texts_of(memory, text, history, intake.number, args)
 
     history.kind = RunKind.EXTENSION if text.new_pairs else RunKind.ACCUMULATION
     history.setup = {key: history.setup[key] for key in ("student", "model") if key in history.setup}
     history.setup |= {**setup, "settings": args.decisive_settings()}
     history.titles |= intake.titles
-    history.forgotten = [name for name in history.forgotten if name not in memory.names]
+    history.forgotten = [title for title in history.forgotten if title not in map(history.title_of, memory.seen)]
 
     sizes = {name: len(pairs) for name, pairs in texts.train.items() if texts.has_new_pairs}
     history.rounds.append(
         Round(intake.number, history.kind, datetime.date.today().isoformat(), texts.taught_pairs, sizes)
     )
+    history.round.dropped, history.round.dirty_sets = dirt.counts, dirt.in_scored_sets
     if intake.number > 1:
         learned = ", ".join(f"{size:,} of {history.titles.get(name, name)}" for name, size in sizes.items())
         logger.info("Round %d begins. Pairs to learn: %s.", intake.number, learned or "none")
-    return Run(folder, args, texts, memory, intake.trained, student, student)
+    dropped = [pair._replace(set=memory.domain_of[pair.set]) for pair in dirt.dropped]
+    return Run(folder, args, texts, memory, intake.trained, student, student, dropped)
 
 
 def _model_it_began_with(

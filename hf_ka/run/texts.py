@@ -2,23 +2,26 @@
 
 import hashlib
 import os
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 from datasets import Dataset, concatenate_datasets
 
 from hf_ka.corpus.given import TextData, is_tokenised, texts_by_name
 from hf_ka.corpus.language_check import check_language, check_languages
 from hf_ka.data import CorpusSource, load_monolingual
+from hf_ka.data.building import dataset_of_pairs
 from hf_ka.data.glossary import GlossarySource, TermRow
 from hf_ka.data.job import Job
-from hf_ka.data.loading import load_pairs_or_sources
-from hf_ka.data.pairs import HeldOut, corpus_digest, sentences_in
+from hf_ka.data.loading import load_pairs_or_sources, reading_of
+from hf_ka.data.pairs import HeldOut, corpus_digest, iter_pairs, sentences_in
 from hf_ka.errors import HfKaError
 from hf_ka.files import JsonObject
 from hf_ka.languages import languages_of, pair_of
 from hf_ka.metrics import bleu_for
 from hf_ka.run.glossaries import read_glossaries
+from hf_ka.run.memory import Row
 
 GLOSSARY = "glossary"  # its key among the digests, and its name for `forget`
 
@@ -50,6 +53,7 @@ class Texts:
     unlabelled: Dataset | None = None  # sources for the teachers to translate
     targets: Dataset | None = None  # to back-translate
     new_pairs: Collection[str] = ()  # that an extension adds
+    coded: dict[Row, Row] = field(default_factory=dict)  # for each pair that had inline codes, the same with them
     glossaries: dict[str, list[TermRow]] = field(default_factory=dict)  # by pair
     # Set by `domains.texts_of`.
     remembered: Sets = field(default_factory=dict)  # pairs that earlier rounds have learned
@@ -87,6 +91,44 @@ class Texts:
                 by_pair[pair] = concatenate_datasets([by_pair[pair], text]) if pair in by_pair else text
         return by_pair
 
+    def with_codes(self, show: Callable[[str, Row, Row], Row]) -> "Texts":
+        """`show` takes a set's name and a pair without and with its inline codes, and gives the pair to learn."""
+
+        def changed(sets: Sets) -> Sets:
+            found = dict(sets)
+            for name, text in sets.items():
+                if self.coded and any(row in self.coded for row in rows_in(text, name)):
+                    rows = (
+                        show(name, row, self.coded[row]) if row in self.coded else row for row in rows_in(text, name)
+                    )
+                    found[name] = dataset_of_pairs(rows, *languages_of(name))
+            return found
+
+        return replace(
+            self,
+            train=changed(self.train),
+            replay=changed(self.replay),
+            remembered=changed(self.remembered),
+            train_as_given=changed(self.train_as_given),
+        )
+
+
+def rows_in(text: Dataset, name: str) -> Iterator[Row]:
+    source_lang, target_lang = languages_of(name)
+    if "text" in text.column_names:
+        return ((source, "") for source in sentences_in(text, source_lang))
+    return (row for block in iter_pairs(text, source_lang, target_lang) for row in zip(*block, strict=True))
+
+
+def selected(text: Dataset, is_wanted: np.ndarray) -> Dataset:
+    return text if is_wanted.all() else text.select(np.flatnonzero(is_wanted), keep_in_memory=True)
+
+
+def dataset_of(rows: list[Row], name: str) -> Dataset:
+    if all(target for _, target in rows):
+        return dataset_of_pairs(rows, *languages_of(name))
+    return Dataset.from_dict({"text": [source for source, _ in rows]})
+
 
 def text_digest(text: Dataset, name: str) -> str:
     if "text" not in text.column_names:
@@ -117,7 +159,9 @@ def read_texts(given: GivenText, default_pair: str | None, trusted: bool, new_pa
     unlabelled = _read_unlabelled(given.monolingual, taught_pairs, trusted)
     targets = _read_targets(given.target_monolingual, taught_pairs, trusted)
     glossaries = read_glossaries(given.glossary, taught_pairs)
-    return Texts(train, dev, test, keep, replay, taught_pairs, unlabelled, targets, new_pairs, glossaries)
+    reports = filter(None, map(reading_of, [*train.values(), *replay.values()]))
+    coded = {plain: with_codes for report in reports for plain, with_codes in report.coded.items()}
+    return Texts(train, dev, test, keep, replay, taught_pairs, unlabelled, targets, new_pairs, coded, glossaries)
 
 
 def _read_scored(data: TextData | None, default_pair: str | None) -> Sets:
@@ -128,11 +172,11 @@ def _read_scored(data: TextData | None, default_pair: str | None) -> Sets:
     return sets
 
 
-def _read_replay(source: CorpusSource, source_lang: str, target_lang: str) -> Dataset:
-    text = load_pairs_or_sources(source, Job((source_lang, target_lang)))
+def _read_replay(source: CorpusSource, job: Job) -> Dataset:
+    text = load_pairs_or_sources(source, job)
 
     is_list_of_sentences = "text" in text.column_names and isinstance(source, list | tuple)
-    if is_list_of_sentences and all(map(os.path.isfile, sentences_in(text, source_lang))):
+    if is_list_of_sentences and all(map(os.path.isfile, sentences_in(text, ""))):
         raise HfKaError(
             "`replay` is a list of file names, which would be taken for sentences. Give one path, or a name to each: "
             '{"en-de/news": ..., "en-de/legal": ...}.'

@@ -23,6 +23,7 @@ from hf_ka.corpus.building import CorpusBuilder, as_dataset
 from hf_ka.corpus.corpus import Corpus, PairOrigin
 from hf_ka.corpus.ragged import pad_batch
 from hf_ka.errors import HfKaError
+from hf_ka.evaluation.forcing import forced
 from hf_ka.history.stage import Stage
 from hf_ka.languages import pair_name, pair_of, same_language
 from hf_ka.losses.chunked import chunked_loss
@@ -30,20 +31,23 @@ from hf_ka.models import decoding
 from hf_ka.models.codec import IGNORE, Codec, codec_for
 from hf_ka.models.directions import Direction, is_marian, language_codes
 from hf_ka.models.known_pairs import other_directions, same_pair
-from hf_ka.models.states import final_states, frozen, output_head
+from hf_ka.models.states import final_states, output_head
 from hf_ka.pairs.cache import TranslationCache
 from hf_ka.pairs.filters import FilterChain
 from hf_ka.pairs.made_up import PieceFrequencies, novelty
 from hf_ka.run.plan import Effort, Speeds
 from hf_ka.run.run import Run, Student
 from hf_ka.teachers.teacher import Teacher
+from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments, changed
 from hf_ka.trainers.supervision import Resources, Supervision
+
+logger = get_logger(__name__)
 
 _SHARE = 0.4  # of a batch's tokens, on top of it
 _WEIGHT = 1.0  # of the mean KL, beside the mean loss on the training text
 _USES = 2.5  # of each made-up source in a training. Making one costs about as much as learning it once
-_FEWEST_SOURCES, _MOST_SOURCES = 32, 100_000
+_FEWEST_SOURCES, _MOST_SOURCES = 160, 100_000
 _TOKENS_A_SOURCE = 16
 _LONGEST_OUTPUT = 48  # tokens. A model may loop on nonsense
 _BLOCK_SOURCES = 500
@@ -57,6 +61,7 @@ _SOURCE_LANGUAGES_DRAWN = 3
 _RARE = 3  # occurrences in the training text, under which a piece's row is left as it is
 
 _CHECKED_SOURCES = 200  # for each taught pair, and for the other pairs together
+_HARDLY_ANY = 0.15
 _OTHER_PAIRS = "its other pairs"
 
 
@@ -263,8 +268,10 @@ def _old_model(run: Run) -> Student:
 
     earlier = [stage for stage in history.kept if stage.round < history.round.number] or history.kept[:1]
     start = max((place for place, stage in enumerate(earlier) if was_free(stage)), default=0)
-    stored = (stage for stage in [*earlier[start:], *history.kept] if run.folder.has_student(stage))
-    model, tokenizer = run.stored_student(next(stored))
+    stored = next(stage for stage in [*earlier[start:], *history.kept] if run.folder.has_student(stage))
+    if stored is not earlier[start]:
+        logger.warning("Stage %d's student is gone, so a later one stands in as the old model.", earlier[start].index)
+    model, tokenizer = run.stored_student(stored)
     return Student(model.cpu(), tokenizer)
 
 
@@ -321,12 +328,15 @@ def _rare_rows(corpus: Corpus, student: PreTrainedModel) -> Tensor:
 
 
 def _predicted(model: PreTrainedModel, corpus: Corpus) -> float:
-    """The share of the corpus's target tokens that are the model's first choice in their place."""
-    right = 0
-    with frozen(model):
-        for rows in decoding.length_batches(corpus.labels.lengths.tolist(), budget=1024):
-            padded = pad_batch(corpus.sources, corpus.labels, np.array(rows), model.config)
-            batch = {name: ids.to(model.device) for name, ids in padded.items()}
-            gold = batch.pop("labels")
-            right += int((model(**batch, use_cache=False).logits.argmax(dim=-1) == gold).sum())
-    return right / int(corpus.labels.lengths.sum())
+    """The share of the corpus's target tokens that are the model's first choice in their place.
+
+    A model that has gone over to another language still continues a sentence that is begun for it. So if it would
+    begin hardly any as the corpus does, that share counts instead.
+    """
+    first_word = len(corpus.parts[0].codec.encode_targets([""])[0]) - 1  # after any language code
+    right = begun = 0
+    for rows, logits, gold in forced(model, corpus.sources, corpus.labels):
+        is_right = (logits.argmax(dim=-1) == gold).cpu().numpy()
+        right += int(is_right.sum())
+        begun += int(is_right[np.unique(rows, return_index=True)[1] + first_word].sum())
+    return begun / len(corpus) if begun < _HARDLY_ANY * len(corpus) else right / len(corpus.labels.values)
