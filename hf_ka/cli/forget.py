@@ -18,7 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     flags = parser.add_argument_group("flags")
     flags.add_argument("run", metavar="RUN", help="A run folder.")
-    flags.add_argument("name", metavar="NAME", help="A domain or set as the report names it, such as en-de/legal.")
+    flags.add_argument(
+        "name", metavar="NAME", help="A domain or set as the report names it, such as en-de/legal, or glossary."
+    )
 
 
 def run(options: argparse.Namespace) -> int:

@@ -20,6 +20,7 @@ from hf_ka.terminal import get_logger
 logger = get_logger(__name__)
 
 _SAMPLE_ROWS = 300
+_SAMPLE_WORDS = 100
 # Shorter texts are often misjudged. In bytes, so that a few Chinese characters count as much as some English words.
 _LEAST_LETTER_BYTES = 25
 _MOST_CHARACTERS = 1000
@@ -80,6 +81,15 @@ def is_in_another_language(text: str, lang: str) -> bool:
     if not accepted or not _is_long_enough(text) or _identifier().classify(text[:_MOST_CHARACTERS])[0] in accepted:
         return False
     return _other_language(text, accepted) is not None
+
+
+def other_language_of(words: Sequence[str], lang: str) -> str | None:
+    """The language that a list of words is in, if that is surely not `lang`. Single words are too short to judge."""
+    accepted = _labels_of(lang)
+    text = ", ".join(words[:: len(words) // _SAMPLE_WORDS + 1])
+    if not accepted or not _is_long_enough(text):
+        return None
+    return _other_language(text, accepted)
 
 
 def check_languages(text: Dataset, name: str, role: str, trusted: bool = False) -> None:

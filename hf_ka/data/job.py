@@ -37,6 +37,7 @@ class Job:
     sheet: str | int | None = None
     role: str = "train"  # picks the split where none is named
     for_a_run: bool = False  # the report then keeps each row's place, and its text with inline codes
+    is_glossary: bool = False  # its rows may have notes, or no target
     encodings: dict[Path, str] = field(default_factory=dict)  # of the files opened so far
     report: Report = field(default_factory=Report)
 

@@ -115,7 +115,9 @@ class Intake:
                 self.memory.domain_of[f"{role} {name}"] = own_name
 
     def brings_news(self) -> bool:
-        """Whether there is a pair or a set that the run does not know yet."""
+        """Whether there is a pair, a set or a glossary that the run does not know yet."""
+        if self._has_new_glossary():
+            return True
         for role, sets in self._sets.items():
             for name, rows in sets.items():
                 if not set(self.memory.sets[role].get(name, [("", "")])) <= set(rows):
@@ -135,6 +137,8 @@ class Intake:
         for domain in self._texts:
             self._correct(domain)
         self._add_sets(is_trained_already)
+        memory.has_new_glossary = self._has_new_glossary()
+        memory.glossaries |= self.given.glossaries
 
         to_learn = {domain: self._add_hashes(domain, learns_all) for domain in self._texts}
         refused = self._rejoined()
@@ -191,6 +195,9 @@ class Intake:
     def _key_of(self, role: str, title: str) -> str:
         pair = pair_of(title)
         return pair if self.history.title_of(pair, role) == title else title
+
+    def _has_new_glossary(self) -> bool:
+        return any(rows != self.memory.glossaries.get(pair) for pair, rows in self.given.glossaries.items())
 
     def _are_new(self, domain: str) -> np.ndarray:
         same_pair = [seen["pair"] for name, seen in self.memory.seen.items() if pair_of(name) == pair_of(domain)]
@@ -361,6 +368,7 @@ def texts_of(memory: Memory, given: Texts, history: History, number: int, args: 
         unlabelled=_filtered_lines(given.unlabelled, "monolingual", chain, is_needed=not train),
         targets=_filtered_lines(given.targets, "target-language", chain),
         coded=memory.coded | given.coded,
+        glossaries=memory.glossaries,
         remembered=remembered,
         taught_sets=[name for name in memory.taught if pair_of(name) in taught_pairs],
         has_new_pairs=has_new_pairs,

@@ -37,7 +37,9 @@ class Memory:
     seen: dict[str, np.ndarray] = field(default_factory=dict)
     dropped: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))  # hashes of the pairs that were dirt
     coded: dict[Row, Row] = field(default_factory=dict)  # for each remembered pair that had inline codes
+    glossaries: dict[str, list[Row]] = field(default_factory=dict)  # by pair. A new one replaces the old
     # Of the latest round.
+    has_new_glossary: bool = False
     taught: list[str] = field(default_factory=list)  # the domains and sets that stand for its new text
     given: list[tuple[str, str]] = field(default_factory=list)  # the role and name of each set that it brought
     domain_of: dict[str, str] = field(default_factory=dict)  # for each set as it came: "en-de", "replay en-de"
@@ -102,7 +104,13 @@ class Memory:
         }
         coded = {(row[0], row[1]): (row[2], row[3]) for row in text["coded"]}
         given = [(role, name) for role, name in text["given"]]
-        return cls(pairs, sets, seen, dropped, coded, text["taught"], given, text["domain_of"])
+        glossaries = {pair: [(term, target) for term, target in rows] for pair, rows in text["glossaries"].items()}
+        latest = text["has_new_glossary"], text["taught"], given, text["domain_of"]
+        return cls(pairs, sets, seen, dropped, coded, glossaries, *latest)
+
+    @staticmethod
+    def is_in(run: Path, round_number: int) -> bool:
+        return _round_folder(run, round_number).is_dir()
 
 
 def drop_other_rounds(run: Path, round_number: int) -> None:

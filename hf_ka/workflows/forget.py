@@ -12,10 +12,11 @@ from hf_ka.run.folder import RunFolder
 from hf_ka.run.memory import PAIRS, Memory, drop_other_rounds
 from hf_ka.run.migration import memory_of
 from hf_ka.run.result import write_report
+from hf_ka.run.texts import GLOSSARY
 
 
 def forget(path: str | Path, name: str) -> History:
-    """`name` is as the report shows it, with or without its pair: en-de/legal, or legal."""
+    """`name` is as the report shows it, with or without its pair: en-de/legal, or legal. Or it is "glossary"."""
     run = run_of(path)
     if run is None:
         raise HfKaError(f"{path} is no run folder. Name the output directory of a run.")
@@ -23,6 +24,10 @@ def forget(path: str | Path, name: str) -> History:
     with RunFolder(run) as folder:
         history = folder.history
         memory = memory_of(run, history)
+        if name == GLOSSARY and memory.glossaries:
+            _forget_glossary(folder, memory)
+            return history
+
         title, parts = _find(name, memory, history)
 
         # The memory comes last, so that a `forget` that was killed can be repeated.
@@ -46,6 +51,18 @@ def forget(path: str | Path, name: str) -> History:
         return history
 
 
+def _forget_glossary(folder: RunFolder, memory: Memory) -> None:
+    """The memory goes last, so that a `forget` that was killed can be repeated."""
+    history = folder.history
+    history.setup.pop(GLOSSARY, None)  # the command that brought it would now bring a new one
+    folder.save_history()
+    remove(folder.path / "work")
+    drop_other_rounds(folder.path, history.round.number)
+
+    memory.glossaries, memory.has_new_glossary = {}, False
+    memory.save(folder.path, history.round.number)
+
+
 def _find(name: str, memory: Memory, history: History) -> tuple[str, list[tuple[str, str]]]:
     """The title that is meant, and the role and key of all that is remembered under it."""
     by_title: dict[str, list[tuple[str, str]]] = {}
@@ -57,5 +74,6 @@ def _find(name: str, memory: Memory, history: History) -> tuple[str, list[tuple[
     matches = matches or [title for title, parts in by_title.items() if any(own == name for _, own in parts)]
     if len(matches) != 1:
         problem = f"Several sets are called {name}." if matches else f"The run remembers no set {name}."
-        raise HfKaError(f"{problem} It has: {', '.join(matches or by_title) or 'none'}.")
+        choices = matches or [*by_title, *([GLOSSARY] if memory.glossaries else [])]
+        raise HfKaError(f"{problem} It has: {', '.join(choices) or 'none'}.")
     return matches[0], by_title[matches[0]]
