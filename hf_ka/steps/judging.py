@@ -26,9 +26,9 @@ from hf_ka.steps.training import TrainedModel, TrainingRecord
 from hf_ka.trainers.early_stopping import Merit
 
 _TRAINED_SHARES = (0.75, 0.5, 0.25)
-# A model that keeps less than this of its old tokens has drifted: a small one then loses up to a point on its old text.
-# The lightest blend halves that loss, for an eighth of the gain.
-_AGREEMENT_WITHOUT_DRIFT = 0.8
+# A model that keeps less than this of its old tokens has drifted, and may have lost a point on its old text.
+# The lightest blend about halves that loss, for an eighth of the gain.
+_AGREEMENT_WITHOUT_DRIFT = 0.95
 _LIGHTEST_BLEND = 0.85
 
 
