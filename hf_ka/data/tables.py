@@ -262,7 +262,8 @@ def _is_language(label: str) -> bool:
 
 def _is_header_for_other_languages(labels: Sequence[str], job: Job) -> bool:
     """Whether a row names only one of the languages asked for, or nothing but languages."""
-    if _translates_a_language_name(labels, job):
+    is_one_word_twice = len(labels) == 2 and labels[0] == labels[1]
+    if is_one_word_twice or _translates_a_language_name(labels, job):
         return False
 
     if any(names_a_language(label, job) for label in labels):

@@ -15,7 +15,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from hf_ka.corpus.corpus import Corpus
-from hf_ka.data.pairs import sentence_key
+from hf_ka.data.pairs import HeldOut, sentence_key
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.files import atomic, remove, write_json
 
@@ -47,6 +47,10 @@ class Memory:
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.seen, *(name for sets in self.sets.values() for name in sets)]))
+
+    def held_out(self, roles: Collection[str] = ("dev", "keep", "test")) -> HeldOut:
+        rows = (row for role in roles for rows in self.sets[role].values() for row in rows)
+        return HeldOut.of_sentences(side for row in rows for side in row)
 
     def forget(self, name: str, roles: Collection[str] = (PAIRS, *ROLES)) -> None:
         if PAIRS in roles:

@@ -15,8 +15,9 @@ from hf_ka.history.scores import SetScores
 from hf_ka.history.stage import SPLITS
 from hf_ka.languages import languages_of, pair_of
 from hf_ka.metrics import bleu_for
-from hf_ka.run.domains import Intake, texts_of
+from hf_ka.run.domains import Intake
 from hf_ka.run.memory import Memory, TrainedSentences
+from hf_ka.run.recall import texts_of
 from hf_ka.run.run import Run
 from hf_ka.run.texts import Texts, rows_in, text_digest
 from hf_ka.trainers.arguments import KATrainingArguments

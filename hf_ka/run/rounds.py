@@ -28,10 +28,11 @@ from hf_ka.models.families import check_trainable
 from hf_ka.models.loading import ModelSource, TokenizerSource, model_and_tokenizer, weights_digest
 from hf_ka.models.locating import is_hub_id
 from hf_ka.run.dirt import Dirt, cleaned
-from hf_ka.run.domains import Intake, as_branch, learned_pairs, texts_of
+from hf_ka.run.domains import Intake, as_branch, learned_pairs
 from hf_ka.run.folder import RunFolder
 from hf_ka.run.memory import Memory, TrainedSentences
 from hf_ka.run.migration import is_text_of_migrated_round, memory_of, remember_migrated_round
+from hf_ka.run.recall import texts_of
 from hf_ka.run.run import Run, Student
 from hf_ka.run.settings import changes_between, inherited
 from hf_ka.run.texts import GLOSSARY, GivenText, Texts, read_texts

@@ -1,4 +1,4 @@
-"""A round's text: as the user gave it, read and checked. `domains.py` then splits it, and adds what is remembered."""
+"""A round's text: as the user gave it, read and checked. `domains.py` then splits it, and `recall.py` adds to it."""
 
 import hashlib
 import os
@@ -55,7 +55,7 @@ class Texts:
     new_pairs: Collection[str] = ()  # that an extension adds
     coded: dict[Row, Row] = field(default_factory=dict)  # for each pair that had inline codes, the same with them
     glossaries: dict[str, list[TermRow]] = field(default_factory=dict)  # by pair
-    # Set by `domains.texts_of`.
+    # Set by `recall.texts_of`.
     remembered: Sets = field(default_factory=dict)  # pairs that earlier rounds have learned
     taught_sets: Collection[str] = ()  # the dev and test sets that stand for the new text
     has_new_pairs: bool = True

@@ -7,9 +7,10 @@ from hf_ka.errors import HfKaError
 from hf_ka.history.history import History
 from hf_ka.metrics import quality_name
 from hf_ka.models.loading import ModelSource, TokenizerSource
-from hf_ka.run.domains import Intake, texts_of
+from hf_ka.run.domains import Intake
 from hf_ka.run.inputs import Inputs
 from hf_ka.run.memory import Memory, TrainedSentences
+from hf_ka.run.recall import texts_of
 from hf_ka.run.rounds import load_student
 from hf_ka.run.settings import with_method
 from hf_ka.run.texts import GivenText, read_texts

@@ -264,3 +264,33 @@ def test_a_catalog_of_keys_is_refused_and_one_of_single_words_is_read(tmp_path):
     with pytest.raises(HfKaError, match="catalog of keys, such as 'menu.file.open'"):
         catalog("menu.file.open", "error_not_found", "checkout-button-label")
     assert len(catalog("Open", "Quit", "read-only", "e.g.", "notes.txt")) == 5
+
+
+@pytest.mark.parametrize("ending", ["ini", "rc", "dtd", "srt", "resx"])
+def test_locale_files_and_subtitles_are_not_read_as_lines(tmp_path, ending):
+    files = [tmp_path / f"app.{lang}.{ending}" for lang in ("en", "de")]
+    for file in files:
+        file.write_text("1\nopen=Open the file\n", "utf-8")
+    for source in (tuple(files), files[1]):
+        with pytest.raises(HfKaError, match="format that is not read"):
+            load_parallel(source, "en", "de")
+
+
+def test_a_break_that_is_known_only_by_its_id_leaves_a_space(tmp_path):
+    source = 'Good<x id="LINE_BREAK"/>morn<x id="1"/>ing<x id="LINE_BREAK_1"/>all'
+    unit = f"<trans-unit><source>{source}</source><target>Guten Morgen</target></trans-unit>"
+    file = tmp_path / "job.xlf"
+    file.write_text(f'<xliff><file source-language="en" target-language="de">{unit}</file></xliff>', "utf-8")
+    assert load_parallel(file, "en", "de")[0]["translation"]["en"] == "Good morning all"
+
+
+def test_one_word_twice_is_no_header(tmp_path):
+    (tmp_path / "greetings.tsv").write_text("Hi\tHi\nThank you\tDanke\n", "utf-8")
+    assert len(load_parallel(tmp_path / "greetings.tsv", "en", "de")) == 2
+
+
+def test_a_second_header_is_named(tmp_path):
+    header = 'msgid ""\nmsgstr "Language: de\\n"\n\nmsgid ""\nmsgstr ""\n\n'
+    (tmp_path / "de.po").write_text(f'{header}msgid "File"\nmsgstr "Datei"\n', "utf-8")
+    with pytest.raises(HfKaError, match="second header"):
+        load_parallel(tmp_path / "de.po", "en", "de")

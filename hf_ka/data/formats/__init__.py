@@ -38,8 +38,8 @@ ENDINGS = {
 # Two files of these kinds, one a language, are paired by key and not by line. Flutter's .arb is JSON.
 KEYED_ENDINGS = ("json", "arb", "jsonl", "ndjson", "parquet")
 
-# Locale files that are not read. Their lines are no sentences, so they must not pass for line-aligned text.
-_UNREAD_LOCALE_ENDINGS = ("yml", "yaml", "properties", "strings", "resx", "xml")
+# Locale files and subtitles, which are not read. Their lines must not pass for line-aligned sentences.
+_UNREAD_ENDINGS = ("yml", "yaml", "properties", "strings", "resx", "ini", "rc", "dtd", "srt", "vtt")
 
 # How the text of each format begins, for files whose ending says nothing.
 _OPENINGS = {
@@ -102,7 +102,7 @@ def read_files(paths: Sequence[Path], job: Job) -> Rows:
     if test_sets:
         raise HfKaError(f"{test_sets[0]} is a test set in SGML or XML, but the other file is not. Give two of a kind.")
 
-    if all(ending(path) in _UNREAD_LOCALE_ENDINGS for path in paths):
+    if all(ending(path) in (*_UNREAD_ENDINGS, "xml") for path in paths):
         raise HfKaError(
             f"{paths[0]} and {paths[1]} are in a format that is not read. Export them as JSON, XLIFF or PO. "
             f"If they hold one sentence a line, set {option('format')} to text."
@@ -156,6 +156,8 @@ def _format_of(path: Path, job: Job) -> str:
     known = _binary_format(path) or ENDINGS.get(ending(path)) or _format_by_opening(path, job)
     if known:
         return known
+    if job.is_parallel and ending(path) in _UNREAD_ENDINGS:
+        raise HfKaError(f"{path} is a .{ending(path)} file, a format that is not read. Export it as JSON, XLIFF or PO.")
     return "table" if job.is_parallel or job.columns or job.delimiter else "text"
 
 

@@ -43,6 +43,8 @@ def read(path: Path, job: Job) -> Rows:
 
     for lines_before, lines in _chunks(path, job):
         catalog = _parse(lines, lines_before, path)
+        if any(not entry.msgid and not entry.msgctxt and not entry.obsolete for entry in catalog):
+            raise HfKaError(f'{path} has a second header, an entry with msgid "". Delete the one that is wrong.')
         if fields is None:
             fields = _fields_to_read(catalog.metadata, job)
             plural_forms = catalog.metadata.get("Plural-Forms", "")

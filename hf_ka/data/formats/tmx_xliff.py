@@ -281,6 +281,8 @@ def _parts_words(code: Element, originals: _Originals) -> bool:
         return code.get("hex", "").lstrip("0").upper() in ("9", "A", "B", "C", "D")
     if any(_BREAK_TYPE.fullmatch(code.get(name, "")) for name in ("ctype", "type", "subtype", "equiv")):
         return True
+    if code.get("id", "").upper().startswith("LINE_BREAK"):  # Angular's. Other ids, such as `br`, may be anything
+        return True
 
     markups = [code.text or ""]
     markups += [code.get(name, "") for name in ("equiv", "equiv-text", "disp")]
