@@ -68,10 +68,10 @@ def run(options: argparse.Namespace) -> int:
         _show_overlap(dataset, options.dev, "dev", options)
     if options.test:
         _show_overlap(dataset, options.test, "test", options)
-    if options.model:
-        _show_tokens(options.model, dataset, langs)
     if options.model and options.target_lang:
         _show_dirt(options.model, dataset, *langs)
+    if options.model:
+        _show_tokens(options.model, dataset, langs)
     if options.show > 0:
         _show_first_rows(dataset, langs, options.show)
     return 0

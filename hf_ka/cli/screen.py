@@ -87,11 +87,10 @@ def _show_tokens(
     """The first sentences of each teacher's first pair, for the teachers that give distributions."""
     from hf_ka.languages import pair_of, split_pair
     from hf_ka.models.loading import model_and_tokenizer
-    from hf_ka.trainers.settings import corpus_settings
     from hf_ka.workflows.view_tokens import view_tokens
 
     student, tokenizer = model_and_tokenizer(options.student, None, args.trust_remote_code)
-    markers = asdict(corpus_settings(args).markers)
+    markers = asdict(args.corpus_settings().markers)
 
     for screening in screenings:
         if screening.coverage is None:

@@ -48,7 +48,7 @@ class History(RunRecord):
             "summary": self.summary(),
         }
         # Through JSON, which turns the enums into plain strings.
-        record = json.loads(json.dumps({**heading, **asdict(self)}))
+        record = json.loads(json.dumps({**heading, **asdict(self, dict_factory=_without_empty_terms)}))
 
         for part in (record, *record["stages"]):
             for key in _OPTIONAL_KEYS:
@@ -99,3 +99,8 @@ def runs_of(history: History) -> list[History]:
     """Every run that made the student, oldest first: its lineage, then the history itself."""
     earlier = [History.from_dict(record) for record in history.lineage]
     return [*earlier, history]
+
+
+def _without_empty_terms(items: list[tuple[str, object]]) -> dict[str, object]:
+    """A set has the key only in a run with a glossary."""
+    return {key: value for key, value in items if key != "terms" or value is not None}

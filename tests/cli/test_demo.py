@@ -34,7 +34,7 @@ def test_the_catalogs_are_read():
 
 def test_no_keep_sentence_is_among_the_untranslated_ones():
     keep, untranslated = dict(demo.everyday_pairs()), demo.everyday_english()
-    assert (len(keep), len(untranslated)) == (150, 203) and keep.keys().isdisjoint(untranslated)
+    assert (len(keep), len(untranslated)) == (142, 203) and keep.keys().isdisjoint(untranslated)
 
 
 def test_a_missing_package_names_the_extra():

@@ -57,7 +57,9 @@ def test_repeated_flags_name_their_sets_and_a_worse_verdict_exits_0(tmp_path, zo
         write_corpora(tmp_path / name)
     train = ["--train", tmp_path / "news/train", "--train", f"en-de/law={tmp_path}/legal/train"]
     dev = ["--dev", tmp_path / "news/dev", "--dev", tmp_path / "legal/dev"]
-    guarded = ["--keep", tmp_path / "news/test", "--replay", tmp_path / "news/train.en"]
+    for lang in ("en", "de"):
+        (tmp_path / f"old.{lang}").write_text("\n".join(sentences(lang)[100:300]), "utf-8")
+    guarded = ["--keep", tmp_path / "old", "--replay", tmp_path / "news/train.en"]
     settings = "--source-lang en --target-lang de --max-steps 3 --learning-rate 1 --no-guard --generation-max-length 20"
     words = [
         "accumulate",
