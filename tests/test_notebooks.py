@@ -71,7 +71,7 @@ def executed(tmp_path_factory):
         "text": slice(64),
         "more": slice(64, 96),
         "dev": slice(300, 330),
-        "old": slice(330, 340),
+        "old": slice(130, 300),
     }.items():
         for lang in ("en", "de"):
             (folder / f"{name}.{lang}").write_text("\n".join(sentences(lang)[span]), encoding="utf-8")

@@ -59,7 +59,7 @@ def test_the_substitution_script_saves_a_model_with_the_new_language(run):
 @pytest.mark.parametrize(("steps", "pushed"), [(1, []), (60, ["me/adapted"])])
 def test_the_adapting_script_publishes_only_a_better_model(run, hub, monkeypatch, steps, pushed):
     monkeypatch.setenv("HF_TOKEN", TOKEN)
-    for name, rows in (("dev", slice(300, 330)), ("test", slice(330, 340)), ("old", slice(340, 350))):
+    for name, rows in (("dev", slice(300, 330)), ("test", slice(330, 340)), ("old", slice(130, 300))):
         for lang in ("en", "de"):
             Path(f"{name}.{lang}").write_text("\n".join(sentences(lang)[rows]), encoding="utf-8")
 

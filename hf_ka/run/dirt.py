@@ -111,7 +111,9 @@ def cleaned(
         for name, text in getattr(given, split).items():
             rows = PairList(text, *languages_of(name))
             reasons = find_dirt(rows, languages_of(name), checks_languages=not args.allow_new_direction)
-            if len(reasons) > len(rows) / 50:  # fewer are as often cleaning's own mistakes
+            # Fewer are as often cleaning's own mistakes, above all in telling what is misaligned without the student.
+            by_rules = sum(reason != MISALIGNED for reason in reasons.values())
+            if by_rules > len(rows) / 50 or len(reasons) > len(rows) / 12:
                 account = account_of(dropped_pairs(name, text, rows, reasons))
                 logger.warning("The %s set %s is scored as it is, but looks dirty: %s", split, printable(name), account)
                 dirt.in_scored_sets[f"{split} {name}"] = dict(Counter(reasons.values()).most_common())

@@ -56,7 +56,7 @@ def begin_round(
         earlier = folder.path if folder.history.stages else run_of(getattr(student, "name_or_path", student))
         usual_pair = None if earlier is None else History.load(earlier / FILENAME).usual_pair
         text = read_texts(given, args.corpus_settings().pair or usual_pair, args.allow_new_direction, new_pairs)
-        setup = {**text.digests(), "surgery": surgery}
+        setup = text.digests() | ({} if surgery is None else {"surgery": surgery})
 
         if folder.history.stages:
             incoming = _model_it_began_with(folder, student, tokenizer, args)

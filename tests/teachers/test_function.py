@@ -24,7 +24,7 @@ def test_two_functions_do_not_share_cached_translations(tmp_path):
     silent = Teacher(translate=lambda sources: [""] * len(sources), name="silent")
     settings = {**PLAIN_STEP, "store_dir": str(tmp_path / "kept")}
     counts = [trained(tmp_path, *tiny(), one, **settings).stage_facts["translations"] for one in (glossary, silent)]
-    assert [count["better"] for count in counts] == [8, 0]
+    assert [count.get("better", 0) for count in counts] == [8, 0]
 
 
 @pytest.mark.parametrize("returned", ["ab", ["a"], [1, 2], None, {"a": 1, "b": 2}])
