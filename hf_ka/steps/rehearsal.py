@@ -61,6 +61,7 @@ _SOURCE_LANGUAGES_DRAWN = 3
 _RARE = 3  # occurrences in the training text, under which a piece's row is left as it is
 
 _CHECKED_SOURCES = 200  # for each taught pair, and for the other pairs together
+_TRIED_SOURCES = 20
 _HARDLY_ANY = 0.15
 _OTHER_PAIRS = "its other pairs"
 
@@ -92,8 +93,20 @@ class Rehearsal:
 
         others = _other_pairs(run, old, [*trained, *with_old_text])
         rehearsal = cls(run, old, frequencies, [] if run.new_pairs else without_old_text, others)
+        if not any(map(rehearsal._can_translate, [*rehearsal.taught, *others][:3])):
+            return None
         taught = [direction for direction in rehearsal.taught if not rehearsal._is_of_its_own_kind(direction)]
         return replace(rehearsal, taught=taught) if taught or others else None
+
+    def _can_translate(self, direction: Direction) -> bool:
+        """A model with random weights writes nothing, or never stops. It has nothing to forget."""
+        sources = self._sources(direction, _TRIED_SOURCES, [self.run.args.seed], may_be_real=False)
+        model, codec = (
+            self.old.model.to(self.run.args.device),
+            Codec(self.old.model.config, self.old.tokenizer, direction),
+        )
+        found = decoding.translate(model, codec, sources, max_length=_LONGEST_OUTPUT)
+        return found.at_limit + found.texts.count("") < 0.9 * len(sources)
 
     def _is_of_its_own_kind(self, direction: Direction) -> bool:
         """Such text makes the model forget nothing, and a teacher must be free to improve on it."""

@@ -10,7 +10,7 @@ from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.pairs.made_up import PieceFrequencies, novelty
 from hf_ka.steps import rehearsal
 from tests.runs import arguments, run, train_tiny, trained_text
-from tests.tiny import pairs, sentences
+from tests.tiny import pairs, sentences, tiny
 
 HARD = {"learning_rate": 1e-2, "num_train_epochs": 6}
 
@@ -45,7 +45,6 @@ def test_every_family_is_rehearsed(tmp_path, monkeypatch, family):
     seen = trained_text(monkeypatch, made_up=True)
     text = {"train_dataset": pairs(0, 20), "eval_dataset": pairs(300, 304)}
     monkeypatch.setattr(rehearsal, "_CHECKED_SOURCES", 8)
-    monkeypatch.setattr(rehearsal, "_LONGEST_OUTPUT", 8)
     stage = accumulate(model, args=arguments(tmp_path / "run", max_steps=1), **text).history.stages[1]
 
     rehearsed = {part.pair for part, _, _ in seen if part.origin == "made up"}
@@ -73,3 +72,11 @@ def test_sources_follow_their_seed(zoo):
     frequencies = PieceFrequencies(*model_and_tokenizer(zoo.student))
     first, again, other = (frequencies.sources(20, "en", ["en"], [seed]) for seed in (1, 1, 2))
     assert first == again and set(first).isdisjoint(other) and len(set(first)) == 20
+
+
+@pytest.mark.parametrize("family", ["marian", "t5", "m2m100"])
+def test_a_model_with_random_weights_is_not_held_to_them(tmp_path, family):
+    model, tokenizer = tiny(family)
+    text = {"train_dataset": pairs(0, 20), "eval_dataset": pairs(300, 304)}
+    result = accumulate(model, args=arguments(tmp_path, max_steps=1), tokenizer=tokenizer, **text)
+    assert "rehearsed" not in result.history.stages[1].settings

@@ -163,7 +163,7 @@ def test_an_extension_that_no_candidate_passes_keeps_the_surgery_and_says_so(tmp
 
 
 def test_an_extension_replays_an_old_pair_that_has_no_text(tmp_path, zoo, monkeypatch):
-    seen = trained_text(monkeypatch)
+    seen = trained_text(monkeypatch, made_up=True)
     new = {"en-ru": pairs(0, 60, target="ru")}
     result = extend(zoo.good, new=new, args=arguments(tmp_path, max_steps=1), keep={"en-de": pairs(200, 400)})
     german = [target for part, _, target in seen if part.pair == "en-de"]
