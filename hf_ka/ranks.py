@@ -33,7 +33,8 @@ def rank() -> int:
 def _patient_group() -> "dist.ProcessGroup":
     """All processes, without `ddp_timeout`, which stays in force for the training steps. All must make it at once."""
     if dist.group.WORLD not in _patient_groups:
-        _patient_groups[dist.group.WORLD] = dist.new_group(timeout=_LONGEST_WAIT)
+        # NCCL would send the report of an error through the GPU that has just failed.
+        _patient_groups[dist.group.WORLD] = dist.new_group(timeout=_LONGEST_WAIT, backend="gloo")
     return _patient_groups[dist.group.WORLD]
 
 

@@ -10,9 +10,10 @@ from transformers import PreTrainedModel
 from hf_ka.corpus.ragged import Ragged, pad_batch
 from hf_ka.models.codec import IGNORE
 from hf_ka.models.decoding import length_batches
+from hf_ka.models.memory import input_device
 from hf_ka.models.states import frozen
 
-_BATCH_TOKENS = 1024  # each has logits over the whole vocabulary
+FORCED_TOKENS = 1024  # each has logits over the whole vocabulary
 
 
 class Forced(NamedTuple):
@@ -24,9 +25,10 @@ class Forced(NamedTuple):
 
 
 def forced(model: PreTrainedModel, sources: Ragged, labels: Ragged) -> Iterator[Forced]:
-    for rows in length_batches(np.maximum(sources.lengths, labels.lengths).tolist(), _BATCH_TOKENS):
+    for rows in length_batches(np.maximum(sources.lengths, labels.lengths).tolist(), FORCED_TOKENS):
         padded = pad_batch(sources, labels, np.array(rows), model.config)
-        batch = {name: ids.to(model.device) for name, ids in padded.items()}
+        device = input_device(model)
+        batch = {name: ids.to(device) for name, ids in padded.items()}
         gold = batch.pop("labels")
         with frozen(model):
             logits = model(**batch, use_cache=False).logits[gold != IGNORE].float()

@@ -138,6 +138,7 @@ class StageSettings(TypedDict, total=False):
     batches_an_epoch: int
     discarded_updates: int
     replay_share: float
+    on_gpu: str  # the precision and the parts of a batch with which it fitted
     rehearsed: list[str]  # the pairs that were replayed on made-up sources
     agreement: dict[str, float]  # with the old model on other such sources, by pair
     candidate: str  # the one whose scores the stage has

@@ -46,6 +46,7 @@ class Round:
     is_rejudged: bool = False  # by today's rules, after that migration
     dropped: dict[str, int] = field(default_factory=dict)  # the pairs that cleaning dropped, by the reason
     dirty_sets: dict[str, dict[str, int]] = field(default_factory=dict)  # likewise what it would drop of scored sets
+    changes: list[str] = field(default_factory=list)  # of settings, to save memory, while it was under way
 
 
 @dataclass

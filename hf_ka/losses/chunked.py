@@ -29,6 +29,7 @@ TERMS = (
     "behind",  # the paper's B-
 )
 _CE, _CKD, _STORE, _TOKENS, _COVERED, _BENEFICIAL, _AGAINST, _BEHIND = range(len(TERMS))
+_ROWS_A_PRODUCT = 2**15  # of the output matrix. A product for all of them would be another copy of it
 
 
 @dataclass(frozen=True)
@@ -196,8 +197,9 @@ def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
     """Add `left @ right` to `total`. The fused operation needs all three to have one precision."""
     if left.dtype == total.dtype:
         total.addmm_(left, right)
-    else:
-        total += left @ right
+        return
+    for rows, part in zip(total.split(_ROWS_A_PRODUCT), left.split(_ROWS_A_PRODUCT), strict=True):
+        rows += part @ right
 
 
 def _needs_gradient(tensor: Tensor | None) -> bool:

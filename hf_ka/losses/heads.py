@@ -31,7 +31,7 @@ class Buffers:
 def chunk_rows(columns: int, device: torch.device, dense: bool) -> int:
     """The number of tokens in a chunk: enough for efficient matrix products, while the buffers stay small."""
     on_cpu = device.type == "cpu"
-    most_elements = 2**25 if on_cpu else 2**27
+    most_elements = 2**25 if on_cpu else 2**26
     most_rows = 512 if on_cpu else 8192
     if dense:  # such targets need twice the buffers, and the first touch of each is slow
         most_elements //= 2

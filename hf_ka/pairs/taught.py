@@ -19,6 +19,7 @@ from hf_ka.errors import HfKaError, TeacherError
 from hf_ka.metrics import sentence_chrf
 from hf_ka.models import decoding
 from hf_ka.models.loading import weights_digest
+from hf_ka.models.memory import input_device
 from hf_ka.pairs.cache import TranslationCache
 from hf_ka.pairs.filters import FilterChain
 from hf_ka.pairs.splicing import splices_of
@@ -89,7 +90,7 @@ def with_teacher_pairs(
     with ExitStack() as stack:
         stack.enter_context(blamed_on(teacher))
         with ranks.together():
-            loaded = stack.enter_context(teacher.loaded(student.device))
+            loaded = stack.enter_context(teacher.loaded(input_device(student)))
 
         refusal = loaded.refusal_of_all(corpus)
         if refusal:

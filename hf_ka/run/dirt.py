@@ -21,6 +21,7 @@ from hf_ka.errors import HfKaError
 from hf_ka.files import atomic
 from hf_ka.history.examples import DroppedExample
 from hf_ka.languages import languages_of, pair_of
+from hf_ka.models.memory import take_turn
 from hf_ka.pairs.cleaning import REPEATED, SHIFTED, TOKENISED, UNTRANSLATED, find_dirt
 from hf_ka.pairs.misaligned import MISALIGNED, SourceUse, source_use_for
 from hf_ka.run.memory import Memory, pair_hashes
@@ -79,7 +80,7 @@ def cleaned(
     def source_use(name: str) -> SourceUse | None:
         if pair_of(name) in given.new_pairs:
             return None
-        return source_use_for(model.to(args.device), tokenizer, name, args.corpus_settings().markers)
+        return source_use_for(take_turn(model, args.device), tokenizer, name, args.corpus_settings().markers)
 
     dirt = Dirt()
     if not args.clean:

@@ -13,6 +13,7 @@ from hf_ka.history.history import FILENAME
 from hf_ka.history.records import Decoding, direction_record
 from hf_ka.history.stage import StageKind
 from hf_ka.models.loading import model_and_tokenizer
+from hf_ka.models.memory import advising_on_memory, stop_taking_turns, take_turn
 from hf_ka.run.dirt import table_of, write_table
 from hf_ka.run.memory import drop_other_rounds
 from hf_ka.run.plan import Plan, PlannedWork, Speeds, make_plan
@@ -37,6 +38,7 @@ class Step(Protocol):
         """Do the work, a stage at a time. The loop commits each before it asks for the next."""
 
 
+@advising_on_memory()
 def perform(run: Run, steps: Sequence[Step]) -> Result:
     with ranks.together():
         pending = [step for step in steps if not step.is_done(run)]
@@ -47,7 +49,9 @@ def perform(run: Run, steps: Sequence[Step]) -> Result:
 
     if run.folder.read_only:
         assert run.student is not None
-        return Result(*run.student, run.history, run.folder.path, run.args, plan=_plan(run, pending))
+        plan = _plan(run, pending)
+        model = stop_taking_turns(run.student.model)
+        return Result(model, run.student.tokenizer, run.history, run.folder.path, run.args, plan=plan)
 
     if pending:
         ranks.on_first(lambda: _remember(run))
@@ -68,7 +72,8 @@ def perform(run: Run, steps: Sequence[Step]) -> Result:
     write_report(run.folder)
     uploader.push()
     model, tokenizer = model_and_tokenizer(run.folder.model, None, run.args.trust_remote_code)
-    return Result(model.to(run.args.device), tokenizer, run.history, run.folder.path, run.args, uploader.error)
+    model = stop_taking_turns(take_turn(model, run.args.device))
+    return Result(model, tokenizer, run.history, run.folder.path, run.args, uploader.error)
 
 
 def _describe(run: Run) -> None:
@@ -89,6 +94,9 @@ def _remember(run: Run) -> None:
     folder = run.folder
     if not run.history.stages:
         run.history.save(folder.path / FILENAME)  # it marks the folder as a run's
+    if run.has_new_settings:
+        remove(folder.path / "work")
+        run.history.save(folder.path / FILENAME)
     if not run.history.stages_of_round:
         remove(folder.replay)
         remove(table_of(folder.path, run.history.round.number))

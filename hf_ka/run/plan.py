@@ -1,5 +1,6 @@
 """A dry run's plan. Each step says what it would cost; this file times the student, and adds it all up."""
 
+import copy
 import itertools
 import math
 import time
@@ -9,13 +10,17 @@ from functools import partial
 
 import numpy as np
 import torch
+from transformers import PretrainedConfig
 
 from hf_ka.corpus.batching import Batches, default_budget
 from hf_ka.corpus.corpus import Corpus, PairOrigin
 from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.history.stage import SPLITS
+from hf_ka.models.memory import take_turn
+from hf_ka.run.footprint import COLAB_T4, GIB, Gpu, Workload, fit_on, peaks_on, precision_for
 from hf_ka.run.run import Run
 from hf_ka.terminal import format_table, printable
+from hf_ka.trainers.adapters import with_adapters
 from hf_ka.trainers.arguments import KATrainingArguments
 from hf_ka.trainers.penalties import summed_cross_entropy
 
@@ -33,15 +38,17 @@ class PlannedWork:
     students: int = 0  # that it may add to the folder
     scratch_bytes: float = 0  # that it needs meanwhile
     note: str = ""
+    teacher: PretrainedConfig | None = None  # if it reads an encoder-decoder
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Print it. `seconds` and `disk_bytes` are the estimates for all that the run has yet to do."""
+    """Print it. `seconds`, `disk_bytes` and `gpu_bytes` are the estimates for all that the run has yet to do."""
 
     texts: list[str]
     steps: list[PlannedWork]
     disk_bytes: int
+    gpu_bytes: int  # on this machine's GPU, or without one on a T4
     notes: list[str]
 
     @property
@@ -86,10 +93,13 @@ class Speeds:
         self._run = run
         inputs = run.inputs
         assert run.student is not None
-        self._model = run.student.model.to(run.args.device)
+        self._model = take_turn(run.student.model, run.args.device)
 
         self.parameters = self._model.num_parameters()
         self.weight_bytes = sum(weight.numel() * weight.element_size() for weight in self._model.parameters())
+        self.gpu = Gpu.of(run.args.device) or COLAB_T4
+        self.workload = Workload.of(inputs.corpus, run.args, run.lora)
+        self.fit = fit_on(self.gpu, self.workload, run.args)
         self.training_a_pair = self._time_a_pair()
         self.scoring = {split: sum(map(self._time_scoring, inputs.of_split(split).values())) for split in SPLITS}
         self.translating_a_sentence = self.scoring["dev"] / sum(
@@ -105,21 +115,28 @@ class Speeds:
     def _time_a_pair(self) -> float:
         """Over all the processes."""
         args, corpus = self._run.args, self._run.inputs.corpus
-        optimizer = torch.optim.AdamW(self._model.parameters(), lr=0.0, fused=True)
+        fit = self.fit if Gpu.of(args.device) else None
+        precision = fit.precision if fit else precision_for(self._model.config, args, None)
+        model = take_turn(copy.deepcopy(self._model.cpu()), args.device)
+        model = with_adapters(model, self._run.lora) if self._run.lora else model
+        if fit.checkpointing if fit else args.activation_checkpointing:
+            model.activation_checkpointing_enable()
+        optimizer = torch.optim.AdamW(model.parameters(), lr=0.0, fused=True)
 
         def step(rows: list[int]) -> None:
-            with torch.autocast(args.device.type, torch.bfloat16, enabled=args.bf16 or args.fp16):
-                loss = summed_cross_entropy(self._model, corpus, np.array(rows))
-            loss.backward()
+            parts = min(self.workload.batch_tokens // fit.tokens_at_once, len(rows)) if fit else 1
+            for part in np.array_split(rows, parts):
+                with torch.autocast(args.device.type, precision, enabled=precision != torch.float32):
+                    loss = summed_cross_entropy(model, corpus, part)
+                loss.backward()
             optimizer.step()
             optimizer.zero_grad()
 
         batches = _batches(args, corpus, args.max_tokens)
         first, *timed = itertools.islice(itertools.cycle(batches), 1 + _TIMED_STEPS)
-        self._model.train()
+        model.train()
         step(first)  # it makes the optimiser's state
         seconds = sum(self._seconds(partial(step, rows)) for rows in timed)
-        self._model.eval()
         return seconds / _TIMED_STEPS * len(batches) / len(corpus)
 
     def _time_scoring(self, eval_set: EvalSet) -> float:
@@ -154,8 +171,16 @@ def make_plan(run: Run, speeds: Speeds, work: Sequence[PlannedWork]) -> Plan:
         steps.insert(first_training, translating)
 
     disk = speeds.weight_bytes * sum(one.students for one in steps) + max([0, *(one.scratch_bytes for one in steps)])
-    notes = ["A stage that stops early, or whose teacher is skipped, takes less."]
-    return Plan(texts, steps, int(disk), notes + [one.note for one in steps if one.note])
+    teachers = {one.name: one.teacher for one in steps if one.teacher is not None}
+    peak = max(peaks_on(speeds.gpu, speeds.workload, speeds.fit, run.scorer.num_beams, teachers).values())
+    notes = [
+        "A stage that stops early, or whose teacher is skipped, takes less.",
+        f"On {speeds.gpu.name} it would train in {speeds.fit}, and need about {peak / GIB:.1f} of the "
+        f"{speeds.gpu.total_bytes / GIB:.1f} GiB.",
+    ]
+    if peak > speeds.gpu.total_bytes:
+        notes.append("That does not fit. Try --lora-rank 8, or a teacher's dtype=bfloat16.")
+    return Plan(texts, steps, int(disk), peak, notes + [one.note for one in steps if one.note])
 
 
 def _batches(args: KATrainingArguments, corpus: Corpus, budget: int | None) -> Batches:

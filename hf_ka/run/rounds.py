@@ -34,7 +34,7 @@ from hf_ka.run.memory import Memory, TrainedSentences
 from hf_ka.run.migration import is_text_of_migrated_round, memory_of, remember_migrated_round
 from hf_ka.run.recall import texts_of
 from hf_ka.run.run import Run, Student
-from hf_ka.run.settings import changes_between, inherited
+from hf_ka.run.settings import are_remedies, changes_between, inherited
 from hf_ka.run.texts import GLOSSARY, GivenText, Texts, read_texts
 from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments
@@ -127,7 +127,13 @@ def _later_command(
         raise _started_otherwise(folder, news, "Put that back, or name")
     if not news:
         same_args = inherited(args, history, is_same_round=True, may_use_lora=True)
-        changes = changes_between(cast(JsonObject, history.setup["settings"]), same_args.decisive_settings())
+        stored, settings = cast(JsonObject, history.setup["settings"]), same_args.decisive_settings()
+        changes = changes_between(stored, settings)
+        if changes and not history.round.is_finished and are_remedies(stored, settings):
+            history.setup["settings"] = settings
+            history.round.changes += [f"From stage {folder.next_index()}: {change}" for change in changes]
+            logger.warning("Changed: %s. The stage that was under way starts again.", "; ".join(changes))
+            return replace(_same_round(folder, same_args, incoming, best, text, setup), has_new_settings=True)
         if not changes:
             return _same_round(folder, same_args, incoming, best, text, setup)
         if history.round.is_finished and history.fate_of(history.round.number) == RoundFate.LEARNED:

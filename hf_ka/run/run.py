@@ -25,6 +25,7 @@ from hf_ka.models import decoding
 from hf_ka.models.codec import codec_for
 from hf_ka.models.decoding import generation_limit
 from hf_ka.models.loading import load_model, model_and_tokenizer, save_model
+from hf_ka.models.memory import take_turn
 from hf_ka.pairs.cache import TranslationCache
 from hf_ka.pairs.filters import FilterChain
 from hf_ka.pairs.inline_codes import as_shown
@@ -73,6 +74,7 @@ class Run:
     dropped: list[DroppedPair] = field(default_factory=list)  # by cleaning, where this command began the round
     lora: "int | PeftConfig | None" = None  # a rank or a config: each training then goes through fresh adapters
     may_misspell: bool = False  # the user has asked for the vocabulary as it is, and so for training on <unk>
+    has_new_settings: bool = False  # so that the checkpoints of the stage under way cannot be resumed
 
     added_characters: str = ""
     _respelled: int | None = None  # the stage whose student has been given them
@@ -144,7 +146,7 @@ class Run:
         model, tokenizer = load()
         codec = codec_for(model.config, tokenizer, name, self.args.corpus_settings().markers)
         limit = generation_limit(model, expected=max(map(len, codec.encode_sources(sources)), default=0))
-        return decoding.translate(model.to(self.args.device), codec, sources, max_length=limit).texts
+        return decoding.translate(take_turn(model, self.args.device), codec, sources, max_length=limit).texts
 
     @property
     def greedy_scorer(self) -> Scorer:
@@ -192,7 +194,7 @@ class Run:
     def stored_student(self, stage: Stage) -> Student:
         self._check_stored(stage)
         model, tokenizer = model_and_tokenizer(self.folder.student(stage), None, self.args.trust_remote_code)
-        return Student(model.to(self.args.device), tokenizer)
+        return Student(take_turn(model, self.args.device), tokenizer)
 
     def as_round_began(self) -> Student:
         return self.incoming or self.stored_student(self.history.holder_of(self.history.stages_of_round[0]))
@@ -206,8 +208,8 @@ class Run:
         if model is None:
             self._check_stored(best)
             folder = self.folder.respelled if self.is_respelled else self.folder.student(best)
-            model = load_model(folder, trust_remote_code=self.args.trust_remote_code).to(self.args.device)
-        return model
+            model = load_model(folder, trust_remote_code=self.args.trust_remote_code)
+        return take_turn(model, self.args.device)
 
     def view_best(self) -> PreTrainedModel:
         """The same, to be read and not changed. It stays in memory for the training that follows."""
@@ -232,8 +234,6 @@ class Run:
             self.history.holder_of(self.history.stages_of_round[0])
         ):
             self.incoming = None
-        elif self.incoming is not None:
-            self.incoming.model.cpu()
 
     def _check_stored(self, stage: Stage) -> None:
         if not self.folder.has_student(stage):
@@ -248,7 +248,7 @@ class Run:
         self, model: PreTrainedModel, sets: Mapping[SetKey, EvalSet], decoded_dev: Evaluation | None = None
     ) -> Results:
         """Decode and score each set. `decoded_dev` holds any dev sets that the model has translated already."""
-        model.to(self.args.device)
+        take_turn(model, self.args.device)
         results = {}
         for key, eval_set in sets.items():
             split, name = key

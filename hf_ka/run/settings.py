@@ -18,6 +18,16 @@ logger = get_logger(__name__)
 
 # These say how one command's text is read or learned, and would be a trap in the next.
 _OF_ONE_ROUND = ("prefix", "source_code", "target_code", "adapt", "lora_rank")
+# These cure a lack of memory, so an unfinished round takes new values for them.
+_REMEDIES = (
+    "max_tokens",
+    "per_device_train_batch_size",
+    "gradient_accumulation_steps",
+    "optim",
+    "optim_args",
+    "lora_rank",
+    "max_train_length",
+)
 
 
 def inherited(
@@ -79,3 +89,8 @@ def changes_between(stored: JsonObject, given: JsonObject) -> list[str]:
         f"the {name}" if " " in name or name == "surgery" else f"{name} (was {stored[name]}, now {given[name]})"
         for name in changed_names
     ]
+
+
+def are_remedies(stored: JsonObject, given: JsonObject) -> bool:
+    """Whether the settings differ in nothing but what saves memory."""
+    return not changes_between({name: value for name, value in stored.items() if name not in _REMEDIES}, given)

@@ -11,9 +11,10 @@ from transformers import PreTrainedModel
 
 from hf_ka.corpus.batching import cut_by_budget
 from hf_ka.losses.heads import TINY, Buffers, sum_into_buckets
+from hf_ka.models.memory import input_device
 from hf_ka.soft_targets.outputs import ModelOutputs, student_outputs
 
-_BATCH_TOKENS = 384  # whole distributions of both models are held at once
+PROBED_TOKENS = 384  # whole distributions of both models are held at once
 
 
 @dataclass(frozen=True)
@@ -35,15 +36,18 @@ class Probe:
 
 def probe(teacher: ModelOutputs, student: PreTrainedModel) -> Iterator[Probe]:
     """The corpus that the teacher is aligned with, a small batch at a time."""
-    own = student_outputs(student, teacher.corpus, student.device)
+    own = student_outputs(student, teacher.corpus, input_device(student))
     lengths = teacher.corpus.labels.lengths
     order = np.argsort(lengths, kind="stable")
     buffers = Buffers()
 
-    for start, stop in pairwise(cut_by_budget(lengths[order], _BATCH_TOKENS)):
-        rows = order[start:stop]
+    # The student reads all the batches first, so that the two models change places on the device only once.
+    batches = [order[start:stop] for start, stop in pairwise(cut_by_budget(lengths[order], PROBED_TOKENS))]
+    own_states = [own.states(rows) for rows in batches]
+
+    for rows, states in zip(batches, own_states, strict=True):
         log_q = teacher.dense(rows, teacher.states(rows)).log_probs(slice(None), buffers, "teacher")
-        log_p = own.dense(rows, own.states(rows)).log_probs(slice(None), buffers, "student")
+        log_p = own.dense(rows, states).log_probs(slice(None), buffers, "student")
         teacher.check_finite(log_q.max(1).values)
 
         if teacher.student_buckets is not None:

@@ -8,6 +8,7 @@ from hf_ka.data import load_parallel
 from hf_ka.history.records import Action
 from hf_ka.losses.weights import Weights
 from hf_ka.models.codec import Codec
+from hf_ka.models.memory import input_device
 from hf_ka.reporting.token_view import TokenRow, TokenView
 from hf_ka.soft_targets.alignment import align_teacher
 from hf_ka.soft_targets.buckets import Vocabulary
@@ -27,7 +28,7 @@ def token_view(
 ) -> TokenView:
     text = load_parallel([(source, target)], codec.direction.source_lang, codec.direction.target_lang)
     corpus = CorpusBuilder(student.config, max_length=2**20).add_text(codec, text).finish()
-    outputs = teacher_outputs(teacher, align_teacher(teacher, corpus, student), student.device)
+    outputs = teacher_outputs(teacher, align_teacher(teacher, corpus, student), input_device(student))
     (found,) = probe(outputs, student)
 
     kl = (found.teacher.exp() * (found.teacher - found.student)).sum(1)

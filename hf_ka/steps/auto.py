@@ -9,6 +9,7 @@ import numpy as np
 from hf_ka import ranks
 from hf_ka.errors import TeacherError
 from hf_ka.history.records import MixtureMember, StageSettings
+from hf_ka.models.memory import input_device
 from hf_ka.pairs.taught import PairRequest
 from hf_ka.run.run import Run
 from hf_ka.soft_targets.probe import LEAST_GAIN, fit_mixture
@@ -105,7 +106,7 @@ def _weigh(run: Run, earlier: Sequence[Teacher], pairs: Sequence[str]) -> list[_
     weighed = []
     for place, teacher in enumerate(earlier):
         try:
-            with blamed_on(teacher), teacher.loaded(student.device) as loaded:
+            with blamed_on(teacher), teacher.loaded(input_device(student)) as loaded:
                 if loaded.gives_distributions and not loaded.refusal_of_all(sample):
                     size = loaded.abilities.parameters / student.num_parameters()
                     weighed.append(_Weighed(teacher.name, place, size, log_ratios_on(sample, loaded, student)))

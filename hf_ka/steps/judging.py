@@ -91,7 +91,7 @@ def judge(run: Run, trained: TrainedModel, pairs: Collection[str]) -> list[Candi
     makers: dict[str, Callable[[], PreTrainedModel]] = {"trained": lambda: trained.model}
     if run.args.guard:
         student = run.take_best()
-        blend = copy.deepcopy(student)  # it serves for each share in turn
+        blend = copy.deepcopy(student.cpu())  # it serves for each share in turn
         shares = (_LIGHTEST_BLEND, *_TRAINED_SHARES) if unmeasured else _TRAINED_SHARES
         makers |= {f"{share:.0%} blend": partial(_blend, blend, student, trained.model, share) for share in shares}
 
@@ -157,9 +157,9 @@ def settle(run: Run, stage: Stage, chosen: Candidate, candidates: Sequence[Candi
 
 @torch.no_grad()
 def _blend(blend: PreTrainedModel, student: PreTrainedModel, trained: PreTrainedModel, share: float) -> PreTrainedModel:
-    """Set the weights of `blend` this share of the way from the student's to the trained ones."""
-    before, after = student.state_dict(), trained.state_dict()
-    for name, weight in blend.named_parameters():
+    """Set the weights of `blend` this share of the way from the student's to the trained ones. On the CPU."""
+    before, after = student.cpu().state_dict(), trained.cpu().state_dict()
+    for name, weight in blend.cpu().named_parameters():
         torch.lerp(before[name], after[name], share, out=weight)
     return blend
 

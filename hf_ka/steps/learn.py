@@ -4,8 +4,10 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
+from transformers import PretrainedConfig, PreTrainedModel
 
 from hf_ka import ranks
 from hf_ka.errors import TeacherError
@@ -37,7 +39,7 @@ logger = get_logger(__name__)
 @dataclass
 class Learn:
     teachers: Sequence[Teacher]  # all that the round was given
-    _abilities: list[Abilities] = field(default_factory=list)  # of those that have yet to have their stage
+    _checked: list["_Checked"] = field(default_factory=list)  # those that have yet to have their stage
 
     def is_done(self, run: Run) -> bool:
         if self.teachers and not self._pending(run.history):
@@ -47,11 +49,13 @@ class Learn:
     def prepare(self, run: Run) -> None:
         """Load each teacher once, so that a mistake shows now and not in an hour."""
         with ranks.together():
-            self._abilities = [_check(run, teacher) for teacher in self._pending(run.history)]
+            self._checked = [_check(run, teacher) for teacher in self._pending(run.history)]
 
     def cost(self, run: Run, speeds: Speeds) -> list[PlannedWork]:
-        pending = zip(self._pending(run.history), self._abilities, strict=True)
-        return [teacher_cost(run, speeds, teacher, abilities) for teacher, abilities in pending]
+        pending = zip(self._pending(run.history), self._checked, strict=True)
+        return [
+            replace(teacher_cost(run, speeds, teacher, one.abilities), teacher=one.config) for teacher, one in pending
+        ]
 
     def perform(self, run: Run) -> Iterator[FinishedStage]:
         for teacher in self._in_order(run):
@@ -149,7 +153,12 @@ class Learn:
         return earlier
 
 
-def _check(run: Run, teacher: Teacher) -> Abilities:
+class _Checked(NamedTuple):
+    abilities: Abilities
+    config: PretrainedConfig | None  # of a stock encoder-decoder that gives distributions
+
+
+def _check(run: Run, teacher: Teacher) -> _Checked:
     with blamed_on(teacher), teacher.loaded(run.args.device) as loaded:
         loaded.prepare(run.taught_corpus)
         if not loaded.gives_distributions:
@@ -158,7 +167,8 @@ def _check(run: Run, teacher: Teacher) -> Abilities:
         refusal = loaded.refusal_of_all(run.taught_corpus)
         if refusal:
             logger.warning("The teacher %s will be skipped. %s", teacher.name, refusal)
-        return loaded.abilities
+        model = loaded.distributions.model if loaded.distributions else None
+        return _Checked(loaded.abilities, model.config if isinstance(model, PreTrainedModel) else None)
 
 
 def _skipped(stage: Stage, findings: Findings, reason: str) -> FinishedStage:

@@ -31,6 +31,7 @@ from hf_ka.models import decoding
 from hf_ka.models.codec import IGNORE, Codec, codec_for
 from hf_ka.models.directions import Direction, is_marian, language_codes
 from hf_ka.models.known_pairs import other_directions, same_pair
+from hf_ka.models.memory import making_room, take_turn
 from hf_ka.models.states import final_states, output_head
 from hf_ka.pairs.cache import TranslationCache
 from hf_ka.pairs.filters import FilterChain
@@ -40,7 +41,9 @@ from hf_ka.run.run import Run, Student
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments, changed
+from hf_ka.trainers.fitting import Batch
 from hf_ka.trainers.supervision import Resources, Supervision
+from hf_ka.trainers.trainer import MODEL_INPUTS
 
 logger = get_logger(__name__)
 
@@ -61,7 +64,7 @@ _SOURCE_LANGUAGES_DRAWN = 3
 _RARE = 3  # occurrences in the training text, under which a piece's row is left as it is
 
 _CHECKED_SOURCES = 200  # for each taught pair, and for the other pairs together
-_TRIED_SOURCES = 20
+_TRIED_SOURCES = 10  # of each kind
 _HARDLY_ANY = 0.15
 _OTHER_PAIRS = "its other pairs"
 
@@ -100,11 +103,11 @@ class Rehearsal:
 
     def _can_translate(self, direction: Direction) -> bool:
         """A model with random weights writes nothing, or never stops. It has nothing to forget."""
-        sources = self._sources(direction, _TRIED_SOURCES, [self.run.args.seed], may_be_real=False)
-        model, codec = (
-            self.old.model.to(self.run.args.device),
-            Codec(self.old.model.config, self.old.tokenizer, direction),
-        )
+        # A sound model may loop on nonsense, so it is tried on the user's sentences too.
+        real, _ = _training_text(self.run, self.run.inputs.corpus.pairs[0])
+        sources = real[:_TRIED_SOURCES] + self._sources(direction, _TRIED_SOURCES, [self.run.args.seed], False)
+        model = take_turn(self.old.model, self.run.args.device)
+        codec = Codec(model.config, self.old.tokenizer, direction)
         found = decoding.translate(model, codec, sources, max_length=_LONGEST_OUTPUT)
         return found.at_limit + found.texts.count("") < 0.9 * len(sources)
 
@@ -194,15 +197,13 @@ class Rehearsal:
         cache = TranslationCache(self.run.folder.replay)
 
         def translate(texts: list[str]) -> list[str]:
-            model = self.old.model.to(self.run.args.device)
+            model = take_turn(self.old.model, self.run.args.device)
             return decoding.translate(model, codec, texts, max_length=_LONGEST_OUTPUT).texts
 
         if not may_cache:
             return translate(sources)
         blocks = [sources[start : start + _BLOCK_SOURCES] for start in range(0, len(sources), _BLOCK_SOURCES)]
-        outputs = [text for block in blocks for text in cache.translations([direction.pair, 0], translate, block)]
-        self.old.model.cpu()
-        return outputs
+        return [text for block in blocks for text in cache.translations([direction.pair, 0], translate, block)]
 
 
 class RehearsalLoss:
@@ -218,12 +219,15 @@ class RehearsalLoss:
         folder: Path,
     ) -> None:
         self._corpus = made_up
-        self._rare_rows = _rare_rows(training_corpus, student)
+        self._config = student.config
+        # Adam would push down, at its full rate, every word that the new text does not use.
+        self.rare_rows = _rare_rows(training_corpus, student)
 
         old = Teacher(*rehearsal.old, name="the model as it was")
         self._supervision = Supervision(student, made_up, old, Resources(), _distilling(args, folder))
-        self._supervision.prepare()
-        rehearsal.old.model.cpu()
+        with making_room(student):
+            self._supervision.prepare()
+            rehearsal.old.model.cpu()
 
         lengths = training_corpus.labels.lengths
         by_count = args.per_device_train_batch_size and args.per_device_train_batch_size * lengths.mean()
@@ -234,31 +238,33 @@ class RehearsalLoss:
         )
         self._epoch: list[list[int]] = []
 
-    def __call__(self, model: torch.nn.Module, bare: PreTrainedModel, number: int) -> Tensor:
-        """The weighted mean KL on the `number`th batch of the training. `model` is `bare` as DDP wraps it."""
+    def batch(self, number: int) -> Batch:
+        """The `number`th of the training. Its `share` is that of one token in the loss."""
         epoch, place = divmod(number, len(self._batches))
         if not self._epoch or epoch != self._batches.epoch:
             self._batches.epoch = epoch
             self._epoch = list(self._batches)
         rows = np.array(self._epoch[place])
 
-        padded = pad_batch(self._corpus.sources, self._corpus.labels, rows, bare.config)
-        batch = {name: ids.to(bare.device) for name, ids in padded.items()}
-        labels = batch.pop("labels")
+        share = np.full(len(rows), _WEIGHT / self._corpus.labels.lengths[rows].sum())
+        return {
+            **pad_batch(self._corpus.sources, self._corpus.labels, rows, self._config),
+            "rows": rows,
+            "share": share,
+        }
+
+    def __call__(self, model: torch.nn.Module, bare: PreTrainedModel, batch: Batch) -> Tensor:
+        """The weighted KL on a batch, or on a part of it. `model` is `bare` as DDP wraps it."""
+        labels = torch.as_tensor(batch["labels"])
         is_token = labels != IGNORE
         model.eval()  # dropout would keep it from matching the old model
-        hidden = final_states(model, bare, **batch)[is_token]
+        hidden = final_states(model, bare, **{name: torch.as_tensor(batch[name]) for name in MODEL_INPUTS})[is_token]
         model.train()
 
         weights = replace(self._supervision.weights, gold=0.0)
-        total, _ = chunked_loss(hidden, output_head(bare), labels[is_token], self._supervision.guidance(rows), weights)
-        return _WEIGHT * total / len(hidden)
-
-    def spare_rare_rows(self, model: PreTrainedModel) -> None:
-        """Adam would push down, at its full rate, every word that the new text does not use."""
-        gradient = model.get_output_embeddings().weight.grad
-        if gradient is not None:
-            gradient.index_fill_(0, self._rare_rows.to(gradient.device), 0)
+        guidance = self._supervision.guidance(np.asarray(batch["rows"]))
+        total, _ = chunked_loss(hidden, output_head(bare), labels[is_token], guidance, weights)
+        return float(batch["share"][0]) * total
 
     def close(self) -> None:
         self._supervision.close()
@@ -284,8 +290,7 @@ def _old_model(run: Run) -> Student:
     stored = next(stage for stage in [*earlier[start:], *history.kept] if run.folder.has_student(stage))
     if stored is not earlier[start]:
         logger.warning("Stage %d's student is gone, so a later one stands in as the old model.", earlier[start].index)
-    model, tokenizer = run.stored_student(stored)
-    return Student(model.cpu(), tokenizer)
+    return run.stored_student(stored)
 
 
 def _training_text(run: Run, pair: str) -> tuple[list[str], list[str]]:

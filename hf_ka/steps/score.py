@@ -13,6 +13,7 @@ from hf_ka.languages import pair_of
 from hf_ka.models.codec import codec_for
 from hf_ka.models.directions import check_own_direction
 from hf_ka.models.known_pairs import other_directions, same_pair
+from hf_ka.models.memory import take_turn
 from hf_ka.run.migration import adopt_scores
 from hf_ka.run.plan import PlannedWork, Speeds
 from hf_ka.run.recording import FinishedStage, ScoredModel, changes_in_round
@@ -144,7 +145,7 @@ def _warn_if_dev_is_small(run: Run) -> None:
     if isinstance(run.scorer.quality, str):
         assert run.student is not None
         samples = {name: dev.sample(_SAMPLE_SENTENCES, seed=0) for name, dev in sets.items()}
-        outputs = run.greedy_scorer.evaluate(run.student.model.to(run.args.device), samples).hypotheses
+        outputs = run.greedy_scorer.evaluate(take_turn(run.student.model, run.args.device), samples).hypotheses
         error = _score_error(run, [run.scorer.evidence(sample, outputs[name]) for name, sample in samples.items()])
         error *= math.sqrt(sum(map(len, outputs.values())) / sentences)  # the whole is steadier than a sample
 

@@ -20,6 +20,7 @@ from hf_ka.languages import same_language
 from hf_ka.losses.weights import Weights
 from hf_ka.metrics import quality_name
 from hf_ka.models.decoding import translate
+from hf_ka.models.memory import input_device
 from hf_ka.pairs.taught import Transfer, beats, choose_transfer
 from hf_ka.reporting.token_view import TokenView
 from hf_ka.run.inputs import Inputs
@@ -136,7 +137,7 @@ class Screener:
         screenings = []
         for teacher in teachers:
             try:
-                with blamed_on(teacher), teacher.loaded(self._student.device) as loaded:
+                with blamed_on(teacher), teacher.loaded(input_device(self._student)) as loaded:
                     screenings.append(self.screen(loaded))
             except TeacherError as error:
                 screenings.append(Screening(teacher.name, TeacherVerdict.FAILED, str(error)))
@@ -202,7 +203,7 @@ class Screener:
         alignment = align_teacher(teacher, self._train_sample, self._student)
         better = 0
         total = 0
-        for batch in probe(teacher_outputs(teacher, alignment, self._student.device), self._student):
+        for batch in probe(teacher_outputs(teacher, alignment, input_device(self._student)), self._student):
             better += int((batch.beneficial & batch.covered).sum())
             total += int(batch.covered.sum())
         return alignment.coverage, _Wins(better, total, "tokens")
@@ -266,7 +267,7 @@ def _as_eval_sets(corpus: Corpus) -> dict[str, EvalSet]:
 def log_ratios_on(sample: Corpus, teacher: LoadedTeacher, student: PreTrainedModel) -> np.ndarray:
     """What `fit_mixture` needs of a teacher that gives distributions."""
     alignment = align_teacher(teacher, sample, student)
-    return gold_log_ratios(teacher_outputs(teacher, alignment, student.device), student)
+    return gold_log_ratios(teacher_outputs(teacher, alignment, input_device(student)), student)
 
 
 @dataclass(frozen=True)
@@ -289,7 +290,7 @@ def examine(run: Run, teacher: Teacher) -> Findings:
 
 def _examine(run: Run, teacher: Teacher, student: PreTrainedModel) -> Findings:
     args = run.args
-    with blamed_on(teacher), teacher.loaded(student.device) as loaded:
+    with blamed_on(teacher), teacher.loaded(input_device(student)) as loaded:
         abilities = loaded.abilities
         if args.guard and loaded.has_weights(run.history.best.weights, student.num_parameters()):
             reason = "It has the current student's own weights, and so nothing to teach it."

@@ -1,6 +1,5 @@
 """Train one model from the best student, resumably, and leave it at its best on dev."""
 
-import copy
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,41 +7,44 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import torch
+from accelerate.state import AcceleratorState
 from torch import Tensor
 from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, set_seed
 from transformers.trainer_utils import IntervalStrategy, SaveStrategy
 
 from hf_ka import ranks
 from hf_ka.corpus.corpus import Corpus, PairOrigin
-from hf_ka.errors import SEED_LIMIT, HfKaError, first_line
+from hf_ka.errors import SEED_LIMIT
 from hf_ka.evaluation.scoring import Evaluation
 from hf_ka.history.records import LogEntry, StageSettings
 from hf_ka.history.verdict import some_of
+from hf_ka.models.states import output_head
 from hf_ka.pairs.taught import TaughtCorpus, Transfer
 from hf_ka.run.folder import RunFolder
+from hf_ka.run.footprint import Fit, Gpu, Workload, fit_on, is_precision_given
 from hf_ka.run.plan import Effort, PlannedWork, Speeds, effort_of
 from hf_ka.run.run import Run
 from hf_ka.run.texts import rows_in, text_digest
 from hf_ka.steps.rehearsal import Rehearsal, RehearsalLoss, rehearsal_seconds
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger, printable
+from hf_ka.trainers.adapters import with_adapters
 from hf_ka.trainers.arguments import KATrainingArguments, changed
 from hf_ka.trainers.bookkeeping import Diverged
 from hf_ka.trainers.checkpoints import read_seal
 from hf_ka.trainers.early_stopping import EarlyStopping, Merit
 from hf_ka.trainers.evaluating import as_log_entry
+from hf_ka.trainers.fitting import Batch, in_parts
 from hf_ka.trainers.supervision import Resources
 from hf_ka.trainers.trainer import KATrainer
-
-if TYPE_CHECKING:
-    from peft import PeftConfig
 
 logger = get_logger(__name__)
 
 _CHECKPOINT_SIZE = 3  # times the weights: AdamW keeps two more numbers for each
 _CHECKPOINTS_AT_ONCE = 3  # the best, the latest, and the one being written
+_TOKENS_WITHOUT_CHECKPOINTING = 256
 
 
 @dataclass(frozen=True)
@@ -115,17 +117,21 @@ def train(run: Run, training: Training) -> TrainedModel:
 
     ranks.on_first(lambda: _remember_sentences(run, training.corpus))
 
+    is_precision_ours = not is_precision_given(args)
+    fit = _fit_to_gpu(run, training, args)
     model = run.take_best()
     rehearse = _rehearsal_loss(run, training, model, args)
     if training.rehearsal is not None and training.rehearsal.taught and args.max_dropout is None:
         args.max_dropout = 0.0  # the replay regularises enough, and with dropout the model learns less and loses more
     set_seed(args.seed)
     if run.lora:
-        model = _with_adapters(model, run.lora)
+        model = with_adapters(model, run.lora)
 
     stopping = EarlyStopping(Path(args.output_dir), training.merit, args.patience, training.title)
     with _logged_apart(run.folder, name, args):
         trainer = _StageTrainer(model, args, training, evaluate, stopping, rehearse)
+        trainer.tokens_at_once = fit.tokens_at_once if fit and fit.is_split else None
+        trainer.may_leave_half_precision = is_precision_ours and args.mixed_precision != "no"
         logger.info("%s: the learning rate is %g.", printable(training.title), trainer.args.learning_rate)
         record = trainer.train_or_resume()
     if any(part.replay_share and part.origin != PairOrigin.GLOSSARY for part in training.corpus.parts):
@@ -133,6 +139,8 @@ def train(run: Run, training: Training) -> TrainedModel:
     if rehearse is not None and training.rehearsal is not None:
         rehearse.close()
         record.facts["rehearsed"] = training.rehearsal.pairs
+    if fit is not None:
+        record.facts["on_gpu"] = str(fit)
     dev = trainer.go_back_to_best(record.log)
     model = trainer.release_model()
 
@@ -142,6 +150,21 @@ def train(run: Run, training: Training) -> TrainedModel:
     return TrainedModel(
         model.eval(), dev, record, training.rehearsal, dev_holds=not run.lora and run.scorer.num_beams == 1
     )
+
+
+def _fit_to_gpu(run: Run, training: Training, args: KATrainingArguments) -> Fit | None:
+    """Set the precision and the checkpointing in `args`, where the user has not."""
+    gpu = Gpu.of(args.device)
+    if gpu is None:
+        return None
+    fit = ranks.on_first(lambda: fit_on(gpu, Workload.of(training.corpus, args, run.lora), args))
+    logger.info("%s runs in %s, and needs about %.1f GiB.", printable(training.title), fit, fit.peak_bytes / 2**30)
+
+    args.activation_checkpointing = fit.checkpointing
+    args.fp16, args.bf16 = fit.precision == torch.float16, fit.precision == torch.bfloat16
+    args.mixed_precision = "fp16" if args.fp16 else "bf16" if args.bf16 else "no"
+    AcceleratorState._reset_state()  # it would hold on to the precision of an earlier training
+    return fit
 
 
 def _remember_sentences(run: Run, corpus: Corpus) -> None:
@@ -186,12 +209,20 @@ class _StageTrainer(KATrainer):
         self._on_dev = evaluate
         self._stopping = stopping
         self._rehearse = rehearse
-        self._batches_of_update = (0, 0)  # the update under way, and how many of its batches have been seen
+        self.frozen_rows = rehearse.rare_rows if rehearse else None
 
         for callback in list(self.callback_handler.callbacks):
             if isinstance(callback, PrinterCallback | ProgressCallback) or "Notebook" in type(callback).__name__:
                 self.remove_callback(callback)
         self.add_callback(stopping)
+
+    def batches_with(self, batch: Batch, place: int) -> list[Batch]:
+        if self._rehearse is None:
+            return [batch]
+        made_up = self._rehearse.batch(self.state.global_step * self.args.gradient_accumulation_steps + place)
+        # These are read in eval mode, where nothing is checkpointed.
+        is_short_of_memory = self.args.activation_checkpointing and not self.is_sharded
+        return [batch, *in_parts(made_up, _TOKENS_WITHOUT_CHECKPOINTING if is_short_of_memory else None)]
 
     def compute_loss(
         self,
@@ -200,25 +231,17 @@ class _StageTrainer(KATrainer):
         return_outputs: bool = False,
         num_items_in_batch: Tensor | None = None,
     ) -> Tensor:
-        loss = super().compute_loss(model, inputs, num_items_in_batch=num_items_in_batch)
-        assert isinstance(loss, Tensor) and self._supervision is not None
-        if self._rehearse is None:
+        if "share" not in inputs:
+            loss = super().compute_loss(model, inputs, num_items_in_batch=num_items_in_batch)
+            assert isinstance(loss, Tensor)
             return loss
 
-        update, seen = self._batches_of_update
-        seen = seen if update == self.state.global_step else 0
-        self._batches_of_update = (self.state.global_step, seen + 1)
-        batches = self.args.gradient_accumulation_steps
+        assert self._rehearse is not None and self._supervision is not None
         with self.accelerator.autocast():
-            rehearsed = self._rehearse(model, self.model, self.state.global_step * batches + seen)
+            rehearsed = self._rehearse(model, self.bare(model), inputs)
+        self.freeze_rows_of(output_head(self.bare(model)).weight)
         # A teacher's weight strengthens the pull of the new text, and the replay must keep up with it.
-        return loss + max(self._supervision.weights.teacher, 1.0) * rehearsed / batches
-
-    def training_step(self, *more: object, **kwargs: object) -> Tensor:
-        loss = super().training_step(*more, **kwargs)
-        if self._rehearse is not None:
-            self._rehearse.spare_rare_rows(self.model)
-        return loss
+        return max(self._supervision.weights.teacher, 1.0) * rehearsed / self.args.gradient_accumulation_steps
 
     def _with_teacher_pairs(self, corpus: Corpus, teacher: Teacher) -> TaughtCorpus:
         """The stage has made them already."""
@@ -261,6 +284,8 @@ class _StageTrainer(KATrainer):
 
     def release_model(self) -> PreTrainedModel:
         model = self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False, keep_torch_compile=False)
+        if self.optimizer is not None:  # twice the weights, which a cycle would keep alive through the judging
+            self.optimizer.state.clear()
         self.accelerator.free_memory()
         return model
 
@@ -271,7 +296,7 @@ def _trainer_arguments(run: RunFolder, training: Training, name: str) -> KATrain
     index = run.next_index()
     return changed(
         args,
-        output_dir=str(training.workspace / training.part),
+        output_dir=str(training.workspace / training.part / ("sharded" if args.fsdp else "")),
         run_name=f"{args.run_name or run.path.absolute().name}-{name}",
         seed=(args.seed + index) % SEED_LIMIT,
         data_seed=None if args.data_seed is None else (args.data_seed + index) % SEED_LIMIT,
@@ -305,21 +330,3 @@ def _logged_apart(run: RunFolder, name: str, args: KATrainingArguments) -> Itera
             os.environ[variable] = users_folder
         if "wandb" in args.report_to and "wandb" in sys.modules:
             sys.modules["wandb"].finish()
-
-
-def _with_adapters(model: PreTrainedModel, lora: "int | PeftConfig") -> PreTrainedModel:
-    try:
-        from peft import LoraConfig, get_peft_model
-    except ImportError as error:
-        raise HfKaError("LoRA needs peft. Run: pip install peft") from error
-
-    if isinstance(lora, int):
-        config = LoraConfig(task_type="SEQ_2_SEQ_LM", r=lora, lora_alpha=2 * lora, target_modules="all-linear")
-    else:
-        config = copy.deepcopy(lora)
-    config.inference_mode = False
-    config.base_model_name_or_path = None
-    try:
-        return get_peft_model(model, config)
-    except ImportError as error:  # peft refuses old versions of packages that it can work with, such as Colab's torchao
-        raise HfKaError(f"LoRA cannot start. Upgrade or uninstall what peft names: {first_line(error)}") from error

@@ -21,10 +21,7 @@ from hf_ka.trainers.defaults import DefaultName, DefaultNumber, is_set, unmarked
 from hf_ka.trainers.methods import AUTO
 from hf_ka.trainers.options import KAOptions
 
-SHARDING = (
-    "FSDP and DeepSpeed are not supported: the chunked loss reads the whole output matrix outside the model's "
-    "forward pass, where they hold only a shard of it. Use DDP, with LoRA or activation checkpointing to save memory."
-)
+NO_DEEPSPEED = "DeepSpeed is not supported. To shard the model over several GPUs, set fsdp=True."
 
 # The Trainer's settings that change the weights. A run folder records them with ours, and resumes only if they agree.
 _DECISIVE = """
@@ -113,8 +110,8 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
         super().__post_init__()
 
     def _check_trainer_settings(self) -> None:
-        if self.fsdp or self.deepspeed:
-            raise HfKaError(SHARDING)
+        if self.deepspeed:
+            raise HfKaError(NO_DEEPSPEED)
         if self.max_tokens and self.per_device_train_batch_size:
             raise HfKaError("Give max_tokens or per_device_train_batch_size, not both.")
         if not 0 <= self.label_smoothing_factor < 1:
@@ -203,8 +200,8 @@ def own_copy(args: TrainingArguments | None) -> KATrainingArguments:
             return changed(args, per_device_train_batch_size=None)
         return copy.copy(args)
 
-    if args.fsdp or args.deepspeed:
-        raise HfKaError(SHARDING)
+    if args.deepspeed:
+        raise HfKaError(NO_DEEPSPEED)
     # Fields that `args` lacks fall back on the class's defaults.
     ours = KATrainingArguments.__new__(KATrainingArguments)
     ours.__dict__.update(vars(args))

@@ -1,9 +1,11 @@
 """What `KATrainer` does between steps: discard updates, sum the loss terms, and seal checkpoints."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from accelerate import Accelerator
+from torch.optim import Optimizer
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from hf_ka import ranks
@@ -29,6 +31,7 @@ class Bookkeeping(TrainerCallback):
     def __init__(self, accelerator: Accelerator, min_ratio: float, seal: Seal, output_dir: Path) -> None:
         self.discarded = seal.get("discarded", 0)
         self.batches: Batches | None = None
+        self.on_first_overflow: Callable[[], None] | None = None
 
         self._accelerator = accelerator
         self._min_ratio = min_ratio
@@ -40,6 +43,9 @@ class Bookkeeping(TrainerCallback):
 
     def count(self, terms: torch.Tensor) -> None:
         self._this_update += terms.sum(1)
+
+    def forget_update(self) -> None:
+        self._this_update.zero_()
 
     def take_logs(self, weights: Weights) -> LogEntry:
         """Means over the tokens since the last log. Unlike the Trainer's own `loss`, they survive a resume."""
@@ -62,14 +68,14 @@ class Bookkeeping(TrainerCallback):
             self.batches.epoch = int(state.epoch or 0)
 
     def on_pre_optimizer_step(
-        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, model: torch.nn.Module, **_: object
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, optimizer: Optimizer, **_: object
     ) -> None:
         # Summed over accumulation and processes, so that all reach the same verdict.
         total = self._accelerator.reduce(self._this_update, "sum")
         sums = dict(zip(TERMS, total.tolist(), strict=True))
         self._this_update.zero_()
         if not total.isfinite().all():
-            self._pass_over_overflow(model, state.global_step + 1)
+            self._pass_over_overflow(optimizer, state.global_step + 1)
             return
 
         self._overflows_in_a_row = 0
@@ -77,10 +83,15 @@ class Bookkeeping(TrainerCallback):
         if sums["beneficial"] < self._min_ratio * sums["behind"]:
             self.discarded += 1
             # Optimisers pass over parameters without a gradient; a zero would still apply momentum and decay.
-            model.zero_grad(set_to_none=True)
+            optimizer.zero_grad(set_to_none=True)
 
-    def _pass_over_overflow(self, model: torch.nn.Module, step: int) -> None:
+    def _pass_over_overflow(self, optimizer: Optimizer, step: int) -> None:
         """In fp16 one batch can overflow while the weights are sound. In any other precision they have diverged."""
+        optimizer.zero_grad(set_to_none=True)
+        if self.on_first_overflow is not None:
+            self.on_first_overflow()
+            self.on_first_overflow = None
+            return
         if self._accelerator.scaler is None:
             raise Diverged(f"The loss is not finite at step {step}. Lower the learning rate.")
 
@@ -88,7 +99,6 @@ class Bookkeeping(TrainerCallback):
         if self._overflows_in_a_row > _MOST_OVERFLOWS_IN_A_ROW:
             raise Diverged(f"The loss keeps overflowing in fp16, at step {step}. Use bf16, or lower the learning rate.")
         logger.warning("The loss overflowed in fp16 at step %d, so that update is skipped.", step)
-        model.zero_grad(set_to_none=True)
 
     def on_save(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
         ranks.everyone(None)  # wait, because each process writes its own random state

@@ -23,6 +23,7 @@ Seal = TypedDict(
         "student": str | None,
         "teacher": list[str | JsonObject] | None,
         "training data": str,
+        "sharding": int | None,  # over so many processes
         # What a resumed training takes over.
         "store": str,
         "facts": StageSettings,

@@ -61,16 +61,12 @@ def _method(args: KATrainingArguments, has_teacher: bool) -> Method:
 
 
 def choose_store(args: KATrainingArguments, corpus: Corpus, epochs: float) -> StoreKind:
-    """From the run alone, never the machine, so that the same command gives the same weights anywhere."""
     if args.store != "auto":
         return StoreKind(args.store)
     objective = objective_of(args, has_teacher=True)
-    if objective.reads_earlier_models:  # live, they would all be in memory at once
-        return StoreKind.EXACT if objective.inverse_kl else StoreKind.COMPACT
-    if objective.inverse_kl:
-        return StoreKind.LIVE
+    fits_the_disk = 2 * COMPACT_BYTES * int(corpus.labels.lengths.sum()) <= _LARGEST_AUTO_STORE
 
-    two_stores = 2 * COMPACT_BYTES * int(corpus.labels.lengths.sum())
-    if epochs > 1 and two_stores <= _LARGEST_AUTO_STORE:
-        return StoreKind.COMPACT
-    return StoreKind.LIVE
+    # A live model stays in memory beside the training. A GPU has no room for that, and nothing has for many.
+    if objective.reads_earlier_models or (args.device.type != "cpu" and fits_the_disk):
+        return StoreKind.EXACT if objective.inverse_kl else StoreKind.COMPACT
+    return StoreKind.COMPACT if epochs > 1 and fits_the_disk and not objective.inverse_kl else StoreKind.LIVE

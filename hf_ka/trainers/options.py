@@ -113,7 +113,7 @@ class KAOptions:
     store: str = _option(
         "auto",
         "Run the teacher and the earlier student at every step (live), or keep their hidden states (exact) or "
-        "top probabilities (compact) on disk. auto is as a rule compact for more than one epoch, else live.",
+        "top probabilities (compact) on disk. auto is compact, but live for one epoch on a CPU.",
         choices=["auto", "live", "exact", "compact"],
     )
     store_dir: str | None = _option(

@@ -10,6 +10,7 @@ from hf_ka.corpus.ragged import pad_batch
 from hf_ka.losses.chunked import Guidance, chunked_loss
 from hf_ka.losses.weights import Weights
 from hf_ka.models.codec import IGNORE
+from hf_ka.models.memory import input_device
 from hf_ka.models.states import final_states, frozen, output_head
 from hf_ka.progress import progress
 from hf_ka.terminal import get_logger
@@ -21,7 +22,8 @@ FISHER_SENTENCES = 256
 def summed_cross_entropy(model: PreTrainedModel, corpus: Corpus, rows: np.ndarray) -> Tensor:
     """Over the target tokens of `rows`, without label smoothing."""
     padded = pad_batch(corpus.sources, corpus.labels, rows, model.config)
-    batch = {name: ids.to(model.device) for name, ids in padded.items()}
+    device = input_device(model)
+    batch = {name: ids.to(device) for name, ids in padded.items()}
     labels = batch.pop("labels")
     is_token = labels != IGNORE
 

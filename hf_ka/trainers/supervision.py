@@ -17,6 +17,7 @@ from hf_ka.history.records import StageSettings
 from hf_ka.losses.chunked import Guidance
 from hf_ka.losses.targets import Target
 from hf_ka.losses.variants import Mixture, NoiseTarget
+from hf_ka.models.memory import input_device, stop_taking_turns
 from hf_ka.pairs.taught import Transfer
 from hf_ka.soft_targets.alignment import Alignment, align_teacher
 from hf_ka.soft_targets.outputs import ModelOutputs, SoftTargets, student_outputs, teacher_outputs
@@ -90,6 +91,7 @@ class Supervision:
         self._ckd_term = {model: targets[model] for model in ckd_models if model in targets}
         self._store_term = {model: targets[model] for model in store_models if model in targets}
 
+        input_device(self._student)  # it has made room for the others
         if self.weights.store and holds_by_fisher:
             self.penalty = FisherPenalty(self._student, self.corpus, self._args.seed)
 
@@ -141,6 +143,8 @@ class Supervision:
         kind = self._store
         self.facts["store"] = kind.value
         if kind == StoreKind.LIVE:
+            assert outputs.model is not None
+            stop_taking_turns(outputs.model)
             self._live_teachers.push(loaded.pop_all())
             return outputs
         return self._cache.store(outputs, kind, more_to_come)
@@ -150,6 +154,7 @@ class Supervision:
         device = self._args.device
         if model is None:
             is_live = self._store == StoreKind.LIVE
+            input_device(self._student)  # a copy is made where the model is
             student = copy.deepcopy(self._student).requires_grad_(False) if is_live else self._student
             return student_outputs(student, self.corpus, device)
 

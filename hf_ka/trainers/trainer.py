@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from accelerate import AutocastKwargs
 from torch import Tensor
 from torch.utils.data import DataLoader
 from transformers import PreTrainedModel, TrainerCallback, TrainingArguments, set_seed
@@ -24,31 +25,32 @@ from hf_ka.history.records import LogEntry, StageSettings
 from hf_ka.losses.chunked import TERMS, chunked_loss
 from hf_ka.models.codec import IGNORE
 from hf_ka.models.loading import ModelSource, TokenizerSource, freeze_positions, model_and_tokenizer, weights_digest
+from hf_ka.models.memory import advising_on_memory, making_room
 from hf_ka.models.states import default_learning_rate, dropout_capped, final_states, output_head
 from hf_ka.pairs.cache import TranslationCache
 from hf_ka.pairs.taught import PairRequest, TaughtCorpus, with_teacher_pairs
 from hf_ka.teachers.teacher import Teacher, TeacherSource, teacher_list
 from hf_ka.terminal import get_logger
-from hf_ka.trainers.arguments import SHARDING, KATrainingArguments, changed, own_copy
+from hf_ka.trainers.arguments import NO_DEEPSPEED, KATrainingArguments, changed, own_copy
 from hf_ka.trainers.bookkeeping import Bookkeeping
 from hf_ka.trainers.checkpoints import Seal, find_checkpoint, read_state
 from hf_ka.trainers.collator import Collator, ScriptCollator, only_pads
 from hf_ka.trainers.defaults import is_set
 from hf_ka.trainers.evaluating import TrainerData
-from hf_ka.trainers.methods import AUTO
+from hf_ka.trainers.fitting import Batch, FittingTrainer
+from hf_ka.trainers.methods import AUTO, Hold
 from hf_ka.trainers.objective import Objective, choose_store, objective_of
 from hf_ka.trainers.penalties import BiasCorrection
-from hf_ka.trainers.saving import SavingTrainer
 from hf_ka.trainers.streams import fixed_rows, rows_for_training
 from hf_ka.trainers.supervision import Resources, Supervision, store_folder
 
 logger = get_logger(__name__)
 _LORA_LEARNING_RATE = 1e-3
 _LEAST_SIZE = 1e-3  # of a tensor under relative rates, so that one of zeros learns too
-_MODEL_INPUTS = ("input_ids", "attention_mask", "decoder_input_ids")
+MODEL_INPUTS = ("input_ids", "attention_mask", "decoder_input_ids")
 
 
-class KATrainer(SavingTrainer):
+class KATrainer(FittingTrainer):
     """A `Seq2SeqTrainer` that learns from `teacher` where it is better, and holds on to what `model` knew.
 
     Args:
@@ -102,8 +104,8 @@ class KATrainer(SavingTrainer):
 
         assert model is None or isinstance(model, torch.nn.Module)
         super().__init__(model, args, data_collator, train_dataset, eval_dataset, processing_class, *more, **kwargs)
-        if self.is_fsdp_enabled or self.is_deepspeed_enabled:
-            raise HfKaError(SHARDING)
+        if self.is_deepspeed_enabled:
+            raise HfKaError(NO_DEEPSPEED)
         _make_trainable(self.model)
         if args.learning_rate is None:
             least = _LORA_LEARNING_RATE if hasattr(self.model, "peft_config") else 0.0
@@ -112,6 +114,7 @@ class KATrainer(SavingTrainer):
         self.teacher = teachers[-1] if teachers else None
         self.resources = Resources(earlier_teachers=teachers[:-1])
         self.loss_is_scaled_for_ga = True
+        self.may_leave_half_precision = False  # where a run has chosen it, and not the user
         self._script_collator = None if only_pads(data_collator) else data_collator
         # Both are set only while it trains.
         self._supervision: Supervision | None = None
@@ -132,9 +135,11 @@ class KATrainer(SavingTrainer):
         guidance = self._supervision.guidance(np.asarray(inputs["rows"]))
         is_token = inputs["labels"] != IGNORE
         gold = inputs["labels"][is_token]
-        hidden = final_states(model, self.model, **{name: inputs[name] for name in _MODEL_INPUTS})[is_token]
         with self.accelerator.autocast():
-            total, terms = chunked_loss(hidden, output_head(self.model), gold, guidance, self._supervision.weights)
+            hidden = final_states(model, self.bare(model), **{name: inputs[name] for name in MODEL_INPUTS})[is_token]
+            head = output_head(self.bare(model))
+            total, terms = chunked_loss(hidden, head, gold, guidance, self._supervision.weights)
+        self.freeze_rows_of(head.weight)
 
         if self._supervision.penalty is not None:  # EWC's, in the store's place; `training_step` adds its gradient
             terms[TERMS.index("store")] = self._supervision.penalty()
@@ -144,6 +149,7 @@ class KATrainer(SavingTrainer):
         assert num_items_in_batch is not None
         return total / num_items_in_batch * self.accelerator.num_processes
 
+    @advising_on_memory()
     def train(
         self, resume_from_checkpoint: str | Path | bool | None = None, trial: object = None, **kwargs: object
     ) -> TrainOutput:
@@ -180,7 +186,8 @@ class KATrainer(SavingTrainer):
         else:
             with self._supervised(corpus, objective, seal, trial), dropout_capped(self.model, self.args.max_dropout):
                 set_seed(self.args.seed)
-                output = self.train_without_model_init(str(checkpoint) if checkpoint else None, trial, **kwargs)
+                with self.fitted():
+                    output = self.train_without_model_init(str(checkpoint) if checkpoint else None, trial, **kwargs)
 
         carry(self.model, self.history())
         return output
@@ -195,7 +202,10 @@ class KATrainer(SavingTrainer):
     def _objective(self) -> Objective:
         if self.args.accepted_teachers is None:
             self.args.accepted_teachers = self.origin.history.accepted_teachers() if self.teacher else 0
-        return objective_of(self.args, has_teacher=self.teacher is not None)
+        objective = objective_of(self.args, has_teacher=self.teacher is not None)
+        if self.is_sharded and (objective.method.corrects_bias or objective.method.hold == Hold.FISHER):
+            raise HfKaError(f"{self.args.method} reads whole weights at every step. Leave out fsdp, or take ckd.")
+        return objective
 
     def _plan(self, corpus: Corpus, objective: Objective, resumed: Seal) -> Seal:
         """Make sure that a resumed training is the one that was stopped, and choose the store."""
@@ -204,6 +214,7 @@ class KATrainer(SavingTrainer):
             "student": weights_digest(self.model) if objective.weights.store else None,
             "teacher": [self.teacher.content() or self.teacher.name, self.teacher.options()] if self.teacher else None,
             "training data": corpus.sources.digest() + corpus.labels.digest(),
+            "sharding": args.world_size if self.is_sharded else None,
         }
         changes = [name for name, value in seal.items() if resumed.get(name, value) != value]
         if changes:
@@ -229,7 +240,8 @@ class KATrainer(SavingTrainer):
         args = changed(self.args, store=seal["store"])
         facts = StageSettings()
         if self.teacher is not None:
-            corpus, transfer, counts = self._with_teacher_pairs(corpus, self.teacher)
+            with making_room(self.model):
+                corpus, transfer, counts = self._with_teacher_pairs(corpus, self.teacher)
             args.transfer = facts["transfer"] = transfer.value
             if counts:
                 facts["translations"] = counts
@@ -240,7 +252,8 @@ class KATrainer(SavingTrainer):
             self.args.max_grad_norm = float("inf")  # clipping unscales, which a discarded update needs
 
         try:
-            supervision.prepare()
+            with making_room(self.model):
+                supervision.prepare()
             self.stage_facts = {**supervision.facts, **facts}
             self.stage_facts["learning_rate"] = self.args.learning_rate
             self.stage_facts["too_long"] = supervision.corpus.too_long
@@ -248,6 +261,7 @@ class KATrainer(SavingTrainer):
             min_ratio = self.args.min_ratio if objective.weights.detector.gates else 0.0
             folder = Path(self._get_output_dir(trial))
             books = Bookkeeping(self.accelerator, min_ratio, {**seal, "facts": self.stage_facts}, folder)
+            books.on_first_overflow = self._go_on_in_float32 if self.may_leave_half_precision else None
             callbacks.append(books)
             self.callback_handler.callbacks += callbacks
             self._supervision = supervision
@@ -263,6 +277,11 @@ class KATrainer(SavingTrainer):
             self._books = None
             self.callback_handler.train_dataloader = None
         ranks.on_first(supervision.remove_files)
+
+    def _go_on_in_float32(self) -> None:
+        logger.warning("The loss is not finite in half precision, so this training goes on in float32.")
+        self.accelerator.autocast_handler = AutocastKwargs(enabled=False)
+        self.model.forward = getattr(self.model, "_original_forward", self.model.forward)
 
     def _with_teacher_pairs(self, corpus: Corpus, teacher: Teacher) -> TaughtCorpus:
         """In a run these are made before the trainer is. A script has only the trainer to make them."""
@@ -317,8 +336,13 @@ class KATrainer(SavingTrainer):
         tokens = sum(int((batch["labels"] != IGNORE).sum()) for batch in batch_samples)
         return self.accelerator.reduce(torch.tensor(tokens, device=device), "sum")
 
-    def training_step(self, *more: object, **kwargs: object) -> Tensor:
-        loss = super().training_step(*more, **kwargs)
+    def start_update_again(self, model: PreTrainedModel) -> None:
+        super().start_update_again(model)
+        assert self._books is not None
+        self._books.forget_update()
+
+    def training_step(self, model: PreTrainedModel, inputs: Batch, num_items_in_batch: Tensor | None = None) -> Tensor:
+        loss = super().training_step(model, inputs, num_items_in_batch)
         supervision = self._supervision
         if supervision is not None and supervision.penalty is not None and self.accelerator.sync_gradients:
             loss_scale = self.accelerator.scaler.get_scale() if self.accelerator.scaler else 1.0
@@ -366,5 +390,5 @@ def make_rates_relative(optimizer: torch.optim.Optimizer) -> None:
         tensors = group["params"]
         group["params"] = []
         for tensor in tensors:
-            size = tensor.detach().float().square().mean().sqrt().item()
+            size = (tensor.detach().float().square().sum() / tensor.numel()).sqrt().item()
             optimizer.add_param_group({**group, "params": [tensor], "lr": group["lr"] * max(size, _LEAST_SIZE)})

@@ -7,6 +7,7 @@ from hf_ka.errors import HfKaError
 from hf_ka.history.history import History
 from hf_ka.metrics import quality_name
 from hf_ka.models.loading import ModelSource, TokenizerSource
+from hf_ka.models.memory import take_turn
 from hf_ka.run.domains import Intake
 from hf_ka.run.inputs import Inputs
 from hf_ka.run.memory import Memory, TrainedSentences
@@ -59,7 +60,7 @@ def screen(
     texts = texts_of(memory, given, History(), 1, args)
     inputs = Inputs.of(texts, model.config, tokenizer, reading)
 
-    found = Screener(model.to(args.device), inputs, args).screen_all(all_teachers)
+    found = Screener(take_turn(model, args.device), inputs, args).screen_all(all_teachers)
     ranked = Screenings(sorted(found, key=lambda screening: screening.promise, reverse=True))
     ranked.metric = quality_name(args.quality())
     return ranked

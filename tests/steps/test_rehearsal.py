@@ -41,7 +41,7 @@ def test_a_collapse_is_refused_or_blended_away(tmp_path, zoo, monkeypatch):
 
 @pytest.mark.parametrize("family", ["marian", "t5", "bart", "m2m100", "nllb", "mbart"])
 def test_every_family_is_rehearsed(tmp_path, monkeypatch, family):
-    model = train_tiny(tmp_path / "model", family, steps=40)
+    model = train_tiny(tmp_path / "model", family, steps=80)
     seen = trained_text(monkeypatch, made_up=True)
     text = {"train_dataset": pairs(0, 20), "eval_dataset": pairs(300, 304)}
     monkeypatch.setattr(rehearsal, "_CHECKED_SOURCES", 8)

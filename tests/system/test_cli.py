@@ -90,6 +90,7 @@ def test_screen_shows_tokens_in_the_chosen_script(tmp_path, capsys):
     model, flags = save_tiny(tmp_path / "nllb", "nllb"), write_corpora(tmp_path)
     words = ["--student", model, "--target-code", "zho_Hant", "--teacher", model]
     words += ["--teacher-option", "target_code=zho_Hant", "--source-lang", "en", "--target-lang", "zh"]
+    words += ["--allow-new-direction"]  # the toy text is German
     files = f"{flags[1]}.en,{flags[1]}.de"
     assert main(["screen", *words, "--train", files, "--screen-size", "8", "--tokens", "1"]) == 0
     assert "\nzho_Hant " in capsys.readouterr().out

@@ -6,13 +6,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from transformers import AutoModelForSeq2SeqLM
 
 from hf_ka import KATrainer
 from hf_ka.history.history import History
 from hf_ka.models.loading import load_model
-from tests.runs import arguments
+from tests.runs import arguments, same_weights
 from tests.system.kills import commands
-from tests.system.two_processes import updated
+from tests.system.two_processes import SHARDED_FAMILIES, updated
 from tests.tiny import pairs, sentences
 from tests.trainers.test_trainer import assert_close
 
@@ -26,21 +27,44 @@ def ranks(tmp_path_factory, zoo):
     choosing = ["--method=auto", "--control", "--no-adapt", "--lora-rank=2", "--output-dir", str(folder / "auto")]
     runs.append([word for word in runs[0] if word != zoo.foreign] + choosing)
     runs[0] += ["--method=ckd", "--num-train-epochs=6"]  # enough for a teacher's gain that 30 sentences show
+    sharded = [word for word in runs[0][: runs[0].index("--output-dir")] if word != zoo.foreign]
+    sharded += ["--fsdp", "--num-train-epochs=3", "--output-dir"]
+    runs.append([*sharded, str(folder / "sharded")])
+
     plan = {"teacher": zoo.good, "random": zoo.random, "r": share / (1 - share) * 1.001, "commands": runs}
+    plan["to kill"] = [*sharded, str(folder / "killed")]
+    statuses, log = on_two_nodes(folder, "tests.system.two_processes", str(folder), json.dumps(plan))
+    assert all(statuses) and "SIGKILL" in log and (folder / "rank-1.json").exists(), log[-6000:]
+    return folder, [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in (0, 1)], plan
+
+
+def on_two_nodes(folder, module, *words):
+    """Two launchers with a process each, on the loopback interface. Returns their statuses, and what they wrote."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    launcher = ["-m", "torch.distributed.run", "--nproc_per_node=2", "--master_addr=127.0.0.1", f"--master_port={port}"]
-    command = [sys.executable, *launcher, "-m", "tests.system.two_processes", str(folder), json.dumps(plan)]
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-    result = subprocess.run(
-        command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True, timeout=600
-    )
-    assert result.returncode == 0, result.stderr[-6000:]
-    return folder, [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in (0, 1)]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc_per_node=1"]
+    launcher += ["--master_addr=127.0.0.1", f"--master_port={port}", "--local_addr=127.0.0.1"]
+    interface = "lo" if sys.platform == "linux" else "lo0"
+    options = {"cwd": Path(__file__).parents[2], "env": {**os.environ, "GLOO_SOCKET_IFNAME": interface}}
+    options["env"]["OMP_NUM_THREADS"] = "1"
+
+    with open(folder / "log", "w") as log:
+        nodes = [
+            subprocess.Popen(
+                [*launcher, f"--node_rank={rank}", "-m", module, *words], stdout=log, stderr=log, **options
+            )
+            for rank in (0, 1)
+        ]
+        try:
+            statuses = [node.wait(timeout=900) for node in nodes]
+        finally:
+            for node in nodes:
+                node.terminate()
+    return statuses, (folder / "log").read_text()
 
 
 def test_two_processes_do_what_one_does(ranks, zoo, tmp_path):
-    folder, facts = ranks
+    folder, facts, _ = ranks
     alone = updated(tmp_path, zoo.good, gradient_accumulation_steps=2)
     assert_close(load_model(folder / "step"), alone.model)
     assert facts[0]["log"] == pytest.approx(alone.state.log_history[0], abs=1e-4)
@@ -49,7 +73,7 @@ def test_two_processes_do_what_one_does(ranks, zoo, tmp_path):
     assert [fact["discarded"] for fact in facts] == [1, 1]
     assert facts[0]["predictions"] == facts[1]["predictions"] == sentences("de")[:7]
 
-    assert [fact["statuses"] for fact in facts] == [[0, 0, 0], [0, 0, 0]]
+    assert [fact["statuses"] for fact in facts] == [[0, 0, 0, 0], [0, 0, 0, 0]]
     history = History.load(folder / "accumulate/history.json")
     assert [stage.steps > 0 for stage in history.stages] == [False, True, True, True] and history.best.index > 1
     scores = KATrainer(str(folder / "accumulate"), arguments(tmp_path, generation_max_length=30)).evaluate(
@@ -60,3 +84,24 @@ def test_two_processes_do_what_one_does(ranks, zoo, tmp_path):
     assert chosen.settings["translations"]["spliced"] and chosen.control["steps"] == chosen.steps
     assert facts[0]["ewc"] == facts[1]["ewc"]
     assert History.load(folder / "extend/history.json").best.kind == "extend"
+
+
+@pytest.mark.parametrize("family", SHARDED_FAMILIES)
+def test_sharded_updates_are_those_of_one_process(ranks, zoo, tmp_path, family):
+    folder, facts, _ = ranks
+    alone = updated(tmp_path, zoo.good, family=family, gradient_accumulation_steps=2, max_grad_norm=0.1)
+    assert alone.state.log_history[1]["loss_ckd"] > 0 and alone.state.log_history[1]["loss_store"] > 0
+    assert_close(load_model(folder / family), alone.model)
+    assert all(0.45 < share < 0.55 for fact in facts for share in fact["held"]) and facts[0]["held"]
+
+
+def test_a_sharded_run_resumes_after_a_kill(ranks):
+    folder, _, plan = ranks
+    assert list((folder / "killed/work").rglob("optimizer-1.pt"))
+    statuses, log = on_two_nodes(folder, "hf_ka", *plan["to kill"])
+    assert statuses == [0, 0], log[-6000:]
+
+    whole, resumed = (History.load(folder / name / "history.json") for name in ("sharded", "killed"))
+    assert resumed.best.index > 0 and [one.log for one in resumed.stages] == [one.log for one in whole.stages]
+    models = (AutoModelForSeq2SeqLM.from_pretrained(folder / name / "model") for name in ("sharded", "killed"))
+    assert same_weights(*models)

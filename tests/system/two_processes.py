@@ -2,10 +2,14 @@
 
 import gc
 import json
+import os
+import signal
 import sys
 from pathlib import Path
 
-from hf_ka import KATrainer
+from transformers import TrainerCallback
+
+from hf_ka import KATrainer, ranks
 from hf_ka.cli.main import main
 from hf_ka.models.loading import load_model, weights_digest
 from hf_ka.soft_targets.store import Store
@@ -14,23 +18,59 @@ from tests.tiny import pairs, tiny
 
 STEP = {"optim": "sgd", "learning_rate": 0.5, "max_grad_norm": 0, "max_steps": 2, "save_strategy": "no"}
 SETTINGS = {**STEP, "per_device_train_batch_size": 4, "store": "compact", "min_ratio": 0, "logging_steps": 1}
+SHARDED_FAMILIES = ("marian", "flan-t5", "m2m100")
+
+
+def trainer_of(folder, teacher, family="marian", **settings):
+    model, tokenizer = tiny(family, zero_pad_row=family == "marian")
+    args = arguments(folder, **{**SETTINGS, **settings})
+    return KATrainer(model, args, None, pairs(0, 16), None, tokenizer, teacher=teacher)
 
 
 def updated(folder, teacher, **settings):
-    model, tokenizer = tiny()
-    args = arguments(folder, **{**SETTINGS, **settings})
-    trainer = KATrainer(model, args, None, pairs(0, 16), None, tokenizer, teacher=teacher)
+    trainer = trainer_of(folder, teacher, **settings)
     trainer.train()
     return trainer
 
 
-if __name__ == "__main__":
-    gc.freeze()  # each stage collects garbage, and would walk through all that the imports made
-    folder, plan = Path(sys.argv[1]), json.loads(sys.argv[2])
+def sharded_steps(folder, teacher):
+    """Eq. 10 on each family with tied or untied embeddings. Returns how much of a layer this process held."""
+    held = []
+    for family in SHARDED_FAMILIES:
+        trainer = trainer_of(folder / family, teacher, family, fsdp=True, ddp_backend="gloo", max_grad_norm=0.1)
+        trainer.add_callback(Watch(held))
+        trainer.train()
+        trainer.save_model()
+    return held
+
+
+class Watch(TrainerCallback):
+    def __init__(self, held):
+        self.held = held
+
+    def on_step_end(self, *_, optimizer, **__):
+        weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+        self.held.append(sum(one.to_local().numel() for one in weights) / sum(one.numel() for one in weights))
+
+
+def die_after_a_checkpoint():
+    step = KATrainer.training_step
+
+    def last_step(trainer, *given):
+        if trainer.state.epoch > 1.2:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return step(trainer, *given)
+
+    KATrainer.training_step = last_step
+
+
+def try_everything(folder, plan):
     sys.modules[Store.__module__]._SHARD_TOKENS = 60
     filled, fill = [], Store._records
     Store._records = lambda store, rows, *more: filled.extend(rows.tolist()) or fill(store, rows, *more)
-    trainer = updated(folder / "step", plan["teacher"], ddp_backend="gloo")
+    trainer = trainer_of(folder / "step", plan["teacher"], ddp_backend="gloo")
+    trainer.tokens_at_once = 20 if ranks.rank() else None  # so they make different numbers of passes
+    trainer.train()
     trainer.save_model()
     facts = {"filled": len(filled), "log": trainer.state.log_history[0]}
     facts["discarded"] = updated(
@@ -40,9 +80,18 @@ if __name__ == "__main__":
     predictor = KATrainer(load_model(plan["teacher"]), args)
     predictions = predictor.predict(pairs(0, 7)).predictions.clip(0)
     facts["predictions"] = predictor.processing_class.batch_decode(predictions, skip_special_tokens=True)
-    args = arguments(folder / "ewc", **SETTINGS, method="ewc", ddp_backend="gloo", ddp_find_unused_parameters=True)
+    args = arguments(folder / "ewc", **SETTINGS, method="ewc", ddp_backend="gloo", activation_checkpointing=True)
     model, tokenizer = tiny(decoder_layerdrop=0.5)
     KATrainer(model, args, None, pairs(0, 16), None, tokenizer, teacher=plan["teacher"]).train()
     facts["ewc"] = weights_digest(model)
+    facts["held"] = sharded_steps(folder, plan["teacher"])
     facts["statuses"] = [main(words) for words in plan["commands"]]
     (folder / f"rank-{args.process_index}.json").write_text(json.dumps(facts))
+
+    die_after_a_checkpoint()
+    main(plan["to kill"])
+
+
+if __name__ == "__main__":
+    gc.freeze()  # each stage collects garbage, and would walk through all that the imports made
+    try_everything(Path(sys.argv[1]), json.loads(sys.argv[2]))

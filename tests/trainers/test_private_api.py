@@ -17,6 +17,8 @@ METHODS = {
     "_hp_search_setup": ["trial"],
     "_issue_warnings_after_load": ["load_result"],
     "_load_from_checkpoint": ["resume_from_checkpoint"],
+    "_load_optimizer_and_scheduler": ["checkpoint"],
+    "_save_optimizer_and_scheduler": ["output_dir"],
 }
 ATTRIBUTES = {"_train_batch_size"}
 ARGUMENTS = {"_n_gpu"}

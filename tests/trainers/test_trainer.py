@@ -227,7 +227,7 @@ def test_mixed_precision_learns(tmp_path, zoo, settings):
     [
         ({"alpha": -1}, "alpha must be at least 0"),
         ({"method": "magic"}, "method must be one of"),
-        ({"fsdp": True}, "FSDP"),
+        ({"deepspeed": "config.json"}, "DeepSpeed"),
         ({"max_tokens": 99, "per_device_train_batch_size": 2}, "not both"),
     ],
 )

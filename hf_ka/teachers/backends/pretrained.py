@@ -19,7 +19,7 @@ from hf_ka.models.families import translates_only
 from hf_ka.models.greedy import banned_tokens
 from hf_ka.models.loading import load_model, load_tokenizer, model_and_tokenizer, weights_digest
 from hf_ka.models.locating import locate
-from hf_ka.models.memory import is_spread_out
+from hf_ka.models.memory import is_spread_out, stop_taking_turns, take_turn
 from hf_ka.models.modules import WrappedModule
 from hf_ka.models.prompting import Message, complete, template_codes, wants_language_codes
 from hf_ka.models.varieties import closest_code, full_name, standard_form
@@ -53,12 +53,12 @@ class ModelTranslator(Translator):
         home = self.model.device
         movable = not (self.spec.device_map or getattr(self.model, "hf_device_map", None) or is_spread_out(self.model))
         if movable:
-            self.model.to(device)
+            take_turn(self.model, device)
         try:
             yield self
         finally:
             if movable and isinstance(self.spec.model, torch.nn.Module):
-                self.spec.model.to(home)
+                stop_taking_turns(self.model).to(home)
             self._release_model()
             if device.type == "cuda":
                 torch.cuda.empty_cache()
