@@ -18,7 +18,7 @@ from hf_ka.evaluation.evidence import Lead, shows_in_each_measure
 from hf_ka.evaluation.significance import critical_value
 from hf_ka.metrics import metric_title
 
-LEVEL = 0.025  # at most the chance that a stage which changes nothing is kept: that of the verdict's 95% interval
+LEVEL = 0.01  # the chance that a stage which changes nothing is kept, in theory. docs/results.md has the practice
 
 # Below this share of its old tokens, models had lost several points on their old text: see docs/results.md.
 _LEAST_AGREEMENT = 0.55

@@ -17,6 +17,7 @@ from hf_ka.evaluation.evidence import OWN_METRIC, lead_between, measure_of
 from hf_ka.history.records import CandidateRecord
 from hf_ka.history.stage import Stage, Status
 from hf_ka.languages import pair_of
+from hf_ka.run.inputs import SetKey
 from hf_ka.run.plan import Speeds
 from hf_ka.run.recording import ScoredModel, losses_of
 from hf_ka.run.run import Results, Run
@@ -110,10 +111,11 @@ def judge(run: Run, trained: TrainedModel, pairs: Collection[str]) -> list[Candi
 
     # Old text grows with every round. So it is decoded from the highest gain down, and only until one passes.
     before = rehearsal.agreement_of(student) if rehearsal is not None and run.args.guard else {}
+    old_sets = [key for key in run.inputs.sets if key[0] != "test" and key not in ranking]
     for place in sorted(range(len(candidates)), key=lambda place: -candidates[place].gain):
         candidate = candidates[place]
         if candidate.objection is None or run.new_pairs or candidate.name == "trained":
-            candidate = candidates[place] = _with_old_text(run, candidate, rehearsal, before)
+            candidate = candidates[place] = _with_old_text(run, candidate, old_sets, rehearsal, before)
         if candidate.name == "trained" and _has_drifted(candidate, unmeasured):
             candidates[place] = replace(candidate, has_drifted=True)
         elif candidate.objection is None:
@@ -165,12 +167,22 @@ def _blend(blend: PreTrainedModel, student: PreTrainedModel, trained: PreTrained
 
 
 def _with_old_text(
-    run: Run, candidate: Candidate, rehearsal: Rehearsal | None, students_agreement: Mapping[str, float]
+    run: Run,
+    candidate: Candidate,
+    old_sets: list[SetKey],
+    rehearsal: Rehearsal | None,
+    students_agreement: Mapping[str, float],
 ) -> Candidate:
+    """A blend is given up at its first loss. That set moves to the front of `old_sets`, for the next to try first."""
     assert candidate.case is not None
-    model = candidate.make_model()
-    rest = {key: one for key, one in run.inputs.sets.items() if key[0] != "test" and key not in candidate.results}
-    results = candidate.results | run.measure(model, rest)
+    model, results = candidate.make_model(), dict(candidate.results)
+    for key in list(old_sets):
+        found = run.measure(model, {key: run.inputs.sets[key]})
+        results |= found
+        if any(loss.points > run.args.tolerance for loss in _losses(run, found)):
+            old_sets.insert(0, old_sets.pop(old_sets.index(key)))
+            if candidate.name != "trained" and not run.new_pairs:
+                return replace(candidate, results=results, case=replace(candidate.case, losses=_losses(run, results)))
 
     own = rehearsal.agreement_of(model) if rehearsal is not None else {}
     agreement = {pair: (students_agreement[pair], share) for pair, share in own.items()}
