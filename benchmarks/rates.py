@@ -2,7 +2,7 @@
 
     python -m benchmarks.rates --data DATA --models MODELS --work WORK [STUDENT ...] [--sweep-only]
 
-Each cell is a default run that adapts the student to `software`. Times are seconds of CPU, so set OMP_NUM_THREADS=1.
+Each cell is a run that adapts the student to `software`. Times are seconds of CPU, so set OMP_NUM_THREADS=1.
 """
 
 from functools import partial
@@ -12,8 +12,8 @@ from typing import NamedTuple
 import torch
 
 from benchmarks import small
-from benchmarks.living import arguments, measured, pairs_of
-from hf_ka import accumulate
+from benchmarks.living import measured, pairs_of
+from hf_ka import KATrainingArguments, accumulate
 from hf_ka.files import remove
 from hf_ka.history.history import History
 from hf_ka.models.loading import model_and_tokenizer, save_model
@@ -23,17 +23,20 @@ class Sweep(NamedTuple):
     pairs: int
     dev: int
     test: int
-    epochs: int
+    settings: dict
     rates: tuple[float, ...]  # the first is the formula's
     relative_rates: tuple[float, ...]
 
 
+# Replay, blends and cleaning would make each cell of a Hub model three times as long.
+_SHORT = {"max_steps": 100, "eval_steps": 100, "guard": False, "clean": False, "bf16": True, "use_cpu": True}
 SWEEPS = {
-    "captions-student": Sweep(1500, 250, 500, 5, (1e-3, 3e-4, 3e-3), (1e-2,)),
-    "rescaled": Sweep(1500, 250, 500, 5, (1e-3, 3e-4, 1e-4), ()),
-    "google-t5/t5-small": Sweep(400, 100, 300, 3, (5e-4, 1.5e-3), (1e-3, 3e-3)),
-    "google/flan-t5-small": Sweep(400, 100, 300, 3, (5e-4, 1.5e-3), (3e-3, 1e-2)),
+    "captions-student": Sweep(1200, 250, 500, {}, (1e-3, 3e-3), (1e-2,)),
+    "rescaled": Sweep(1200, 250, 500, {}, (1e-3, 3e-4, 1e-4), ()),
+    "google-t5/t5-small": Sweep(500, 100, 150, _SHORT, (5e-4, 1.5e-3), (3e-3, 1e-2)),
+    "google/flan-t5-small": Sweep(500, 100, 150, _SHORT, (5e-4, 1.5e-3), (3e-3, 1e-2)),
 }
+_LONGEST_OUTPUT = 48
 _SCALE = 10
 
 
@@ -65,7 +68,7 @@ def cell(options, student: str, label: str, **settings) -> dict:
             "eval_dataset": {name: pairs_of(options, "software", "dev", range(sweep.dev))},
             "test_dataset": {name: pairs_of(options, "software", "test", range(sweep.test))},
         }
-        args = arguments(folder, num_train_epochs=sweep.epochs, **settings)
+        args = KATrainingArguments(str(folder), generation_max_length=_LONGEST_OUTPUT, **sweep.settings, **settings)
         found = measured(partial(accumulate, str(model), args=args, **text), {})
 
         history = History.load(folder / "history.json")

@@ -61,6 +61,7 @@ class Training:
     rehearsal: Rehearsal | None = None
     part: str = ""  # names a further training beside the stage's own, such as its control
     evaluate: Callable[[PreTrainedModel], Evaluation] | None = None  # by default on the round's dev sets
+    is_trial: bool = False  # its model is thrown away, so nothing is decoded, saved or logged
 
 
 @dataclass
@@ -115,7 +116,10 @@ def train(run: Run, training: Training) -> TrainedModel:
     args = _trainer_arguments(run.folder, training, name)
     evaluate = training.evaluate or partial(run.greedy_scorer.evaluate, sets=run.ranking_sets)
 
-    ranks.on_first(lambda: _remember_sentences(run, training.corpus))
+    if training.is_trial:
+        args = changed(args, save_strategy=SaveStrategy.NO, report_to=[])
+    else:
+        ranks.on_first(lambda: _remember_sentences(run, training.corpus))
 
     is_precision_ours = not is_precision_given(args)
     fit = _fit_to_gpu(run, training, args)
@@ -132,7 +136,8 @@ def train(run: Run, training: Training) -> TrainedModel:
         trainer = _StageTrainer(model, args, training, evaluate, stopping, rehearse)
         trainer.tokens_at_once = fit.tokens_at_once if fit and fit.is_split else None
         trainer.may_leave_half_precision = is_precision_ours and args.mixed_precision != "no"
-        logger.info("%s: the learning rate is %g.", printable(training.title), trainer.args.learning_rate)
+        if not training.is_trial:
+            logger.info("%s: the learning rate is %g.", printable(training.title), trainer.args.learning_rate)
         record = trainer.train_or_resume()
     if any(part.replay_share and part.origin != PairOrigin.GLOSSARY for part in training.corpus.parts):
         record.facts["replay_share"] = args.replay_share
@@ -214,7 +219,8 @@ class _StageTrainer(KATrainer):
         for callback in list(self.callback_handler.callbacks):
             if isinstance(callback, PrinterCallback | ProgressCallback) or "Notebook" in type(callback).__name__:
                 self.remove_callback(callback)
-        self.add_callback(stopping)
+        if not training.is_trial:
+            self.add_callback(stopping)
 
     def batches_with(self, batch: Batch, place: int) -> list[Batch]:
         if self._rehearse is None:
