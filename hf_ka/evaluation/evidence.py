@@ -29,7 +29,7 @@ _LEAST_LEAD_OF_EACH = 0.5
 _LEAST_GAIN = 0.1  # points of BLEU or chrF
 
 _TEMPERATURES = (0.7, 0.8, 0.9, 1.0, 1.15, 1.3, 1.5)
-# Measured on a small Marian model as it forgot: see docs/shipping.md.
+# Measured on a small Marian model as it forgot: see docs/guard.md.
 _BLEU_SHARE_A_NAT = 1.0  # the share of its BLEU that a model loses for each nat a token
 _NOISE_A_TOKEN = 0.7  # nats
 _USUAL_BLEU = 30.0
