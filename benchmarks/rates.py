@@ -79,7 +79,9 @@ def cell(options, student: str, label: str, **settings) -> dict:
             for metric in ("bleu", "chrf")
         }
         remove(folder)
-        return found | gains | {"settings": history.stages[-1].settings}
+        stage = history.stages[-1]
+        search = history.round.rate_search
+        return found | gains | {"settings": stage.settings, "search": search, "stage seconds": stage.seconds}
 
     return small.remembered(folder.with_name(f"{folder.name}.json"), measure)
 

@@ -1,6 +1,7 @@
-"""Progress bars, shown by the first process only."""
+"""Progress bars, shown by the first process only, and only in a terminal or a notebook."""
 
 import os
+import sys
 from collections.abc import Iterable
 
 from tqdm.auto import tqdm
@@ -13,6 +14,7 @@ def progress(
 ) -> tqdm:
     """A bar that appears once the work has taken a second, and leaves no line behind."""
     is_first_process = os.environ.get("RANK", "0") == "0"
-    hidden = not is_first_process or bool(os.environ.get("TQDM_DISABLE"))
+    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules  # a log file would keep every redraw
+    hidden = not is_first_process or not is_watched or bool(os.environ.get("TQDM_DISABLE"))
     title = printable(desc)  # it may hold a teacher's or a file's name
     return tqdm(iterable, desc=title, total=total, unit=unit, delay=1, leave=False, disable=hidden, dynamic_ncols=True)

@@ -51,10 +51,10 @@ def tagged(notebook, tag):
     return cell
 
 
-def with_parameters(path):
+def with_parameters(path, **more):
     notebook = nbformat.read(path, 4)
     cell = tagged(notebook, "parameters")
-    values = {"SETTINGS": SETTINGS, "REPO_ID": f"me/{path.stem}"} | PARAMETERS[path.stem]
+    values = {"SETTINGS": SETTINGS, "REPO_ID": f"me/{path.stem}"} | PARAMETERS[path.stem] | more
     assert values.keys() <= {node.id for node in ast.walk(ast.parse(cell.source)) if isinstance(node, ast.Name)}
     cell.source += "".join(f"\n{name} = {value!r}" for name, value in values.items())
     return notebook
@@ -70,6 +70,7 @@ def executed(tmp_path_factory):
     for name, span in {
         "text": slice(64),
         "more": slice(64, 96),
+        "february": slice(96, 130),
         "dev": slice(300, 330),
         "old": slice(130, 300),
     }.items():
@@ -79,6 +80,9 @@ def executed(tmp_path_factory):
     joined = nbformat.v4.new_notebook()
     for notebook in notebooks.values():
         joined.cells += [nbformat.v4.new_code_cell("%reset -f"), *notebook.cells]
+    next_month = {"TRAIN": "february", "DEV": None, "KEEP": None, "REPLAY": None, "REPO_ID": ""}
+    notebooks["next month"] = with_parameters(NOTEBOOKS[-1], **next_month)
+    joined.cells += [nbformat.v4.new_code_cell("%reset -f"), *notebooks["next month"].cells]
     with Hub() as hub:
         hub.seed("acme/student", Path(save_tiny(folder / "student")), "apache-2.0")
         hub.seed("acme/t5", Path(save_tiny(folder / "t5", "t5")), "apache-2.0")
@@ -97,13 +101,18 @@ def executed(tmp_path_factory):
 
 def test_each_notebook_runs_shows_its_report_and_pushes(executed):
     outputs, hub = executed
-    assert outputs.keys() == TAGS.keys()
+    assert outputs.keys() == {*TAGS, "next month"}
     for name, tags in TAGS.items():
         pages = [out["data"]["text/html"] for out in outputs[name] if "text/html" in out.get("data", {})]
         assert any("<h2>Stages</h2>" in page and "<img" in page for page in pages)
         assert hub.repos[f"me/{name}"].private and list(hub.repos[f"me/{name}"].tags) == tags
     history = json.loads(hub.repos["me/3-your-own-files"].files()["history.json"])
     assert history["verdict"] == "better" and history["stages"][1]["keep"]
+
+
+def test_the_same_notebook_with_next_months_file_begins_the_second_round(executed):
+    pages = [out["data"]["text/html"] for out in executed[0]["next month"] if "text/html" in out.get("data", {})]
+    assert any("Stages of round 2" in page for page in pages)
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 from transformers import PreTrainedModel
 
 from hf_ka.corpus.ragged import Ragged, pad_batch
@@ -33,3 +34,9 @@ def forced(model: PreTrainedModel, sources: Ragged, labels: Ragged) -> Iterator[
         with frozen(model):
             logits = model(**batch, use_cache=False).logits[gold != IGNORE].float()
         yield Forced(np.repeat(rows, labels.lengths[rows]), logits, gold[gold != IGNORE])
+
+
+def mean_loss(model: PreTrainedModel, sources: Ragged, labels: Ragged) -> float:
+    """The cross-entropy a token."""
+    total = sum(float(cross_entropy(one.logits, one.gold, reduction="sum")) for one in forced(model, sources, labels))
+    return total / len(labels.values)

@@ -108,6 +108,17 @@ class MixtureMember(TypedDict):
     weight: float
 
 
+class RateSearch(TypedDict):
+    """The trials by which a round found its learning rate."""
+
+    rate: float
+    kind: str  # plain, relative or adapters
+    untrained: float  # the loss before any trial
+    trials: dict[str, float | None]  # and after each, by its rate. None if it diverged
+    steps: int  # of each
+    seconds: float
+
+
 class StageSettings(TypedDict, total=False):
     """How a stage was trained, and what was counted on the way."""
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import TypedDict, cast
 
 from hf_ka.files import JsonObject
-from hf_ka.history.records import Decoding, DirectionRecord, ModelRecord
+from hf_ka.history.records import Decoding, DirectionRecord, ModelRecord, RateSearch
 from hf_ka.history.stage import SPLITS, Stage, StageKind, Status
 from hf_ka.languages import pair_of
 from hf_ka.metrics import accumulation_scores
@@ -47,6 +47,7 @@ class Round:
     dropped: dict[str, int] = field(default_factory=dict)  # the pairs that cleaning dropped, by the reason
     dirty_sets: dict[str, dict[str, int]] = field(default_factory=dict)  # likewise what it would drop of scored sets
     changes: list[str] = field(default_factory=list)  # of settings, to save memory, while it was under way
+    rate_search: RateSearch | None = None
 
 
 @dataclass

@@ -20,6 +20,7 @@ from hf_ka.models.memory import tensor_of
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedModel
 
+_RELATIVE_LEARNING_RATE = 1e-2
 _MAX_LEARNING_RATE = 1e-3
 
 
@@ -105,8 +106,13 @@ def dropout_capped(model: torch.nn.Module, most: float | None) -> Iterator[None]
             setattr(module, attribute, rate)
 
 
-def default_learning_rate(config: PreTrainedConfig) -> float:
+def default_learning_rate(config: PreTrainedConfig, has_adapters: bool = False, is_relative: bool = False) -> float:
     """Wider models need smaller steps. T5's weights are an order of magnitude larger, and take larger ones."""
+    if is_relative:
+        return _RELATIVE_LEARNING_RATE
+    if has_adapters:
+        return _MAX_LEARNING_RATE
+
     width = getattr(config, "d_model", None) or getattr(config, "hidden_size", 512)
     is_t5 = "t5" in config.model_type
     rate = 5e-4 * 512 / width if is_t5 else 1e-3 * (128 / width) ** 1.5

@@ -11,6 +11,7 @@ from hf_ka.run.recording import FinishedStage
 from hf_ka.run.run import Run
 from hf_ka.steps.back_translation import back_translation_cost, check_reverse_model, with_back_translations
 from hf_ka.steps.judging import best_of, checkpoint_merit, judge, judging_seconds, settle
+from hf_ka.steps.rate import find_rate, rate_cost
 from hf_ka.steps.rehearsal import Rehearsal
 from hf_ka.steps.training import Training, train, training_cost, without_teacher, workspace_for
 from hf_ka.teachers.teacher import Teacher
@@ -37,11 +38,13 @@ class Adapt:
         effort = effort_of(run.args, run.inputs.corpus, replay_share=run.replay_share)
         if run.inputs.targets is not None:
             work, effort = back_translation_cost(run, speeds, has_reverse_model=self.reverse_model is not None)
-        return [*work, training_cost(run, "adaptation", speeds, effort, judging_seconds(run, speeds))]
+        adaptation = training_cost(run, "adaptation", speeds, effort, judging_seconds(run, speeds))
+        return [*rate_cost(run, speeds), *work, adaptation]
 
     def perform(self, run: Run) -> Iterator[FinishedStage]:
         started = time.monotonic()
         stage = Stage(run.folder.next_index(), StageKind.ADAPT, Status.KEPT, settings={"method": "finetune"})
+        find_rate(run)
         args = without_teacher(run.args)
         corpus = run.training_corpus
 

@@ -6,7 +6,7 @@
 4. No dev set falls by more than `tolerance`, and the mean of all does not fall.
 5. The rise shows in both BLEU and chrF, and is beyond noise.
 
-A new rule is a function that gives the sentence which the user reads, or None, and a row in `RULES`.
+A new rule is a function that gives one plain sentence and what to try, or None, and a row in `RULES`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -61,7 +61,11 @@ class Case:
 def _dev_must_rise(case: Case) -> str | None:
     if case.gain > case.delta:
         return None
-    return f"Dev changed by {case.gain:+.2f}, and must rise by more than {case.delta:g}."
+    if case.gain > 0:
+        return (
+            f"The model gained only {case.gain:.2f} on dev, and you asked for more than {case.delta:g}. Lower --delta."
+        )
+    return "The model got no better on dev. Try text that is new to it, or a stronger teacher."
 
 
 def _nothing_may_be_forgotten(case: Case) -> str | None:
@@ -72,8 +76,8 @@ def _nothing_may_be_forgotten(case: Case) -> str | None:
     points, title, measure = past[0]
     by_measure = f" by {metric_title(measure)}" if measure else ""
     return (
-        f"Dev rose by {case.gain:.2f}, but{by_measure} {title} is {points:.2f} below the score that it had, "
-        f"more than the tolerance of {case.tolerance:g}."
+        f"The model forgot: {title} is {points:.2f} below its earlier score{by_measure}, and {case.tolerance:g} is "
+        "allowed. Give text like that set as --replay, or a lower --learning-rate."
     )
 
 
@@ -81,21 +85,19 @@ def _model_must_not_collapse(case: Case) -> str | None:
     for pair, (before, after) in case.agreement.items():
         if after < min(_LEAST_AGREEMENT, before - _MOST_FURTHER_FALL):
             return (
-                f"Dev rose by {case.gain:.2f}, but the model has lost much of what it knew of {pair}: on made-up "
-                f"sources it chooses only {after:.0%} of the tokens that it used to."
+                f"The model has lost much of what it knew of {pair}. Try a lower --learning-rate, or "
+                "--allow-forgetting if you want a specialist."
             )
     return None
 
 
 def _no_dev_set_may_fall(case: Case) -> str | None:
     change, name = min((change, name) for name, change in case.changes.items())
+    advice = f"Give more text like {name}, as --train or --replay."
     if -change > case.tolerance:
-        fall = f"{name} fell by {-change:.2f}, more than the tolerance of {case.tolerance:g}"
-        return f"Dev rose by {case.gain:.2f}, but {fall}."
-
-    overall = fmean(case.changes.values())
-    if overall < 0:
-        return f"Dev rose by {case.gain:.2f} on the pairs taught, but the mean over all pairs fell by {-overall:.2f}."
+        return f"Dev {name} fell by {-change:.2f}, and {case.tolerance:g} is allowed. {advice}"
+    if fmean(case.changes.values()) < 0:
+        return f"The other dev sets lost more than the taught ones gained. {advice}"
     return None
 
 
@@ -103,17 +105,17 @@ def _gain_must_be_beyond_noise(case: Case) -> str | None:
     if case.noise is None:
         return None
     lead, sentences, models = case.noise
-    doubt = f"Dev rose by {case.gain:.2f}, which may be noise"
+    doubt = f"The gain of {case.gain:.2f} on dev may be noise"
     if not shows_in_each_measure(lead, case.gain):
-        return f"{doubt}: {metric_title(lead.weakest)} shows next to no gain."
+        return f"{doubt}, since {metric_title(lead.weakest)} does not show it. Try more text to learn from."
 
     by_chance = critical_value(models, LEVEL)
     if lead.pooled > by_chance:
         return None
     if lead.pooled < 1:  # too faint to say what more sentences would show
-        return f"{doubt}."
+        return f"{doubt}. Try more text to learn from."
     needed = sentences_needed(sentences, by_chance / lead.pooled)
-    return f"{doubt}. To show such a gain, dev would need about {needed:,} sentences, not {sentences:,}."
+    return f"{doubt}. Try a dev set of about {needed:,} sentences instead of {sentences:,}, or more text to learn from."
 
 
 RULES: list[Callable[[Case], str | None]] = [

@@ -236,12 +236,13 @@ def _noise(run: Run, results: Results, taught: Sequence[str], models: int) -> No
 
 
 def _about_the_others(chosen: Candidate, trained: Candidate) -> str:
-    if chosen is trained:
-        return "No blend with the student before it passed either." if chosen.objection else ""
-
-    drift = ", but on made-up sources the model had drifted from what it knew" if trained.has_drifted else ""
-    alone = trained.objection or f"Dev changed by {trained.gain:+.2f}{drift}."
-    return f"That is the {chosen.name} of the trained weights with the student's. Unblended: {alone}"
+    if chosen is trained or chosen.objection:
+        return ""
+    if trained.objection:
+        unblended = "did not pass the guard"
+    else:
+        unblended = "drifted from what it knew" if trained.has_drifted else "gained less"
+    return f"That is a {chosen.name} with the model before it, since the unblended model {unblended}."
 
 
 def _record_of(candidate: Candidate) -> CandidateRecord:

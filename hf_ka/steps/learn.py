@@ -21,6 +21,7 @@ from hf_ka.run.recording import FinishedStage, ScoredModel
 from hf_ka.run.run import Run
 from hf_ka.steps.auto import Choice, choose_recipe
 from hf_ka.steps.judging import Candidate, best_of, checkpoint_merit, judge, settle
+from hf_ka.steps.rate import find_rate
 from hf_ka.steps.rehearsal import Rehearsal
 from hf_ka.steps.screening import Findings, Screener, examine
 from hf_ka.steps.teacher_costs import made_up_sources, request_note, teacher_cost
@@ -105,6 +106,7 @@ class Learn:
             return _skipped(stage, findings, f"{screening.verdict.capitalize()}. {screening.reason}")
 
         started = time.monotonic()
+        find_rate(run)
         if len(screening.pairs) < len(run.inputs.corpus.pairs):
             teacher = teacher.limited_to(screening.pairs)
         choice = self._choose(run, teacher, findings)

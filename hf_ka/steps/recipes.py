@@ -3,23 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import pairwise
 from typing import cast
 
-import numpy as np
-from transformers import PreTrainedModel
-
 from hf_ka import ranks
-from hf_ka.corpus.batching import cut_by_budget, default_budget
+from hf_ka.corpus.batching import default_budget
 from hf_ka.corpus.corpus import Corpus
+from hf_ka.evaluation.forcing import mean_loss
 from hf_ka.history.records import ModelRecord
-from hf_ka.models.states import default_learning_rate, frozen
 from hf_ka.run.run import Run
 from hf_ka.teachers.backends.protocol import Abilities
 from hf_ka.trainers.arguments import KATrainingArguments, changed
 from hf_ka.trainers.defaults import is_set
 from hf_ka.trainers.methods import AUTO
-from hf_ka.trainers.penalties import summed_cross_entropy
 
 _MOST_SPLICES = 2.0  # new sources per training pair, unlabelled ones included
 _MOST_COST = 2.0  # of a stage without unlabelled text, over that of a `ckd` stage
@@ -28,7 +23,6 @@ _FEWEST_EPOCHS = 2.0  # a made-up pair costs about as much to make as to learn, 
 _MOST_UPDATES_AN_EPOCH = 10  # times a plain stage's; past that the batches grow
 _WARM_UP = 0.05
 _SENTENCES_FOR_MEMORISATION = 128  # of each training set
-_BATCH_TOKENS = 1024
 MOST_DROPOUT_ON_NEW_TEXT = 0.1  # a rate that suited a small corpus holds the student back on a larger one
 # Beside the cross-entropy, whose made-up references are only some model's guess.
 _MIXTURE_STRENGTH = 16.0
@@ -97,8 +91,8 @@ def for_new_text(
 ) -> KATrainingArguments:
     """The rate and the batches of a training that has this many `sentences` beside the user's pairs."""
     settings = {"warmup_steps": _WARM_UP}
-    if not has_adapters:  # they have a rate of their own
-        settings["learning_rate"] = _rate_factor(memorised) * default_learning_rate(corpus.parts[0].codec.config)
+    if args.learning_rate is not None and not has_adapters:  # a dry run has found none
+        settings["learning_rate"] = _rate_factor(memorised) * args.learning_rate
 
     if not args.per_device_train_batch_size:  # new text must not make the batches larger, and so fewer
         own_tokens = int(corpus.labels.lengths.sum())
@@ -136,23 +130,11 @@ def memorised_as_it_came(run: Run) -> float:
 
     def measure() -> float:
         model = run.stored_student(first).model
-        on_train, on_dev = (
-            _loss(model, run.inputs.corpus.sample(_SENTENCES_FOR_MEMORISATION, seed=0)),
-            _loss(model, dev),
-        )
+        train = run.inputs.corpus.sample(_SENTENCES_FOR_MEMORISATION, seed=0)
+        on_train, on_dev = (mean_loss(model, one.sources, one.labels) for one in (train, dev))
         return round(1 - on_train / on_dev, 2) if on_train < on_dev else 0.0
 
     return ranks.on_first(measure)
-
-
-def _loss(model: PreTrainedModel, corpus: Corpus) -> float:
-    """The cross-entropy a token."""
-    lengths = corpus.labels.lengths
-    order = np.argsort(lengths, kind="stable")
-    with frozen(model):
-        batches = pairwise(cut_by_budget(lengths[order], _BATCH_TOKENS))
-        total = sum(float(summed_cross_entropy(model, corpus, order[start:stop])) for start, stop in batches)
-    return total / int(lengths.sum())
 
 
 def _rate_factor(memorised: float) -> int:

@@ -136,6 +136,11 @@ class Rehearsal:
         counts = {direction: math.ceil(count / len(groups) / len(group)) for group in groups for direction in group}
         return self._corpus(counts, stream=0)
 
+    def sample(self, count: int) -> Corpus | None:
+        """About so many made-up pairs that no training has."""
+        directions = [*self.taught, *self.others][:count]
+        return self._corpus(dict.fromkeys(directions, count // len(directions)), stream=2)
+
     def agreement_of(self, model: PreTrainedModel) -> dict[str, float]:
         """The share of the old model's tokens that `model` would write too, on sources that it was not trained on."""
         checks = self._checks  # all processes share the making of them

@@ -154,8 +154,7 @@ def _warn_if_dev_is_small(run: Run) -> None:
 
     if sentences < needed:
         logger.warning(
-            "Dev has %d sentences, too few to tell a modest gain from noise: that takes about %d. "
-            "That stops no run, but only a large gain can be kept.",
+            "Dev has %d sentences, so only a large gain can be kept. A modest one takes about %d to tell from noise.",
             sentences,
             needed,
         )

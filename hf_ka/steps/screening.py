@@ -39,6 +39,7 @@ from hf_ka.trainers.methods import AUTO
 
 logger = get_logger(__name__)
 _SENTENCES_VIEWED = 2
+_TRY_ANOTHER = "Try a stronger teacher."
 
 
 @dataclass(frozen=True)
@@ -242,14 +243,15 @@ class Screener:
             fall = 1 - math.exp(-mixture.gain)
             return Diagnosis(TeacherVerdict.WEAK, f"{trails} Mixed in, it lowers dev perplexity by {fall:.0%}.")
         if mixture is not None and self._args.method == AUTO:  # which learns from the mixture, not through the gate
-            return Diagnosis(TeacherVerdict.USELESS, f"{trails} Mixed with the student, it gains nothing on dev.")
+            return Diagnosis(
+                TeacherVerdict.USELESS, f"It trails your model by {gap}, and adds nothing in a mixture. {_TRY_ANOTHER}"
+            )
 
         worse = wins.total - wins.better
         min_ratio = self._args.min_ratio
         if wins.better < min_ratio * worse:
-            return Diagnosis(
-                TeacherVerdict.USELESS, f"{share}: a ratio of {wins.better / worse:.3f}, below r = {min_ratio}."
-            )
+            rarely = f"It beats your model on only {wins.better / wins.total:.0%} of {wins.unit}. {_TRY_ANOTHER}"
+            return Diagnosis(TeacherVerdict.USELESS, rarely)
         return Diagnosis(TeacherVerdict.WEAK, trails)
 
 

@@ -15,6 +15,7 @@ from hf_ka.run.plan import PlannedWork, Speeds, effort_of
 from hf_ka.run.recording import FinishedStage, ScoredModel
 from hf_ka.run.run import Run, Student
 from hf_ka.steps.judging import Candidate, best_of, judge, judging_seconds, settle
+from hf_ka.steps.rate import find_rate, rate_cost
 from hf_ka.steps.rehearsal import Rehearsal
 from hf_ka.steps.training import Training, train, training_cost, workspace_for
 from hf_ka.teachers.teacher import Teacher
@@ -80,10 +81,11 @@ class TrainNewPairs:
 
     def cost(self, run: Run, speeds: Speeds) -> list[PlannedWork]:
         effort = effort_of(run.args, run.inputs.corpus, replay_share=run.replay_share)
-        return [training_cost(run, "training", speeds, effort, judging_seconds(run, speeds))]
+        return [*rate_cost(run, speeds), training_cost(run, "training", speeds, effort, judging_seconds(run, speeds))]
 
     def perform(self, run: Run) -> Iterator[FinishedStage]:
         started = time.monotonic()
+        find_rate(run)
         teacher = None
         if self.hold_old:
             old_pairs = [pair for pair in dict.fromkeys(map(pair_of, run.texts.train)) if pair not in run.new_pairs]

@@ -34,6 +34,7 @@ from hf_ka.trainers.adapters import with_adapters
 from hf_ka.trainers.arguments import KATrainingArguments, changed
 from hf_ka.trainers.bookkeeping import Diverged
 from hf_ka.trainers.checkpoints import read_seal
+from hf_ka.trainers.defaults import unmarked
 from hf_ka.trainers.early_stopping import EarlyStopping, Merit
 from hf_ka.trainers.evaluating import as_log_entry
 from hf_ka.trainers.fitting import Batch, in_parts
@@ -304,6 +305,7 @@ def _trainer_arguments(run: RunFolder, training: Training, name: str) -> KATrain
         args,
         output_dir=str(training.workspace / training.part / ("sharded" if args.fsdp else "")),
         run_name=f"{args.run_name or run.path.absolute().name}-{name}",
+        learning_rate=unmarked(args.learning_rate),
         seed=(args.seed + index) % SEED_LIMIT,
         data_seed=None if args.data_seed is None else (args.data_seed + index) % SEED_LIMIT,
         accepted_teachers=(args.accepted_teachers or 0) + run.history.accepted_teachers(),

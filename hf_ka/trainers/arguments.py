@@ -68,14 +68,14 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
             `accumulate` uses `auto` and `KATrainer` uses `ckd`.
         metric: The dev score that decides: `bleu`, `chrf`, a function, or an `evaluate` metric.
         num_train_epochs: Of each stage.
-        learning_rate: By default it follows the model's family and width.
+        learning_rate: By default a run finds one by short trials, and `KATrainer` goes by the model's width.
         max_tokens: Padded tokens a batch. By default it follows the size of the corpus.
 
     Example:
         >>> args = KATrainingArguments("run", source_lang="en", target_lang="de", num_train_epochs=3)
     """
 
-    learning_rate: float | None = field(default=None, metadata={"help": "Default: by the model's family and width."})
+    learning_rate: float | None = field(default=None, metadata={"help": "Default: found by short trials."})
     per_device_train_batch_size: int | None = field(
         default=None, metadata={"help": "Random batches of this many pairs. Default: batches by `max_tokens`."}
     )
@@ -118,8 +118,6 @@ class KATrainingArguments(KAOptions, Seq2SeqTrainingArguments):
             raise HfKaError(f"label_smoothing_factor must be from 0 to below 1, not {self.label_smoothing_factor}.")
         if self.learning_rate is not None and not self.learning_rate >= 0:
             raise HfKaError(f"learning_rate must be at least 0, not {self.learning_rate}.")
-        if self.relative_rates and self.learning_rate is None:
-            raise HfKaError("relative_rates needs a learning_rate, such as 0.01: the usual one would be far too low.")
         if self.relative_rates and self.lora_rank:
             raise HfKaError("Give relative_rates or lora_rank, not both: adapters start at zero and would not move.")
         check_seed("seed", self.seed)

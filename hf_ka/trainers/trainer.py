@@ -45,7 +45,6 @@ from hf_ka.trainers.streams import fixed_rows, rows_for_training
 from hf_ka.trainers.supervision import Resources, Supervision, store_folder
 
 logger = get_logger(__name__)
-_LORA_LEARNING_RATE = 1e-3
 _LEAST_SIZE = 1e-3  # of a tensor under relative rates, so that one of zeros learns too
 MODEL_INPUTS = ("input_ids", "attention_mask", "decoder_input_ids")
 
@@ -108,8 +107,8 @@ class KATrainer(FittingTrainer):
             raise HfKaError(NO_DEEPSPEED)
         _make_trainable(self.model)
         if args.learning_rate is None:
-            least = _LORA_LEARNING_RATE if hasattr(self.model, "peft_config") else 0.0
-            args.learning_rate = max(default_learning_rate(self.model.config), least)
+            has_adapters = hasattr(self.model, "peft_config")
+            args.learning_rate = default_learning_rate(self.model.config, has_adapters, args.relative_rates)
 
         self.teacher = teachers[-1] if teachers else None
         self.resources = Resources(earlier_teachers=teachers[:-1])

@@ -13,28 +13,28 @@ def noise(lead, models, chrf=2.0):
 
 def test_the_guard_over_several_pairs():
     assert objection(1.0, -0.4, delta=0.1) is None
-    assert "must rise by more than 0.1" in objection(0.05, 5.0, delta=0.1)
+    assert "asked for more than 0.1" in objection(0.05, 5.0, delta=0.1)
     assert "en-fr fell by 0.60" in objection(5.0, -0.6)
-    assert "mean over all pairs fell" in objection(0.2, -0.4)
+    assert "lost more than the taught ones gained" in objection(0.2, -0.4)
 
 
 def test_a_protected_set_may_lose_the_tolerance_and_no_more_by_any_measure():
     assert objection(5.0, losses=[Loss(0.5, "keep en-de")]) is None
-    assert "keep en-de is 0.60 below the score that it had" in objection(5.0, losses=[Loss(0.6, "keep en-de")])
+    assert "keep en-de is 0.60 below its earlier score" in objection(5.0, losses=[Loss(0.6, "keep en-de")])
     hidden = [Loss(-2.7, "keep en-de"), Loss(1.8, "keep en-de", "chrf")]
-    assert "by chrF keep en-de is 1.80 below" in objection(0.28, losses=hidden)
+    assert "keep en-de is 1.80 below its earlier score by chrF" in objection(0.28, losses=hidden)
 
 
 def test_a_gain_that_chrf_does_not_show_is_refused():
-    assert "chrF shows next to no gain" in objection(0.28, noise=noise(9, models=1, chrf=-2.0))
+    assert "chrF does not show it" in objection(0.28, noise=noise(9, models=1, chrf=-2.0))
 
 
 def test_more_models_to_pick_from_need_a_longer_lead_and_delta_keeps_its_meaning():
-    assert objection(1.01, delta=1.0, noise=noise(2.0, models=1)) is None
-    assert "must rise by more than 1" in objection(1.0, delta=1.0, noise=noise(9, models=1))
-    # Dunnett's value for five models at 2.5% is 2.51, and 200 * (2.51 / 2) ** 2 is 315.
-    assert "need about 320 sentences" in objection(2.0, noise=noise(2.0, models=5))
-    assert [objection(2.0, noise=noise(lead, models=5)) is None for lead in (2.45, 2.55)] == [False, True]
+    assert objection(1.01, delta=1.0, noise=noise(2.4, models=1)) is None
+    assert "asked for more than 1" in objection(1.0, delta=1.0, noise=noise(9, models=1))
+    # Dunnett's value for five models at 1% is 2.84, and 200 * (2.84 / 2) ** 2 is 403.
+    assert "about 400 sentences" in objection(2.0, noise=noise(2.0, models=5))
+    assert [objection(2.0, noise=noise(lead, models=5)) is None for lead in (2.8, 2.9)] == [False, True]
 
 
 def test_a_collapse_on_made_up_sources_is_refused_unless_the_student_was_no_better():

@@ -15,6 +15,7 @@ from hf_ka.corpus.building import CorpusSettings, build_corpus
 from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.run.settings import with_method
 from hf_ka.steps.recipes import Measurements, arguments_for
+from hf_ka.trainers.defaults import DefaultNumber
 from tests.runs import arguments, run, write_corpora
 from tests.tiny import pairs
 
@@ -26,7 +27,8 @@ def corpus(zoo):
 
 
 def chosen(corpus, folder, size=1.0, unlabelled=0, **settings):
-    return arguments_for(Measurements(True, True, 0.9, size), arguments(folder, **settings), corpus, unlabelled)
+    args = arguments(folder, **{"learning_rate": DefaultNumber(1e-3), **settings})
+    return arguments_for(Measurements(True, True, 0.9, size), args, corpus, unlabelled)
 
 
 def method_of(args):
@@ -124,7 +126,8 @@ def test_a_run_keeps_its_method_and_notices_a_zero_that_is_new(tmp_path, zoo):
 
 def test_adapters_keep_their_own_rate(corpus, tmp_path):
     measured = Measurements(True, True, 0.9, 1.0, has_adapters=True)
-    assert arguments_for(measured, arguments(tmp_path), corpus, 0).learning_rate is None
+    found = arguments(tmp_path, learning_rate=DefaultNumber(1e-3))
+    assert arguments_for(measured, found, corpus, 0).learning_rate == 1e-3
 
 
 def test_a_teacher_of_one_pair_in_four_gets_a_plain_stages_updates(corpus, tmp_path):

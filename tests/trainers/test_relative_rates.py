@@ -42,9 +42,6 @@ def test_a_resumed_training_keeps_the_rates_that_it_began_with(tmp_path):
     assert same_weights(whole.model, again.model)
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"), [({}, "needs a learning_rate"), ({"learning_rate": 0.01, "lora_rank": 4}, "lora_rank")]
-)
-def test_settings_under_which_nothing_would_be_learned_are_refused(tmp_path, settings, message):
-    with pytest.raises(HfKaError, match=message):
-        KATrainingArguments(str(tmp_path), relative_rates=True, **settings)
+def test_adapters_are_refused_since_they_would_learn_nothing(tmp_path):
+    with pytest.raises(HfKaError, match="lora_rank"):
+        KATrainingArguments(str(tmp_path), relative_rates=True, lora_rank=4)

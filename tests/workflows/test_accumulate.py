@@ -53,7 +53,7 @@ def test_the_history(finished):
         ("teacher", "kept"),
         ("teacher", "skipped"),
     ]
-    assert stages[3].steps == 0 and "below r = 0.1" in stages[3].reason
+    assert stages[3].steps == 0 and "beats your model on only" in stages[3].reason
     assert (
         stages[2].settings["teacher_weight"] == pytest.approx(0.5, abs=1e-3) and stages[1].settings["store_weight"] == 0
     )

@@ -57,7 +57,7 @@ def test_a_teacher_is_credited_with_the_smaller_of_its_leads(finished):
 def test_a_missing_control_and_a_small_dev_set_are_named(tmp_path, zoo, caplog):
     result = run(tmp_path, zoo.student, [zoo.good], {"test_dataset": None}, adapt=False)
     assert "BLEU on dev en-de" in str(result) and "It had no control" in str(result) and "optimistic" in str(result)
-    assert "Dev has 30 sentences, too few" in caplog.text and result.history.stages[1].kept
+    assert "Dev has 30 sentences, so only a large gain" in caplog.text and result.history.stages[1].kept
 
 
 def test_a_bad_test_score_changes_the_verdict_and_not_the_model(finished, tmp_path, zoo, hub, caplog):
