@@ -1,4 +1,4 @@
-"""`hf-ka demo`: a Hub model learns a new domain from a teacher, refuses another, and gains a language.
+"""`hf-ka demo`: two rounds in the life of a Hub model, on the default settings.
 
 Its text is programs' messages as their volunteers translated them, and model-written everyday sentences.
 """
@@ -23,19 +23,12 @@ STUDENT = "google/flan-t5-small"
 TEACHER = "google-t5/t5-small"
 
 # Which hundredths of the messages play which part.
-FRENCH_DEV = range(0, 7)
-FRENCH_TRAIN = range(7, 9)
-FRENCH_TEST = range(10, 20)
-UNTRANSLATED = range(25, 60)
-FRENCH_TO_HOLD = range(25, 55)  # while Russian is learned
-RUSSIAN_DEV = range(0, 3)
-RUSSIAN_TEST = range(6, 10)
-RUSSIAN_TRAIN = range(12, 100)
+MESSAGES = {"dev": range(0, 7), "train": range(7, 10), "test": range(10, 20), "untranslated": range(25, 50)}
+LABELS = {"dev": range(0, 3), "train": range(10, 20), "test": range(6, 10)}
+RUSSIAN = {"dev": range(0, 3), "train": range(12, 60), "test": range(6, 10)}
 
-FRENCH_STEPS = 40
-RUSSIAN_STEPS = 76
-_MOMENTUM = 0.5  # Adam's usual 0.9 reacts too slowly for so few steps
-_LONGEST_OUTPUT = 28  # tokens
+METRIC = "chrf"  # steadier than BLEU on few and short sentences
+SECOND_ROUND_EPOCHS = 1  # it has thirty times the first round's pairs
 
 _LONGEST_MESSAGE = 10  # words; the longer help texts would take most of the time
 _SHORTEST_SENTENCE = 4
@@ -43,8 +36,8 @@ _CODE_MARKS = frozenset("%{<`$_\n")  # of placeholders and markup
 _HERE = Path(__file__).parent
 
 _DESCRIPTION = """\
-Teach a small Hub model French messages and then Russian, with no files of
-yours. It needs the `demo` extra.
+Teach a small Hub model French messages, and in a second round French labels
+and Russian, with no files of yours. It needs the `demo` extra.
 
 example:
   hf-ka demo --output-dir run"""
@@ -59,138 +52,101 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output-dir", default="hf-ka-demo", help="The same command again resumes. Default: hf-ka-demo."
     )
     flags.add_argument("--student", default=STUDENT, help=f"A T5 model. Default: {STUDENT}.")
-    flags.add_argument(
-        "--teacher", default=TEACHER, help=f"A T5 model that knows French and German. Default: {TEACHER}."
-    )
+    flags.add_argument("--teacher", default=TEACHER, help=f"A T5 model that knows French. Default: {TEACHER}.")
 
 
 def run(options: argparse.Namespace) -> int:
     from hf_ka.cli.training import conclude
+    from hf_ka.history.history import FILENAME, History
 
     folder = Path(options.output_dir)
-    french = learn_french(options.student, options.teacher, folder)
-    _show_sentences(options.student, french, "en-fr")
-    french_status = conclude(french)
+    # The first round's text would count as news to a run that has gone on to its second.
+    if not (folder / FILENAME).is_file() or History.load(folder / FILENAME).round.number == 1:
+        first = first_round(options.student, options.teacher, folder)
+        _show_sentences(first, "en-fr")
+        status = conclude(first)
+        if status:
+            return status
 
-    russian = add_russian(french.output_dir / "model", folder / "with-russian")
-    _show_sentences(french.output_dir / "model", russian, "ru-en")
-    return conclude(russian) or french_status
+    second = second_round(folder)
+    _show_sentences(second, "ru-en")
+    return conclude(second)
 
 
-def learn_french(student: str, teacher: str, folder: Path) -> "Result":
-    from hf_ka.teachers.teacher import Teacher
+def first_round(student: str, teacher: str, folder: Path) -> "Result":
     from hf_ka.trainers.arguments import KATrainingArguments
     from hf_ka.workflows.accumulate import accumulate
 
-    messages = french_messages()
-    train = part(messages, FRENCH_TRAIN)
-    untranslated = [english for english, _ in part(messages, UNTRANSLATED)]
-    everyday = everyday_english()
+    messages = parts_of(french_messages(), MESSAGES)
+    print(f"Round 1 of 2. {student} learns to translate the messages of Django and JupyterLab into French.")
+    print(f"It has {len(messages['train'])} translated messages, {len(messages['untranslated'])} untranslated ones,")
+    print(f"and the teacher {teacher}. It must not get worse at some everyday sentences, which are model-written.\n")
 
-    print(f"Part 1 of 2. {student} learns to translate the messages of Django and JupyterLab into French.")
-    print(f"It has {len(train)} translated messages, {len(untranslated)} untranslated ones, and two teachers:")
-    print(f"{teacher}, and the same model made to answer in German, which it must refuse.")
-    print(f"It must not get worse at everyday sentences, so {len(everyday)} of that kind join the untranslated text.")
-    print("The everyday sentences, also those of the keep set, are model-written.\n", flush=True)
-
-    wrong = Teacher(teacher, prefix="translate English to German: ", name=f"{teacher} into German")
-    args = KATrainingArguments(
-        str(folder),
-        source_lang="en",
-        target_lang="fr",
-        control=True,
-        metric="chrf",  # steadier than BLEU on few and short sentences
-        # The rest keeps the demo short.
-        adapt=False,
-        max_steps=FRENCH_STEPS,
-        eval_steps=FRENCH_STEPS,
-        relative_rates=True,
-        learning_rate=1e-2,
-        adam_beta1=_MOMENTUM,
-        max_dropout=0,
-        replay_share=0,
-        screen_size=24,
-        generation_max_length=_LONGEST_OUTPUT,
-    )
     return accumulate(
         student,
-        [teacher, wrong],
-        args=args,
-        train_dataset=train,
-        monolingual=untranslated + everyday,
-        eval_dataset=part(messages, FRENCH_DEV),
-        test_dataset=part(messages, FRENCH_TEST),
-        keep=everyday_pairs(),
+        teacher,
+        args=KATrainingArguments(str(folder), source_lang="en", target_lang="fr", metric=METRIC),
+        train_dataset={"en-fr/messages": messages["train"]},
+        eval_dataset={"en-fr/messages": messages["dev"]},
+        test_dataset={"en-fr/messages": messages["test"]},
+        monolingual=[english for english, _ in messages["untranslated"]],
+        keep={"en-fr/everyday": everyday_pairs()},
     )
 
 
-def add_russian(model: Path, folder: Path) -> "Result":
+def second_round(folder: Path) -> "Result":
     from hf_ka.trainers.arguments import KATrainingArguments
     from hf_ka.workflows.extend import extend
 
-    def into_english(percentiles: range) -> Pairs:
-        return [(russian, english) for english, russian in part(russian_messages(), percentiles)]
+    labels = parts_of(french_labels(), LABELS)
+    russian = {
+        role: [(russian, english) for english, russian in pairs]
+        for role, pairs in parts_of(russian_messages(), RUSSIAN).items()
+    }
+    print(f"\nRound 2 of 2. The model learns {len(labels['train'])} French labels of buttons and menus, and learns to")
+    print(f"read Russian from {len(russian['train']):,} messages. It is given nothing of round 1 again.\n")
 
-    french = french_messages()
-    old = part(french, FRENCH_TO_HOLD)
-    new = into_english(RUSSIAN_TRAIN)
-
-    print("\nPart 2 of 2. That model learns to read Russian, and its vocabulary stays the same size.")
-    print(f"It has {len(new)} Russian messages, and {len(old)} French ones to hold on to.\n", flush=True)
-
-    args = KATrainingArguments(
-        str(folder),
-        metric="chrf",
-        # The rest keeps the demo short.
-        max_steps=RUSSIAN_STEPS,
-        eval_steps=RUSSIAN_STEPS,
-        relative_rates=True,
-        learning_rate=7e-3,
-        adam_beta1=_MOMENTUM,
-        max_dropout=0,
-        sampling_temperature=1,
-        replay_share=0,
-        generation_max_length=_LONGEST_OUTPUT,
-    )
     return extend(
-        str(model),
-        old={"en-fr": old},
-        new={"ru-en": new},
-        args=args,
-        eval_dataset={"en-fr": part(french, FRENCH_DEV), "ru-en": into_english(RUSSIAN_DEV)},
-        test_dataset={"ru-en": into_english(RUSSIAN_TEST)},
+        str(folder),
+        old={"en-fr/labels": labels["train"]},
+        new={"ru-en": russian["train"]},
+        args=KATrainingArguments(str(folder), num_train_epochs=SECOND_ROUND_EPOCHS),
+        eval_dataset={"en-fr/labels": labels["dev"], "ru-en": russian["dev"]},
+        test_dataset={"en-fr/labels": labels["test"], "ru-en": russian["test"]},
     )
 
 
-def _show_sentences(model_before: str | Path, result: "Result", pair: str) -> None:
+def _show_sentences(result: "Result", pair: str) -> None:
     """The run's own examples, which are evenly spaced, so that none is picked for looking good."""
-    from hf_ka.history.examples import read_examples
-    from hf_ka.models.codec import codec_for
-    from hf_ka.models.decoding import translate
-    from hf_ka.models.loading import model_and_tokenizer
+    from hf_ka.history.examples import ExampleTranslation, read_examples
+    from hf_ka.languages import pair_of
     from hf_ka.terminal import printable
 
-    examples = read_examples(result.output_dir).get(result.history.best.index)
-    if examples is None:
-        return
-    rows = [row for row in examples["translations"] if row["pair"] == pair]
+    examples = read_examples(result.output_dir)
 
-    model, tokenizer = model_and_tokenizer(model_before)
-    codec = codec_for(model.config, tokenizer, pair)
-    before = translate(model, codec, [row["source"] for row in rows], max_length=_LONGEST_OUTPUT).texts
+    def translations(index: int) -> list[ExampleTranslation]:
+        return [row for row in examples[index]["translations"] if pair_of(row["pair"]) == pair]
+
+    # The round's opening cannot read a new language, so there the model after surgery comes first.
+    by_stage = [translations(stage.index) for stage in result.history.students_of_round]
+    before, after = next(filter(None, by_stage)), by_stage[-1]
 
     print(f"\nSome dev messages of {pair}:\n")
-    for row, old in zip(rows, before, strict=True):
-        texts = {"source": row["source"], "before": old, "after": row["output"], "human": row["reference"]}
+    for old, new in zip(before, after, strict=True):
+        texts = {"source": new["source"], "before": old["output"], "after": new["output"], "human": new["reference"]}
         for name, text in texts.items():
             print(f"  {name:<7} {printable(text)}")
         print()
 
 
 def french_messages() -> Pairs:
-    """As (English, French). Labels of a few words are left out: the teacher was not trained on their like."""
-    messages = _of_both_programs("fr", "fr_FR")
-    return [pair for pair in messages if len(pair[0].split()) >= _SHORTEST_SENTENCE]
+    """As (English, French)."""
+    return [pair for pair in _of_both_programs("fr", "fr_FR") if len(pair[0].split()) >= _SHORTEST_SENTENCE]
+
+
+def french_labels() -> Pairs:
+    """Those of a few words, which are unlike the sentences that the models were trained on."""
+    return [pair for pair in _of_both_programs("fr", "fr_FR") if len(pair[0].split()) < _SHORTEST_SENTENCE]
 
 
 def russian_messages() -> Pairs:
@@ -208,9 +164,8 @@ def everyday_pairs() -> Pairs:
     return [pair for english, french in batches for pair in zip(english, french, strict=True)]
 
 
-def everyday_english() -> list[str]:
-    """Model-written too, and without translations."""
-    return (_HERE / "demo_everyday.txt").read_text("utf-8").splitlines()
+def parts_of(pairs: Pairs, roles: dict[str, range]) -> dict[str, Pairs]:
+    return {role: part(pairs, percentiles) for role, percentiles in roles.items()}
 
 
 def part(pairs: Pairs, percentiles: range) -> Pairs:
