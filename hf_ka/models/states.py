@@ -20,7 +20,7 @@ from hf_ka.models.memory import tensor_of
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedModel
 
-_RELATIVE_LEARNING_RATE = 1e-2
+_RELATIVE_LEARNING_RATE = 3e-3
 _MAX_LEARNING_RATE = 1e-3
 
 

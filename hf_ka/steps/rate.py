@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from transformers import PreTrainedModel
+from transformers import PreTrainedConfig, PreTrainedModel
 
 from hf_ka import ranks
 from hf_ka.corpus.corpus import Corpus, PairOrigin
@@ -33,15 +33,18 @@ _TRIAL_SHARE = 0.04  # of a stage's updates
 _FEWEST_STEPS, _MOST_STEPS = 4, 100  # of a trial
 _SENTENCES = 48  # of each set. All trials read the same ones, so few will do
 
-_MARGIN = 0.05  # of the fall in loss, by which a rate must beat the one before it
-_LEAST_FALL = 0.02  # of the loss. With less, the text has nothing to teach
-_HARMLESS_RISE = 0.1
+_REPLAY_WEIGHT = 0.5  # a trial replays no made-up sources, and so forgets more than a stage would
+
+# A rate must beat the one before it by this share of the untrained loss. A lower rate has the harder test: it leads
+# after a few steps just by disturbing the model less, and falls behind over a whole stage.
+_MARGIN_DOWN, _MARGIN_UP = 0.08, 0.02
 
 
 def find_rate(run: Run) -> None:
     """Before a training. It sets the rate in `run.args`, unless the user has."""
     if run.args.learning_rate is not None:
         return
+    run.args = changed(run.args, relative_rates=_kind(run) == "relative")
     search = _earlier_search(run)
     if search is None and _trial_steps(run):
         search = run.history.round.rate_search = _search(run)
@@ -58,24 +61,18 @@ def rate_cost(run: Run, speeds: Speeds) -> list[PlannedWork]:
 
 
 def best_rate(first: float, untrained: float, loss_after: Callable[[float], float]) -> float:
-    """Walk down from the `first` rate, or else up, while the loss falls."""
-    losses = {first: loss_after(first)}
-    best = first
-    for factors in (_LOWER, _HIGHER):
-        for rate in (float(f"{first * factor:.2g}") for factor in factors):
-            losses[rate] = loss_after(rate)
-            has_diverged = losses[best] == math.inf
-            if not has_diverged and losses[rate] > losses[best] - _MARGIN * abs(untrained - losses[best]):
+    """Walk down from the `first` rate, or else up, while the loss falls clearly. A loss of inf has diverged."""
+    best, least = first, loss_after(first)
+    for factors, margin in ((_LOWER, _MARGIN_DOWN), (_HIGHER, _MARGIN_UP)):
+        for factor in factors:
+            rate = float(f"{first * factor:.2g}")
+            loss = loss_after(rate)
+            if loss > least - margin * untrained:
                 break
-            best = rate
+            best, least = rate, loss
         if best != first:
             break
-    if losses[best] < (1 - _LEAST_FALL) * untrained:
-        return best
-
-    # The model knows this text, so the lowest rate only wins by doing least. A teacher will need one that learns.
-    harmless = [rate for rate, loss in losses.items() if rate <= first and loss < (1 + _HARMLESS_RISE) * untrained]
-    return max(harmless, default=best)
+    return best
 
 
 def _search(run: Run) -> RateSearch:
@@ -84,7 +81,9 @@ def _search(run: Run) -> RateSearch:
     trials: dict[str, float | None] = {}
 
     def loss_of(model: PreTrainedModel) -> float:
-        return ranks.on_first(lambda: sum(mean_loss(model, one.sources, one.labels) for one in judged_on))
+        return ranks.on_first(
+            lambda: sum(weight * mean_loss(model, one.sources, one.labels) for one, weight in judged_on)
+        )
 
     def loss_after(rate: float) -> float:
         args = _trial_arguments(run.args, rate, steps)
@@ -114,15 +113,18 @@ def _earlier_search(run: Run) -> RateSearch | None:
 
 
 def _kind(run: Run) -> str:
-    """A rate means something else for each."""
+    """A rate means something else for each. T5's tensors differ in size a thousandfold, so one step cannot suit all."""
     if run.lora:
         return "adapters"
-    return "relative" if run.args.relative_rates else "plain"
+    return "relative" if run.args.relative_rates or "t5" in _config(run).model_type else "plain"
 
 
 def _first_rate(run: Run) -> float:
-    config = run.inputs.corpus.parts[0].codec.config
-    return default_learning_rate(config, has_adapters=bool(run.lora), is_relative=run.args.relative_rates)
+    return default_learning_rate(_config(run), has_adapters=bool(run.lora), is_relative=run.args.relative_rates)
+
+
+def _config(run: Run) -> PreTrainedConfig:
+    return run.inputs.corpus.parts[0].codec.config
 
 
 def _trial_steps(run: Run) -> int:
@@ -134,12 +136,13 @@ def _trial_steps(run: Run) -> int:
 
 
 def _trial_arguments(args: KATrainingArguments, rate: float, steps: int) -> KATrainingArguments:
-    """Without dropout, whose noise would hide the differences."""
-    return changed(without_teacher(args), learning_rate=rate, max_steps=steps, warmup_steps=0, max_dropout=0.0)
+    """Dropout's noise would hide the differences. Label smoothing raises the loss of a model that never had it."""
+    plain = {"warmup_steps": 0, "max_dropout": 0.0, "label_smoothing_factor": 0.0}
+    return changed(without_teacher(args), learning_rate=rate, max_steps=steps, **plain)
 
 
-def _judged_on(run: Run) -> list[Corpus]:
-    """A sample of dev, and one of what is replayed: the old text if there is some, and else made-up sources."""
+def _judged_on(run: Run) -> list[tuple[Corpus, float]]:
+    """With their weights: a sample of dev, and one of the old text that is replayed, or else of made-up sources."""
     dev = run.inputs.dev_sample(run.texts.taught_pairs)
     assert dev is not None
     old = [part for part in run.training_corpus.parts if part.replay_share and part.origin != PairOrigin.GLOSSARY]
@@ -150,4 +153,4 @@ def _judged_on(run: Run) -> list[Corpus]:
     else:
         rehearsal = Rehearsal.of(run)
         replayed = rehearsal.sample(_SENTENCES // 2) if rehearsal else None
-    return [dev.sample(_SENTENCES, seed=0), *([replayed] if replayed else [])]
+    return [(dev.sample(_SENTENCES, seed=0), 1.0), *([(replayed, _REPLAY_WEIGHT)] if replayed else [])]

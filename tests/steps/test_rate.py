@@ -28,12 +28,12 @@ def walk(losses, untrained=5.0):
 
 def test_the_walk_goes_the_way_that_the_loss_falls():
     assert walk({1e-3: 4, 3e-4: 4.5, 3e-3: 4.2}) == (1e-3, [1e-3, 3e-4, 3e-3])
-    assert walk({1e-3: 6, 3e-4: 4.5, 1e-4: 4, 3e-5: 4.4}) == (1e-4, [1e-3, 3e-4, 1e-4, 3e-5])
+    assert walk({1e-3: 6, 3e-4: 4.5, 1e-4: 4, 3e-5: 3.9}) == (1e-4, [1e-3, 3e-4, 1e-4, 3e-5])
     assert walk({1e-3: 4, 3e-4: 4.5, 3e-3: 3, 1e-2: 9}) == (3e-3, [1e-3, 3e-4, 3e-3, 1e-2])
 
 
 def test_a_near_tie_stays_with_the_first_rate():
-    assert walk({1e-3: 4, 3e-4: 3.99, 3e-3: 3.99})[0] == 1e-3
+    assert walk({1e-3: 4, 3e-4: 3.7, 3e-3: 3.95})[0] == 1e-3
 
 
 def test_a_rate_that_diverges_is_left():
@@ -41,7 +41,7 @@ def test_a_rate_that_diverges_is_left():
 
 
 def test_text_that_teaches_nothing_gets_the_highest_rate_that_does_no_harm():
-    assert walk({1e-3: 5.2, 3e-4: 5.05, 1e-4: 5.01, 3e-5: 5})[0] == 1e-3
+    assert walk({1e-3: 5.2, 3e-4: 5.05, 3e-3: 6})[0] == 1e-3
     assert walk({1e-3: 9, 3e-4: 6, 1e-4: 5.1, 3e-5: 5})[0] == 1e-4
 
 
@@ -93,3 +93,13 @@ def test_a_model_with_smaller_weights_gets_a_lower_rate(tmp_path, zoo):
     args = arguments(tmp_path, **SETTINGS)
     history = accumulate(model, tokenizer=tokenizer, args=args, **TEXT).history
     assert history.stages[1].settings["learning_rate"] <= 1e-4
+
+
+def test_t5_has_relative_rates_unless_the_user_sets_a_rate(tmp_path, zoo):
+    def trained(name, **settings):
+        args = arguments(tmp_path / name, max_steps=2, guard=False, **settings)
+        return accumulate(zoo.foreign, args=args, **TEXT).model
+
+    by_default = trained("default")
+    assert same_weights(by_default, trained("relative", learning_rate=3e-3, relative_rates=True))
+    assert not same_weights(by_default, trained("plain", learning_rate=3e-3))
