@@ -23,16 +23,21 @@ def ranks(tmp_path_factory, zoo):
     """One launch serves every test. `r` is just above the ratio of the whole first update."""
     folder = tmp_path_factory.mktemp("ranks")
     share = updated(folder / "one", zoo.random, gradient_accumulation_steps=2).state.log_history[0]["beneficial_share"]
-    runs = [[*words, "--output-dir", str(folder / name)] for name, words in commands(folder, zoo).items()]
-    choosing = ["--method=auto", "--control", "--no-adapt", "--lora-rank=2", "--output-dir", str(folder / "auto")]
-    runs.append([word for word in runs[0] if word != zoo.foreign] + choosing)
-    runs[0] += ["--method=ckd", "--num-train-epochs=6"]  # enough for a teacher's gain that 30 sentences show
-    sharded = [word for word in runs[0][: runs[0].index("--output-dir")] if word != zoo.foreign]
-    sharded += ["--fsdp", "--num-train-epochs=3", "--output-dir"]
-    runs.append([*sharded, str(folder / "sharded")])
+    whole = commands(folder, zoo)
+    one_stage = [*(word for word in whole["accumulate"] if word != zoo.foreign), "--no-adapt"]
+    sharded = [*one_stage, "--method=ckd", "--fsdp", "--num-train-epochs=3"]
+    at_end = ["--eval-steps=999", "--save-steps=999"]  # evaluating and saving take longer than these steps
+    runs = {
+        # Six epochs are enough for a teacher's gain that 30 sentences show.
+        "accumulate": [*whole["accumulate"], *at_end, "--method=ckd", "--num-train-epochs=6"],
+        "extend": [*whole["extend"], *at_end],
+        "auto": [*one_stage, *at_end, "--method=auto", "--control", "--lora-rank=2"],
+        "sharded": sharded,
+    }
 
-    plan = {"teacher": zoo.good, "random": zoo.random, "r": share / (1 - share) * 1.001, "commands": runs}
-    plan["to kill"] = [*sharded, str(folder / "killed")]
+    plan = {"teacher": zoo.good, "random": zoo.random, "r": share / (1 - share) * 1.001}
+    plan["commands"] = [[*words, "--output-dir", str(folder / name)] for name, words in runs.items()]
+    plan["to kill"] = [*sharded, "--output-dir", str(folder / "killed")]
     statuses, log = on_two_nodes(folder, "tests.system.two_processes", str(folder), json.dumps(plan))
     assert all(statuses) and "SIGKILL" in log and (folder / "rank-1.json").exists(), log[-6000:]
     return folder, [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in (0, 1)], plan

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from pathlib import Path
+from unittest import mock
 
 from transformers import TrainerCallback
 
@@ -65,14 +66,17 @@ def die_after_a_checkpoint():
 
 
 def try_everything(folder, plan):
-    sys.modules[Store.__module__]._SHARD_TOKENS = 60
-    filled, fill = [], Store._records
-    Store._records = lambda store, rows, *more: filled.extend(rows.tolist()) or fill(store, rows, *more)
     trainer = trainer_of(folder / "step", plan["teacher"], ddp_backend="gloo")
     trainer.tokens_at_once = 20 if ranks.rank() else None  # so they make different numbers of passes
-    trainer.train()
+    # Small shards, so that both have some to fill. Only here: they change a store's rounding, and the run that
+    # resumes in a new process would not have them.
+    with (
+        mock.patch("hf_ka.soft_targets.store._SHARD_TOKENS", 60),
+        mock.patch.object(Store, "_records", autospec=True, side_effect=Store._records) as fill,
+    ):
+        trainer.train()
     trainer.save_model()
-    facts = {"filled": len(filled), "log": trainer.state.log_history[0]}
+    facts = {"filled": sum(len(call.args[1]) for call in fill.call_args_list), "log": trainer.state.log_history[0]}
     facts["discarded"] = updated(
         folder / "r", plan["random"], ddp_backend="gloo", min_ratio=plan["r"], max_steps=1
     ).stage_facts["discarded_updates"]
