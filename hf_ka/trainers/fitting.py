@@ -45,7 +45,6 @@ class FittingTrainer(SavingTrainer):
     """The parts' gradients are added up, so the update is that of the whole batch."""
 
     model_wrapped: PreTrainedModel
-    optimizer: torch.optim.Optimizer | None
 
     def __init__(
         self,
@@ -159,7 +158,7 @@ class FittingTrainer(SavingTrainer):
         if not self.is_sharded:
             super()._save_optimizer_and_scheduler(output_dir)
             return
-        assert self.optimizer is not None
+        assert self.optimizer is not None and self.lr_scheduler is not None
         Path(output_dir).mkdir(parents=True, exist_ok=True)
         torch.save(self.optimizer.state_dict(), optimizer_file(output_dir))
         if self.args.should_save:
@@ -169,7 +168,7 @@ class FittingTrainer(SavingTrainer):
         if not self.is_sharded or checkpoint is None:
             super()._load_optimizer_and_scheduler(checkpoint)
             return
-        assert self.optimizer is not None
+        assert self.optimizer is not None and self.lr_scheduler is not None
         self.optimizer.load_state_dict(torch.load(optimizer_file(checkpoint), weights_only=True))
         self.lr_scheduler.load_state_dict(torch.load(Path(checkpoint, SCHEDULER_NAME), weights_only=True))
 

@@ -75,6 +75,8 @@ class _KeepZeroPadRow(TrainerCallback):
 class MendedSeq2SeqTrainer(Seq2SeqTrainer):
     model: PreTrainedModel
     model_init: object
+    optimizer: torch.optim.Optimizer | None
+    lr_scheduler: torch.optim.lr_scheduler.LRScheduler | None
     processing_class: PreTrainedTokenizerBase
     compute_metrics: Callable[..., dict[str, float]] | None
 
