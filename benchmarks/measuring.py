@@ -1,5 +1,9 @@
-"""Time and peak memory, on a CPU (Linux) or a GPU."""
+"""Time and peak memory, on a CPU (Linux) or a GPU.
 
+With OMP_NUM_THREADS=1 the time on a CPU is that which the process itself used, so other jobs disturb it less.
+"""
+
+import ctypes
 import multiprocessing
 import re
 import time
@@ -12,12 +16,14 @@ import torch
 from transformers import TrainerCallback
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+COUNTS_CPU_SECONDS = DEVICE.type == "cpu" and torch.get_num_threads() == 1
+_M_MMAP_THRESHOLD = -3
 
 
 def now() -> float:
     if DEVICE.type == "cuda":
         torch.cuda.synchronize()
-    return time.perf_counter()
+    return time.process_time() if COUNTS_CPU_SECONDS else time.perf_counter()
 
 
 def seconds(work: Callable[[], Any]) -> float:
@@ -29,6 +35,13 @@ def seconds(work: Callable[[], Any]) -> float:
 def resident(field: str = "VmRSS") -> float:
     """Megabytes of this process's memory."""
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def return_freed_memory() -> None:
+    """From now on a freed tensor leaves resident memory at once. That slows the process down, so time it before."""
+    libc = ctypes.CDLL("libc.so.6")
+    libc.mallopt(_M_MMAP_THRESHOLD, 2**16)
+    libc.malloc_trim(0)
 
 
 def reset_peak() -> float:

@@ -1,41 +1,45 @@
 """The price of accumulation, beside stock fine-tuning and a textbook three-model Trainer.
 
-    python -m benchmarks.speed --data DATA --models MODELS --work WORK
+    python -m benchmarks.speed [SHAPE ...] [--measures head step textbook memory]
 
-It runs on a GPU where there is one; raise --sentences and --steps there. Keep the machine idle.
+It needs no files: the models are random, and the text is made up. It runs on a GPU where there is one, in the
+precision that a run would choose. Keep the machine idle.
 """
 
+import argparse
 import copy
+import gc
 import tempfile
-from functools import partial
-from pathlib import Path
-from typing import Any
+from functools import cached_property, partial
+from statistics import median
 
 import torch
-from datasets import Dataset
-from transformers import AutoConfig, AutoModelForSeq2SeqLM, DataCollatorForSeq2Seq, Seq2SeqTrainer
+from accelerate.state import AcceleratorState
+from transformers import Seq2SeqTrainer
 
-from benchmarks import small
-from benchmarks.measuring import DEVICE, StepClock, apart, peak, reset_peak, seconds
-from hf_ka import KATrainer, KATrainingArguments, Teacher, load_parallel
+from benchmarks.measuring import DEVICE, StepClock, peak, reset_peak, return_freed_memory, seconds
+from benchmarks.shapes import SHAPES, made_up_pairs, quiet_arguments, random_model, tokenizer_of
+from benchmarks.small import markdown
+from hf_ka import KATrainer, Teacher
 from hf_ka.losses import ka_loss
 from hf_ka.losses.chunked import Guidance, chunked_loss
 from hf_ka.losses.heads import Buffers, Head, chunk_rows
 from hf_ka.losses.targets import Compact, Dense
 from hf_ka.losses.weights import Weights
-from hf_ka.models.loading import load_model, load_tokenizer
+from hf_ka.run.footprint import Gpu, precision_for
 
-T5 = "google-t5/t5-small"
-ROWS = {"opus": 54688, "t5": 32128}
-WIDTH, SMOOTHING = 512, 0.1
+LENGTH = 32  # tokens a sentence
+SMOOTHING = 0.1
 
 
 class Textbook(Seq2SeqTrainer):
     """Eq. 10 as most would first write it: three models, whole logits, autograd."""
 
-    def compute_loss(
-        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
-    ) -> Any:
+    @cached_property
+    def others(self):
+        return [copy.deepcopy(self.model).eval() for _ in range(2)]
+
+    def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
         labels = inputs.pop("labels")
         with torch.no_grad():
             others = [other(**inputs, use_cache=False).logits for other in self.others]
@@ -43,28 +47,31 @@ class Textbook(Seq2SeqTrainer):
 
 
 class HeadCase:
-    def __init__(self, rows: int, tokens: int) -> None:
+    """The output layers of student, teacher and store, and their states at so many tokens."""
+
+    def __init__(self, shape, tokens):
+        rows, width = SHAPES[shape].vocab_size, SHAPES[shape].d_model
         torch.manual_seed(0)
-        self.states = [torch.randn(tokens, WIDTH, device=DEVICE) for _ in range(3)]
-        self.matrices = [torch.randn(rows, WIDTH, device=DEVICE) * 0.1 for _ in range(3)]
+        self.states = [torch.randn(tokens, width, device=DEVICE) for _ in range(3)]
+        self.matrices = [torch.randn(rows, width, device=DEVICE) * 0.1 for _ in range(3)]
         self.states[0].requires_grad_(), self.matrices[0].requires_grad_()
         self.labels = torch.randint(rows, (tokens,), device=DEVICE)
         self.dense = [Dense(Head(w), h) for h, w in zip(self.states[1:], self.matrices[1:], strict=True)]
 
-    def compact(self) -> list[Compact]:
+    def compact(self):
         return [Compact.of(d.log_probs(slice(None), Buffers(), "q"), self.labels[:, None], 30) for d in self.dense]
 
-    def ours(self, targets: list[Any]) -> None:
+    def ours(self, targets):
         self.states[0].grad = self.matrices[0].grad = None
         weights = Weights(0.5, 0.5, label_smoothing=SMOOTHING)
         chunked_loss(self.states[0], Head(self.matrices[0]), self.labels, Guidance(*targets), weights)[0].backward()
 
-    def textbook(self) -> None:
+    def textbook(self):
         logits = [h @ w.T for h, w in zip(self.states, self.matrices, strict=True)]
         ka_loss(*logits, self.labels, teacher_weight=0.5, label_smoothing=SMOOTHING).backward()
 
     @torch.no_grad()
-    def products(self, models: int) -> None:
+    def products(self, models):
         """The head's matrix products and nothing else, in the same chunks."""
         weight, tokens = self.matrices[0], len(self.labels)
         count = -(-tokens // chunk_rows(len(weight), DEVICE, models > 1))
@@ -77,113 +84,104 @@ class HeadCase:
             total.addmm_(out.T, chunks[0])
 
 
-def head_time(shape: str, tokens: int) -> dict[str, list[float]]:
-    case, found = HeadCase(ROWS[shape], tokens), {}
-    for name, targets, models in (("compact", case.compact(), 1), ("exact", case.dense, 3)):
-        rounds = [(seconds(partial(case.ours, targets)), seconds(partial(case.products, models))) for _ in range(7)]
-        found[name] = [min(side) for side in zip(*rounds, strict=True)]
-    return found
+def ratio(one, other, unit):
+    digits = 0 if unit == "MB" else 2
+    return f"{one / other:.2f}x ({one:,.{digits}f} / {other:,.{digits}f} {unit})"
 
 
-def head_memory(shape: str, ours: bool) -> float:
-    case, before = HeadCase(ROWS[shape], 4096), reset_peak()
-    case.ours(case.dense) if ours else case.textbook()
-    return peak() - before
+class Measures:
+    """Of one shape, on batches of so many tokens. Each public method gives some rows of the table."""
+
+    def __init__(self, shape, tokens, steps):
+        self.shape, self.tokens, self.steps = shape, tokens, steps
+
+    def head(self):
+        case, rows = HeadCase(self.shape, self.tokens), {}
+        for store, targets, models in (("compact", case.compact(), 1), ("exact", case.dense, 3)):
+            works = partial(case.ours, targets), partial(case.products, models)
+            rounds = [[seconds(work) for work in works] for _ in range(self.steps)]
+            title = f"Loss head ({store} store) / its {2 + models} matrix products"
+            rows[title] = ratio(*map(min, zip(*rounds, strict=True)), "s")
+        return rows
+
+    def step(self):
+        return {"Step / stock fine-tuning's": ratio(self._our_step, self._step_of(Seq2SeqTrainer), "s")}
+
+    def textbook(self):
+        return {"Textbook step / ours": ratio(self._step_of(Textbook), self._our_step, "s")}
+
+    def memory(self):
+        return_freed_memory()
+        heads = []
+        for is_ours in (True, False):
+            case = HeadCase(self.shape, self.tokens)
+            before = reset_peak()
+            case.ours(case.dense) if is_ours else case.textbook()
+            heads.append(peak() - before)
+        del case
+
+        steps = []
+        for kind in (KATrainer, Seq2SeqTrainer):
+            gc.collect()
+            before = reset_peak()
+            steps.append(self._trained(kind, steps=2).peak - before)
+        return {
+            "Loss head's extra memory / textbook autograd's": ratio(*heads, "MB"),
+            "A step's peak memory / stock fine-tuning's": ratio(*steps, "MB"),
+        }
+
+    @cached_property
+    def _our_step(self):
+        return self._step_of(KATrainer)
+
+    def _step_of(self, kind):
+        """The first step warms up."""
+        gc.collect()
+        return median(self._trained(kind, 1 + self.steps).steps[1:])
+
+    def _trained(self, kind, steps):
+        """All kinds learn the same batch at every step. The teacher is a copy of the student."""
+        model, tokenizer = random_model(self.shape, DEVICE), tokenizer_of(self.shape)
+        text, clock = made_up_pairs(self.shape, self.tokens, LENGTH), StepClock()
+        with tempfile.TemporaryDirectory() as folder:
+            precision = precision_for(model.config, quiet_arguments(folder), Gpu.of(DEVICE))
+            settings = {"fp16": precision == torch.float16, "bf16": precision == torch.bfloat16, "max_steps": steps}
+            AcceleratorState._reset_state()  # it would hold on to the precision of an earlier training
+
+            args = quiet_arguments(folder, max_tokens=self.tokens, store="compact", **settings)
+            trainer = KATrainer(model, args, None, text, None, tokenizer)
+            if kind is KATrainer:
+                model.save_pretrained(f"{folder}/teacher")
+                teacher = Teacher(f"{folder}/teacher", tokenizer, prefix="")
+                trainer = KATrainer(model, args, None, text, None, tokenizer, teacher=teacher)
+            else:
+                (batch,) = trainer.get_train_dataloader()
+                batches = [{name: ids for name, ids in batch.items() if name != "rows"}] * steps
+                args = quiet_arguments(folder, per_device_train_batch_size=1, label_smoothing_factor=0, **settings)
+                trainer = kind(model, args, train_dataset=batches)
+                trainer.get_train_dataloader = lambda: torch.utils.data.DataLoader(batches, batch_size=None)
+            trainer.add_callback(clock)
+            trainer.train()
+        return clock
 
 
-def setting(shape: str, options: Any, sentences: int) -> tuple[Any, Any, Dataset]:
-    """A model and news sentences. OPUS-MT's target side is Malagasy, so its labels are T5's ids for the German."""
-    pairs = load_parallel(options.data / "news/train", "en", "de").shuffle(0)[:sentences]["translation"]
-    t5 = tokenizer = load_tokenizer(T5)
-    if shape == "t5":
-        model, prefix = load_model(T5), "translate English to German: "
-    else:
-        folder, prefix = options.models / "opus-mt-en-mg", ""
-        torch.manual_seed(0)
-        model, tokenizer = AutoModelForSeq2SeqLM.from_config(AutoConfig.from_pretrained(folder)), load_tokenizer(folder)
-    labels = t5([pair["de"] for pair in pairs])["input_ids"]
-    return model, tokenizer, Dataset.from_dict({**tokenizer([prefix + pair["en"] for pair in pairs]), "labels": labels})
+MEASURES = ["head", "step", "textbook", "memory"]  # memory comes last, since measuring it slows the process down
 
 
-def trainer_of(kind: str, model: Any, tokenizer: Any, data: Dataset, folder: str, **settings: Any) -> Any:
-    """The teacher is a copy of the student: what a step costs does not depend on what the teacher knows."""
-    quiet = {"save_strategy": "no", "logging_strategy": "no", "disable_tqdm": True, "learning_rate": 1e-5}
-    if kind == "ours":
-        args = KATrainingArguments(folder, min_ratio=0, **quiet, **settings)
-        teacher = Path(folder) / "teacher"
-        model.save_pretrained(teacher), tokenizer.save_pretrained(teacher)
-        return KATrainer(model, args, None, data, None, tokenizer, teacher=Teacher(teacher))
-    args = KATrainingArguments(folder, per_device_train_batch_size=32, label_smoothing_factor=0, **quiet, **settings)
-    trainer = (Textbook if kind == "textbook" else Seq2SeqTrainer)(
-        model, args, DataCollatorForSeq2Seq(tokenizer, model), data
-    )
-    trainer.others = [copy.deepcopy(model).eval() for _ in range(2 * (kind == "textbook"))]
-    return trainer
+def table(shapes, tokens, steps, measures=MEASURES):
+    columns = [(Measures(shape, tokens, steps), {}) for shape in shapes]
+    for name in sorted(measures, key=MEASURES.index):
+        for of_shape, rows in columns:
+            rows |= getattr(of_shape, name)()
+    titles = columns[0][1]
+    return [[f"{tokens:,} tokens", *shapes], *([title, *(rows[title] for _, rows in columns)] for title in titles)]
 
-
-def step(shape: str, kind: str, options: Any) -> tuple[float, float]:
-    """Mean seconds and peak megabytes on our batches of 1,024 tokens, after a step to warm up."""
-    model, tokenizer, data = setting(shape, options, 24 * (options.steps + 1))
-    with tempfile.TemporaryDirectory(dir=options.work) as folder:
-        steps = {"max_steps": options.steps + 1}
-        trainer = trainer_of("ours", model, tokenizer, data, folder, store="compact", max_tokens=1024, **steps)
-        if kind != "ours":
-            batches = [{k: v for k, v in batch.items() if k != "rows"} for batch in trainer.get_train_dataloader()]
-            trainer = trainer_of(kind, model, tokenizer, data, folder, **steps)
-            trainer.get_train_dataloader = lambda: torch.utils.data.DataLoader(batches, batch_size=None)
-        trainer.add_callback(clock := StepClock())
-        trainer.train()
-    return sum(clock.steps[1:]) / options.steps, clock.peak
-
-
-def stage(shape: str, kind: str, options: Any) -> float:
-    epochs = 4 if kind == "ours" else options.textbook_epochs
-    with tempfile.TemporaryDirectory(dir=options.work) as folder:
-        trainer = trainer_of(kind, *setting(shape, options, options.sentences), folder, num_train_epochs=epochs)
-        return seconds(trainer.train) * 4 / epochs
-
-
-def measure(shape: str, options: Any) -> list[str]:
-    def once(name: str, work: Any, *arguments: Any) -> Any:
-        return small.remembered(options.work / f"{shape}-{name}.json", partial(apart, work, shape, *arguments))
-
-    head = once("head", head_time, 1024 if DEVICE.type == "cpu" else 8192)
-    memory = [once(f"memory-{ours}", head_memory, ours) for ours in (True, False)]
-    ours, stock, textbook = (once(f"step-{kind}", step, kind, options) for kind in ("ours", "stock", "textbook"))
-    stages = [once(f"stage-{kind}", stage, kind, options) for kind in ("textbook", "ours")]
-
-    def ratio(one: float, other: float, unit: str) -> str:
-        return f"{one / other:.2f}x ({one:,.{2 * (one < 100)}f} / {other:,.{2 * (other < 100)}f} {unit})"
-
-    return [
-        ratio(*head["compact"], "s"),
-        ratio(*head["exact"], "s"),
-        f"1/{memory[1] / memory[0]:.1f} ({memory[0]:,.0f} / {memory[1]:,.0f} MB)",
-        ratio(ours[0], stock[0], "s"),
-        ratio(ours[1], stock[1], "MB"),
-        ratio(textbook[0], ours[0], "s"),
-        ratio(*stages, "s"),
-    ]
-
-
-MEASURES = [
-    "Loss head (compact store) / its 3 matrix products",
-    "Loss head (exact store) / its 5 matrix products",
-    "Loss head's extra memory / textbook autograd's, 4,096 tokens",
-    "Step / stock fine-tuning's, time",
-    "Step / stock fine-tuning's, peak memory",
-    "Textbook step / ours",
-    "Textbook four-epoch stage / ours, filling included",
-]
 
 if __name__ == "__main__":
-    parser = small.parser(__doc__)
-    parser.add_argument("--models", type=Path, required=True, help="holds opus-mt-en-mg's tokenizer and config")
-    parser.add_argument("--shapes", nargs="+", default=list(ROWS), choices=list(ROWS))
-    parser.add_argument("--steps", type=int, default=3, help="timed steps")
-    parser.add_argument("--sentences", type=int, default=128, help="in the four-epoch stage")
-    parser.add_argument("--textbook-epochs", type=int, default=4, help="run so many, and scale the time to four")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("shapes", nargs="*", metavar="SHAPE", default=["opus-mt", "t5-small"], help=", ".join(SHAPES))
+    parser.add_argument("--measures", nargs="+", default=MEASURES, choices=MEASURES)
+    parser.add_argument("--tokens", type=int, default=1024, help="in a batch")
+    parser.add_argument("--steps", type=int, default=3, help="that are timed")
     given = parser.parse_args()
-    given.work.mkdir(parents=True, exist_ok=True)
-    columns = [measure(shape, given) for shape in given.shapes]
-    print(small.markdown([["Measure", *given.shapes], *zip(MEASURES, *columns, strict=True)]))
+    print(markdown(table(given.shapes, given.tokens, given.steps, given.measures)))

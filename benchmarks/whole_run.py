@@ -5,11 +5,14 @@
 It needs the ctranslate2 extra. Keep the machine idle.
 """
 
+import gzip
+import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from unittest import mock
 
@@ -18,21 +21,22 @@ import torch
 from transformers import Seq2SeqTrainer, Seq2SeqTrainingArguments
 
 from benchmarks import small
-from benchmarks.measuring import DEVICE, apart, peak, reset_peak, seconds
+from benchmarks.measuring import COUNTS_CPU_SECONDS, DEVICE, apart, now, peak, reset_peak, seconds
 from hf_ka import KATrainer, KATrainingArguments, Teacher, accumulate, load_parallel
 from hf_ka.cli.main import main
 from hf_ka.corpus.ragged import pad_batch
 from hf_ka.data import load_monolingual
 from hf_ka.evaluation.scoring import Scorer
+from hf_ka.models import decoding
 from hf_ka.models.codec import codec_for
-from hf_ka.models.decoding import length_batches
 from hf_ka.models.directions import Direction
 from hf_ka.models.loading import load_model, model_and_tokenizer, weights_digest
 from hf_ka.soft_targets.store import Store
 from hf_ka.teachers.backends import pretrained
 
 EN_DE = Direction("en", "de")
-TIMED_STEP = 4  # plain fine-tuning takes every fourth of the run's batches, and its time is scaled
+TIMED_STEP = 4  # plain fine-tuning takes every fourth of the run's updates, and its time is scaled
+STOCK_INPUTS = ("input_ids", "attention_mask", "decoder_input_ids", "labels")
 
 
 def english(options, count):
@@ -65,9 +69,9 @@ def translation_times(options, name, count):
     sample = texts[: count // 5]
     outputs = ours(sample)
     with mock.patch.object(pretrained, "convert", return_value=None):
-        started = time.perf_counter()
+        started = now()
         by_torch = ours(sample)
-        times.append(5 * (time.perf_counter() - started))
+        times.append(5 * (now() - started))
     return times, sum(one == other for one, other in zip(outputs, by_torch, strict=True)), len(sample)
 
 
@@ -81,34 +85,59 @@ def translating(options):
 
 
 class Watch(ExitStack):
-    """Notes the batches of a run, the corpus that its frozen models read, and the decoding that it could not spare."""
+    """Notes the batches of a run, the corpora that its frozen models read, and the work that it could not spare."""
 
     def __init__(self):
         super().__init__()
-        self.batches = []
-        self.corpora = {}  # by model
-        self.needed_decoding = 0.0
+        self.updates = defaultdict(list)  # the batches of each, the replayed ones too
+        self.corpora = {}  # by store
+        self.forcing = 0.0  # seconds of forward passes, for cleaning and for checking the replay
+        self.decoding = 0.0
+        self._trainings = 0
         self._decoded = defaultdict(set)  # by model
 
-        self._wrap(KATrainer, "training_step", self._training_step)
+        self._wrap(KATrainer, "train", self._train)
+        self._wrap(Seq2SeqTrainer, "training_step", self._forward_and_backward)
         self._wrap(Store, "fill", self._fill)
-        self._wrap(Scorer, "_translate", self._by_student)
+        self._wrap(Scorer, "_translate", self._scored)
+        self._wrap(decoding, "translate", self._by_student)
         self._wrap(pretrained.EncoderDecoder, "translate_at_least", self._by_teacher)
+        for name, module in list(sys.modules.items()):
+            if name.startswith(("hf_ka.pairs.", "hf_ka.steps.")) and hasattr(module, "forced"):
+                self._wrap(module, "forced", self._forced)
 
     def _wrap(self, owner, name, wrapper):
         real = getattr(owner, name)
-        self.enter_context(mock.patch.object(owner, name, lambda *given: wrapper(partial(real, *given), *given)))
 
-    def _training_step(self, call, trainer, model, batch, *_):
-        self.batches.append({name: ids for name, ids in batch.items() if name != "rows"})
+        def wrapped(*given, **options):
+            return wrapper(partial(real, *given, **options), *given)
+
+        self.enter_context(mock.patch.object(owner, name, wrapped))
+
+    def _train(self, call, *_):
+        self._trainings += 1
+        return call()
+
+    def _forward_and_backward(self, call, trainer, model, batch, *_):
+        self.updates[self._trainings, trainer.state.global_step].append({name: batch[name] for name in STOCK_INPUTS})
         return call()
 
     def _fill(self, call, store, shards):
-        self.corpora[store.outputs.name] = store.outputs.corpus
+        self.corpora[store.folder.name] = store.outputs.corpus
         return call()
 
-    def _by_student(self, call, scorer, model, eval_set):
+    def _forced(self, call, *_):
+        started = now()
+        for batch in call():
+            self.forcing += now() - started
+            yield batch
+            started = now()
+
+    def _scored(self, call, scorer, model, eval_set):
         return self._decode(call, weights_digest(model), eval_set.sources)
+
+    def _by_student(self, call, model, codec, texts):
+        return self._decode(call, weights_digest(model), texts)
 
     def _by_teacher(self, call, teacher, direction, texts, max_length):
         return self._decode(call, "teacher", texts)
@@ -117,25 +146,34 @@ class Watch(ExitStack):
         """A sentence that a model has translated before does not count."""
         new = set(texts) - self._decoded[model]
         self._decoded[model] |= new
-        started = time.perf_counter()
+        started = now()
         result = call()
-        self.needed_decoding += (time.perf_counter() - started) * len(new) / len(texts)
+        self.decoding += (now() - started) * len(new) / len(texts)
         return result
 
 
-def plain_steps(model, batches, folder):
-    sample = batches[::TIMED_STEP]
+class PlainTrainer(Seq2SeqTrainer):
+    """Each of its rows is the batches of one update."""
+
+    def get_train_dataloader(self):
+        rows = [{"batches": batches} for batches in self.train_dataset]
+        return torch.utils.data.DataLoader(rows, batch_size=None)
+
+    def training_step(self, model, inputs, num_items_in_batch=None):
+        return sum(Seq2SeqTrainer.training_step(self, model, dict(batch)) for batch in inputs["batches"])
+
+
+def plain_steps(model, updates, folder):
+    sample = updates[::TIMED_STEP]
     args = Seq2SeqTrainingArguments(
         folder, max_steps=len(sample), save_strategy="no", logging_strategy="no", disable_tqdm=True
     )
-    trainer = Seq2SeqTrainer(model, args, train_dataset=sample)
-    trainer.get_train_dataloader = lambda: torch.utils.data.DataLoader(sample, batch_size=None)
-    return seconds(trainer.train) * len(batches) / len(sample)
+    return seconds(PlainTrainer(model, args, train_dataset=sample).train) * len(updates) / len(sample)
 
 
 @torch.no_grad()
 def forward_pass(model, corpus):
-    for rows in length_batches(corpus.labels.lengths.tolist(), 2048):
+    for rows in decoding.length_batches(corpus.labels.lengths.tolist(), 2048):
         batch = pad_batch(corpus.sources, corpus.labels, torch.tensor(rows).numpy(), model.config)
         model(**{name: ids.to(DEVICE) for name, ids in batch.items() if name != "labels"}, use_cache=False)
 
@@ -144,21 +182,25 @@ def run_and_parts(options, method, started):
     """`started` is when the process was asked for, so that the imports count."""
     captions = options.data / "captions"
     student = options.models / "captions-student"
-    with tempfile.TemporaryDirectory(dir=options.work) as folder:
+    with tempfile.TemporaryDirectory(dir=options.work) as folder, redirect_stdout(sys.stderr):
+        for language in ("en", "de"):
+            with gzip.open(captions / f"student-train.{language}.gz") as lines:
+                Path(folder, f"train.{language}").write_bytes(b"".join(islice(lines, options.pairs)))
+
         flags = {"student": student, "teacher": options.models / "captions-teacher", "method": method}
-        flags |= {"train": captions / "student-train", "dev": captions / "dev", "test": captions / "test"}
+        flags |= {"train": f"{folder}/train", "dev": captions / "dev", "test": captions / "test"}
         flags |= {"source-lang": "en", "target-lang": "de", "output-dir": f"{folder}/run"}
         with Watch() as watch:
             main(["accumulate", *(f"--{name}={value}" for name, value in flags.items())])
-        whole = time.time() - started
+        whole = now() if COUNTS_CPU_SECONDS else time.time() - started
 
         model = load_model(student).to(DEVICE).eval()  # the teacher has the same shape
-        reading = sum(seconds(partial(forward_pass, model, corpus)) for corpus in watch.corpora.values())
-        return whole, plain_steps(model, watch.batches, folder), reading, watch.needed_decoding
+        reading = watch.forcing + sum(seconds(partial(forward_pass, model, one)) for one in watch.corpora.values())
+        return whole, plain_steps(model, list(watch.updates.values()), folder), reading, watch.decoding
 
 
 def run(options):
-    rows = [["Method", "A run / its bare parts", "Plain steps", "Frozen models", "Decoding"]]
+    rows = [["Method", "A run / its bare parts", "Plain steps", "Forward passes", "Decoding"]]
     for method in options.methods:
         whole, *parts = apart(run_and_parts, options, method, time.time())
         ratio = f"{whole / sum(parts):.2f}x ({whole:.0f} / {sum(parts):.0f} s)"
@@ -196,6 +238,7 @@ if __name__ == "__main__":
     parser = small.parser(__doc__)
     parser.add_argument("--models", type=Path, required=True, help="holds captions-student and captions-teacher")
     parser.add_argument("--methods", nargs="+", default=["auto"], help="for `run`")
+    parser.add_argument("--pairs", type=int, default=6000, help="for `run`: so many of the student's training pairs")
     parser.add_argument("questions", nargs="*", metavar="QUESTION", default=list(QUESTIONS), help=", ".join(QUESTIONS))
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)

@@ -18,6 +18,13 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_runtest_setup(item):
+    import torch
+
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+
+
 def pytest_runtest_logfinish():
     """Tests import more and fill caches, so set aside what each leaves alive."""
     gc.collect()

@@ -6,6 +6,7 @@ import sys
 import time
 from datetime import timedelta
 from pathlib import Path
+from unittest import mock
 
 TIMEOUT = 1
 
@@ -26,7 +27,9 @@ def wait_for_the_first(rank, store_file):
     store.wait(["ready 0", "ready 1"])
     dist.init_process_group("gloo", store=store, rank=rank, world_size=2, timeout=timedelta(seconds=TIMEOUT))
 
-    print(ranks.on_first(slow_work), ranks.everyone(rank))
+    with mock.patch.object(dist, "new_group", wraps=dist.new_group) as new_group:
+        print(ranks.on_first(slow_work), ranks.everyone(rank))
+    assert new_group.call_args.kwargs["backend"] == "gloo"  # or it would inherit NCCL, which needs a sound GPU
     dist.destroy_process_group()
 
 

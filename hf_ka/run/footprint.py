@@ -31,6 +31,7 @@ from hf_ka.models.loading import freeze_positions
 from hf_ka.models.memory import decoding_tokens, gpu_bytes
 from hf_ka.models.states import final_states, output_head
 from hf_ka.soft_targets.probe import PROBED_TOKENS
+from hf_ka.soft_targets.store import FILL_TOKENS_ON_GPU
 from hf_ka.trainers.adapters import with_adapters
 from hf_ka.trainers.arguments import KATrainingArguments
 
@@ -38,10 +39,14 @@ if TYPE_CHECKING:
     from peft import PeftConfig
 
 GIB = 2**30
+REPLAYED_AT_ONCE = 256  # tokens, in a training that needs checkpointing: replay runs in eval mode, which has none
 _USABLE_SHARE = 0.87  # of a GPU. CUDA itself and the gaps between tensors take the rest
 _FEWEST_TOKENS_AT_ONCE = 128
 _FEWEST_WITHOUT_CHECKPOINTING = 1024  # smaller parts waste more time than checkpointing does
 _STORED_TOKENS = 30  # of each distribution
+
+# A large model's pass takes seconds to fake, and each training of a run asks for the same ones.
+_known_peaks: dict[str, tuple[int, int]] = {}
 
 
 @dataclass(frozen=True)
@@ -117,8 +122,10 @@ def fit_on(gpu: Gpu, work: Workload, args: KATrainingArguments) -> Fit:
         ways += [(tokens, True) for tokens in sizes]
 
     for tokens, checkpointing in ways:
-        sizes_in_bytes = _training_peak(work, precision, tokens, checkpointing)
-        fit = Fit(precision, tokens, tokens < work.batch_tokens, checkpointing, *sizes_in_bytes)
+        key = repr((work, precision, tokens, checkpointing))
+        if key not in _known_peaks:
+            _known_peaks[key] = _training_peak(work, precision, tokens, checkpointing)
+        fit = Fit(precision, tokens, tokens < work.batch_tokens, checkpointing, *_known_peaks[key])
         if fit.peak_bytes <= _USABLE_SHARE * gpu.total_bytes:
             break
     return fit
@@ -127,8 +134,12 @@ def fit_on(gpu: Gpu, work: Workload, args: KATrainingArguments) -> Fit:
 def peaks_on(
     gpu: Gpu, work: Workload, fit: Fit, beams: int, teachers: Mapping[str, PretrainedConfig]
 ) -> dict[str, int]:
-    """The most bytes in each phase of a run. One model is on the GPU at a time, so the largest is the run's."""
-    peaks = {"training": fit.peak_bytes}
+    """The most bytes in each phase of a run. One model is on the GPU at a time, so the largest is the run's.
+
+    Cleaning reads the model as judging does.
+    """
+    replay = _training_peak(work, fit.precision, REPLAYED_AT_ONCE, checkpointing=False)[0] if fit.checkpointing else 0
+    peaks = {"training": max(fit.peak_bytes, replay)}
     tokens = decoding_tokens(gpu.total_bytes)
     with _faked() as memory:
         model = _model(work.config)
@@ -136,6 +147,7 @@ def peaks_on(
             _decoding_peak(memory, model, tokens, work.length, beams),
             _reading_peak(memory, model, FORCED_TOKENS, work.length, copies=3),
         )
+        peaks["filling the store"] = _filling_peak(memory, model, work.length)
         head = model.get_output_embeddings().weight.nbytes
         greedy = _decoding_peak(memory, model, tokens, work.length, beams=1)
         peaks["evaluating a checkpoint"] = fit.optimiser_bytes + greedy
@@ -146,7 +158,8 @@ def peaks_on(
             model = _model(config)
             heads = head + model.get_output_embeddings().weight.nbytes  # copies, which stay while the models change
             reading = heads + _reading_peak(memory, model, PROBED_TOKENS, work.length, copies=4)
-            peaks[f"reading {name}"] = max(reading, _decoding_peak(memory, model, tokens, work.length, beams=1))
+            decoding = _decoding_peak(memory, model, tokens, work.length, beams=1)
+            peaks[f"reading {name}"] = max(reading, decoding, _filling_peak(memory, model, work.length))
     return peaks
 
 
@@ -196,6 +209,7 @@ def _model(config: PretrainedConfig, lora: "int | PeftConfig | None" = None) -> 
     """With fake weights on the CPU. It is built on the meta device, which is quicker but has no autocast."""
     with _disable_current_modes(), torch.device("meta"):
         model = AutoModelForSeq2SeqLM.from_config(copy.deepcopy(config), dtype=config.dtype or torch.float32)
+        model.config.use_cache = False  # or checkpointing would warn of it
         freeze_positions(model)
         model = with_adapters(model, lora) if lora else model
 
@@ -248,6 +262,16 @@ def _reading_peak(memory: LiveBytes, model: PreTrainedModel, tokens: int, length
 
 
 @torch.no_grad()
+def _filling_peak(memory: LiveBytes, model: PreTrainedModel, length: int) -> int:
+    """A store is filled beside a copy of the output layer, and a buffer for a chunk of log-probabilities."""
+    memory.peak = memory.now
+    final_states(model.eval(), model, **_batch(FILL_TOKENS_ON_GPU, length))
+    head = output_head(model)
+    buffer = 4 * head.columns * chunk_rows(head.columns, torch.device("cuda"), dense=True)
+    return memory.peak + head.weight.nbytes + buffer
+
+
+@torch.no_grad()
 def _decoding_peak(memory: LiveBytes, model: PreTrainedModel, tokens: int, length: int, beams: int) -> int:
     """Of the encoder's pass and the last step, when the cache holds translations twice as long as their sources."""
     memory.peak = memory.now
@@ -256,8 +280,8 @@ def _decoding_peak(memory: LiveBytes, model: PreTrainedModel, tokens: int, lengt
     encoding = memory.peak
 
     so_far = sources.repeat(1, 2)[:, : max_positions(model.config) or None][:, :-1]
-    cache = model.get_decoder()(input_ids=so_far, encoder_hidden_states=encoded[0], use_cache=True).past_key_values
+    cache = model.get_decoder()(input_ids=so_far, encoder_hidden_states=encoded[0], use_cache=True).cache
     memory.peak = memory.now
-    logits = model(encoder_outputs=encoded, decoder_input_ids=sources[:, :1], past_key_values=cache).logits.float()
+    logits = model(encoder_outputs=encoded, decoder_input_ids=sources[:, :1], cache=cache).logits.float()
     copies = 4 if beams > 1 else 1  # a beam search normalises the scores, and adds them to its own
     return max(encoding, memory.peak, memory.now + (copies - 1) * logits.nbytes)

@@ -31,7 +31,7 @@ _SHARD_TOKENS = 2**15
 _MOST_SHARDS = 256
 _CHECKSUM_BYTES = 4
 _FILL_TOKENS_ON_CPU = 2048
-_FILL_TOKENS_ON_GPU = 16384
+FILL_TOKENS_ON_GPU = 16384
 
 
 class StoreKind(StrEnum):
@@ -94,7 +94,7 @@ class Store:
         """Write this process's share of `shards`, then let the model go."""
         share = shards[ranks.rank() :: ranks.world()]
         tokens = self.bytes_for(share) // self._record.itemsize
-        budget = _FILL_TOKENS_ON_CPU if self.outputs.device.type == "cpu" else _FILL_TOKENS_ON_GPU
+        budget = _FILL_TOKENS_ON_CPU if self.outputs.device.type == "cpu" else FILL_TOKENS_ON_GPU
         buffers = Buffers()
 
         with ranks.together(), progress(desc="Filling the store", total=tokens, unit="token") as bar:

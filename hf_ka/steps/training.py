@@ -23,7 +23,7 @@ from hf_ka.history.verdict import some_of
 from hf_ka.models.states import output_head
 from hf_ka.pairs.taught import TaughtCorpus, Transfer
 from hf_ka.run.folder import RunFolder
-from hf_ka.run.footprint import Fit, Gpu, Workload, fit_on, is_precision_given
+from hf_ka.run.footprint import REPLAYED_AT_ONCE, Fit, Gpu, Workload, fit_on, is_precision_given
 from hf_ka.run.plan import Effort, PlannedWork, Speeds, effort_of
 from hf_ka.run.run import Run
 from hf_ka.run.texts import rows_in, text_digest
@@ -45,7 +45,6 @@ logger = get_logger(__name__)
 
 _CHECKPOINT_SIZE = 3  # times the weights: AdamW keeps two more numbers for each
 _CHECKPOINTS_AT_ONCE = 3  # the best, the latest, and the one being written
-_TOKENS_WITHOUT_CHECKPOINTING = 256
 
 
 @dataclass(frozen=True)
@@ -227,9 +226,8 @@ class _StageTrainer(KATrainer):
         if self._rehearse is None:
             return [batch]
         made_up = self._rehearse.batch(self.state.global_step * self.args.gradient_accumulation_steps + place)
-        # These are read in eval mode, where nothing is checkpointed.
         is_short_of_memory = self.args.activation_checkpointing and not self.is_sharded
-        return [batch, *in_parts(made_up, _TOKENS_WITHOUT_CHECKPOINTING if is_short_of_memory else None)]
+        return [batch, *in_parts(made_up, REPLAYED_AT_ONCE if is_short_of_memory else None)]
 
     def compute_loss(
         self,

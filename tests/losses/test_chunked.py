@@ -9,7 +9,7 @@ from hf_ka.losses.heads import BucketHead, Head
 from hf_ka.losses.targets import Bucketed, Compact, Dense
 from tests.losses.cases import WEIGHTS, Case, log_probs
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
 def contrast(q, p, gold):
@@ -118,7 +118,7 @@ def test_half_precision_sums_in_float32(precision, device):
     case.agree(fast, slow, tolerance=3e-3)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.cuda
 def test_no_host_sync_in_the_chunk_loop():
     case = Case(0, "cuda")
     guidance = Guidance(Compact.of(log_probs(case.teacher), case.labels[:, None], 5), case.previous)

@@ -5,6 +5,7 @@ from transformers import M2M100Config, T5Config
 from hf_ka import KATrainer, accumulate
 from hf_ka.corpus.building import build_corpus
 from hf_ka.run.footprint import COLAB_T4, GIB, Gpu, LiveBytes, Workload, fit_on, precision_for
+from hf_ka.trainers.penalties import summed_cross_entropy
 from tests.runs import arguments
 from tests.tiny import pairs, tiny
 
@@ -64,3 +65,17 @@ def test_a_dry_run_prints_it(tmp_path, zoo):
     assert plan.gpu_bytes > 4 * tiny()[0].num_parameters()
     assert "On Colab's T4 it would train in float16, 256 tokens at once" in str(plan)
     assert f"need about {plan.gpu_bytes / GIB:.1f} of the 14.6 GiB" in str(plan)
+
+
+def test_a_dry_run_times_the_step_that_will_be_run(tmp_path, zoo, monkeypatch):
+    timed = set()
+
+    def watched(model, *given):
+        timed.add((torch.get_autocast_dtype("cpu"), hasattr(model, "peft_config"), model.is_activation_checkpointing))
+        return summed_cross_entropy(model, *given)
+
+    monkeypatch.setattr("hf_ka.run.plan.summed_cross_entropy", watched)
+    monkeypatch.setattr(Gpu, "of", lambda _: COLAB_T4)
+    args = arguments(tmp_path, lora_rank=2, activation_checkpointing=True)
+    accumulate(zoo.student, args=args, dry_run=True, train_dataset=pairs(0, 32), eval_dataset=pairs(300, 304))
+    assert timed == {(torch.float16, True, True)}

@@ -9,6 +9,7 @@ from hf_ka.history.history import History
 from hf_ka.run.footprint import Gpu
 from hf_ka.steps import adapt, rehearsal
 from hf_ka.trainers.fitting import padded_tokens
+from tests.pretended_device import pretending
 from tests.runs import PLAIN_STEP, arguments, assert_close, trained
 from tests.tiny import pairs, tiny
 
@@ -102,6 +103,20 @@ def test_a_precision_that_the_run_chose_falls_back_to_float32(tmp_path, zoo, mon
         assert "not finite" in accumulate(zoo.student, args=args, **TEXT).history.stages[1].reason
 
 
+@pytest.mark.cuda
+def test_a_default_run_on_a_real_gpu(tmp_path, zoo):
+    result = accumulate(zoo.student, [zoo.good], args=arguments(tmp_path, use_cpu=False, **BRIEF), **TEXT)
+    first, *trained_stages = result.history.stages
+    assert ["float16" in stage.settings["on_gpu"] for stage in trained_stages] == [True, True]
+    assert result.history.best.dev["chrf"] > first.dev["chrf"] and result.model.device.type == "cuda"
+
+
+def test_a_short_training_keeps_its_frozen_models_off_a_gpu(tmp_path, zoo):
+    assert trained(tmp_path / "cpu", *tiny(), zoo.good, **PLAIN_STEP).stage_facts["store"] == "live"
+    with pretending("mps"):
+        assert trained(tmp_path / "gpu", *tiny(), zoo.good, **PLAIN_STEP).stage_facts["store"] == "compact"
+
+
 def test_the_optimisers_state_is_gone_before_the_judging(tmp_path, zoo, monkeypatch):
     optimisers, create, judge = [], KATrainer.create_optimizer, adapt.judge
     monkeypatch.setattr(
@@ -111,3 +126,11 @@ def test_the_optimisers_state_is_gone_before_the_judging(tmp_path, zoo, monkeypa
     monkeypatch.setattr(adapt, "judge", lambda *given: states.append(len(optimisers[0].state)) or judge(*given))
     accumulate(zoo.student, args=arguments(tmp_path, max_steps=1, **BRIEF), **TEXT)
     assert states == [0]
+
+
+@pytest.mark.parametrize("method", ["ewc", "cl-nmt"])
+def test_a_method_that_reads_whole_weights_is_not_sharded(tmp_path, zoo, method):
+    trainer = KATrainer(zoo.student, arguments(tmp_path, method=method), train_dataset=pairs(0, 8), teacher=zoo.good)
+    trainer.is_sharded = True  # as with fsdp and several processes
+    with pytest.raises(HfKaError, match=f"{method} reads whole weights"):
+        trainer.train()

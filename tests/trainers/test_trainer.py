@@ -18,8 +18,6 @@ from hf_ka.models.codec import codec_for
 from tests.runs import PLAIN_STEP, arguments, assert_close, same_weights, trained, weights
 from tests.tiny import FAMILIES, pairs, save_tiny, sentences, tiny
 
-NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-
 
 def tokenised(model, tokenizer, stop=8):
     codec = codec_for(model.config, tokenizer, "en-de")
@@ -211,8 +209,8 @@ def test_lora_trains_the_adapters_alone(tmp_path, zoo):
     "settings",
     [
         {"bf16": True},
-        pytest.param({"bf16": True, "use_cpu": False}, marks=NEEDS_GPU),
-        pytest.param({"fp16": True, "use_cpu": False}, marks=NEEDS_GPU),
+        pytest.param({"bf16": True, "use_cpu": False}, marks=pytest.mark.cuda),
+        pytest.param({"fp16": True, "use_cpu": False}, marks=pytest.mark.cuda),
     ],
 )
 def test_mixed_precision_learns(tmp_path, zoo, settings):
