@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple, Protocol, TypeAlias, TypedDict, runtime_checkable
@@ -108,8 +109,20 @@ def sentence_counts(metric: BLEU | CHRF, hypotheses: Sequence[str], references: 
     return np.concatenate(blocks)
 
 
-def _score_of_counts(metric: BLEU | CHRF, summed_counts: np.ndarray) -> float:
-    return metric._compute_score_from_stats(summed_counts.tolist()).score
+class Counted(NamedTuple):
+    metric: BLEU | CHRF
+    counts: np.ndarray
+
+    @property
+    def score(self) -> float:
+        return self.metric._compute_score_from_stats(self.counts.sum(axis=0).tolist()).score
+
+
+@lru_cache(maxsize=len(TITLES))  # a run scores a set, and then asks for the same counts as evidence
+def counted(name: str, target_lang: str, hypotheses: tuple[str, ...], references: tuple[str, ...]) -> Counted:
+    """`name` is bleu or chrf."""
+    metric = CHRF() if name == "chrf" else bleu_for(target_lang)
+    return Counted(metric, sentence_counts(metric, hypotheses, references))
 
 
 def metric_title(metric: str) -> str:
@@ -130,22 +143,19 @@ def corpus_scores(
     hypotheses: list[str], references: list[str], sources: list[str], target_lang: str, quality: Quality = "bleu"
 ) -> CorpusScores:
     """BLEU and chrF with their signatures, and Q as `score`."""
-    bleu_metric = bleu_for(target_lang)
-    chrf_metric = CHRF()
-    bleu = _score_of_counts(bleu_metric, sentence_counts(bleu_metric, hypotheses, references).sum(axis=0))
-    chrf = _score_of_counts(chrf_metric, sentence_counts(chrf_metric, hypotheses, references).sum(axis=0))
+    bleu, chrf = (counted(name, target_lang, tuple(hypotheses), tuple(references)) for name in ("bleu", "chrf"))
 
     if isinstance(quality, str):
-        score = {"bleu": bleu, "chrf": chrf}[quality_name(quality)]
+        score = {"bleu": bleu, "chrf": chrf}[quality_name(quality)].score
     else:
         score = users_score(quality, hypotheses, references, sources)
 
     return CorpusScores(
         score=score,
-        bleu=bleu,
-        bleu_signature=str(bleu_metric.get_signature()),
-        chrf=chrf,
-        chrf_signature=str(chrf_metric.get_signature()),
+        bleu=bleu.score,
+        bleu_signature=str(bleu.metric.get_signature()),
+        chrf=chrf.score,
+        chrf_signature=str(chrf.metric.get_signature()),
     )
 
 

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from sacrebleu.metrics import CHRF
 
 from hf_ka.errors import HfKaError
 from hf_ka.evaluation.eval_set import EvalSet
-from hf_ka.metrics import Quality, SentenceMetric, UsersMetric, bleu_for, quality_name, sentence_counts, users_score
+from hf_ka.metrics import Quality, SentenceMetric, UsersMetric, counted, quality_name, users_score
 
 Statistics: TypeAlias = np.ndarray  # a row for each sentence; the sum of any rows gives their score
 ScoreOfSums: TypeAlias = Callable[[np.ndarray], np.ndarray]  # the last axis holds the sums
@@ -19,8 +18,8 @@ _PARTS = 32
 
 def statistics_of(eval_set: EvalSet, hypotheses: list[str], quality: Quality) -> Statistics:
     if isinstance(quality, str):
-        metric = CHRF() if quality_name(quality) == "chrf" else bleu_for(eval_set.direction.target_lang)
-        return sentence_counts(metric, hypotheses, eval_set.references)
+        texts = tuple(hypotheses), tuple(eval_set.references)
+        return counted(quality_name(quality), eval_set.direction.target_lang, *texts).counts
 
     if isinstance(quality, SentenceMetric):
         scores = quality.sentence_scores(hypotheses, eval_set.references, eval_set.sources)
