@@ -11,45 +11,33 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import redirect_stdout
 from pathlib import Path
 
 import torch
 
-from benchmarks import memory, speed
-from benchmarks.measuring import DEVICE
-from benchmarks.small import markdown
+TESTS = "pytest -q --no-header -m cuda tests/losses tests/trainers"
+# 2,048 tokens, so that the textbook's three models and their logits fit a T4.
+PUBLISHED = ["benchmarks.speed t5-small opus-mt opus-mt-big --tokens 2048 --steps 10", "benchmarks.memory --measure"]
+SMALL = ["benchmarks.speed small --tokens 512", "benchmarks.memory small --measure"]
 
 
-def cuda_tests():
-    """pytest's last line. What comes before it goes to stderr."""
-    command = [sys.executable, "-m", "pytest", "-q", "-m", "cuda", "tests/losses", "tests/trainers"]
-    options = {"cwd": Path(__file__).parents[1], "env": {**os.environ, "HF_HUB_OFFLINE": "1"}}
-    output = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options).stdout
-    print(output, file=sys.stderr)
-    return output.splitlines()[-1]
-
-
-def show(make_table, *arguments):
-    """Each table as soon as it is ready, so that a later failure loses nothing."""
-    with redirect_stdout(sys.stderr):  # the Trainer prints its own figures
-        rows = make_table(*arguments)
-    print(markdown(rows), end="\n\n", flush=True)
+def run(command):
+    """In a process of its own, so that it inherits no memory, and a failure does not cost the other tables."""
+    print(f"\npython -m {command}\n", flush=True)
+    environment = {**os.environ, "HF_HUB_OFFLINE": "1", "TQDM_DISABLE": "1"}
+    return subprocess.call([sys.executable, "-m", *command.split()], cwd=Path(__file__).parents[1], env=environment)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--small", action="store_true")
     is_small = parser.parse_args().small
-    if DEVICE.type != "cuda" and not is_small:
+    if not (torch.cuda.is_available() or is_small):
         parser.error("torch finds no CUDA GPU. To try the command on a CPU, give --small.")
 
     started = time.monotonic()
-    name = torch.cuda.get_device_name() if DEVICE.type == "cuda" else "a CPU"
-    print(f"On {name}, with torch {torch.__version__}. The CUDA tests: {cuda_tests()}.\n", flush=True)
-    if is_small:
-        show(speed.table, ["small"], 512, 3)
-    else:  # the textbook's three models and their logits must fit a T4
-        show(speed.table, ["t5-small", "opus-mt", "opus-mt-big"], 2048, 10)
-    show(memory.measurements, ["small"] if is_small else memory.PUBLISHED)
-    print(f"It took {(time.monotonic() - started) / 60:.1f} minutes.")
+    print(f"On {torch.cuda.get_device_name() if torch.cuda.is_available() else 'a CPU'}, torch {torch.__version__}.")
+    failed = [command for command in [TESTS, *(SMALL if is_small else PUBLISHED)] if run(command)]
+    print(f"\nIt took {(time.monotonic() - started) / 60:.1f} minutes.")
+    if failed:
+        sys.exit(f"These failed: {'; '.join(failed)}.")

@@ -16,6 +16,7 @@ from unittest import mock
 
 import torch
 from accelerate.state import AcceleratorState
+from transformers import PrinterCallback
 
 from benchmarks.measuring import DEVICE, StepClock, peak, reset_peak, return_freed_memory
 from benchmarks.shapes import SHAPES, made_up_pairs, quiet_arguments, random_model, tokenizer_of
@@ -106,6 +107,7 @@ class Phases:
         trainer = KATrainer(model, args, None, text, None, self.tokenizer, teacher=self._teacher())
         trainer.tokens_at_once = self.fit.tokens_at_once
         trainer.add_callback(clock := StepClock())
+        trainer.remove_callback(PrinterCallback)
 
         uncounted = self._uncounted(self.student)
         trainer.train()

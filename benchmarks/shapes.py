@@ -11,7 +11,7 @@ from transformers import AutoModelForSeq2SeqLM, M2M100Config, MarianConfig, PreT
 from hf_ka import KATrainingArguments
 
 _SPECIALS = ["<s>", "<pad>", "</s>", "<unk>"]
-_IDS = {"pad_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 2}
+_IDS = {"bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 2}
 
 
 def _like_bart(kind, rows, width, layers, ffn, heads, **more):

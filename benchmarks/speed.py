@@ -15,9 +15,9 @@ from statistics import median
 
 import torch
 from accelerate.state import AcceleratorState
-from transformers import Seq2SeqTrainer
+from transformers import PrinterCallback, Seq2SeqTrainer
 
-from benchmarks.measuring import DEVICE, StepClock, peak, reset_peak, return_freed_memory, seconds
+from benchmarks.measuring import DEVICE, StepClock, apart, peak, reset_peak, seconds
 from benchmarks.shapes import SHAPES, made_up_pairs, quiet_arguments, random_model, tokenizer_of
 from benchmarks.small import markdown
 from hf_ka import KATrainer, Teacher
@@ -85,7 +85,7 @@ class HeadCase:
 
 
 def ratio(one, other, unit):
-    digits = 0 if unit == "MB" else 2
+    digits = 0 if unit == "MB" else 3 if one < 1 else 2
     return f"{one / other:.2f}x ({one:,.{digits}f} / {other:,.{digits}f} {unit})"
 
 
@@ -111,24 +111,27 @@ class Measures:
         return {"Textbook step / ours": ratio(self._step_of(Textbook), self._our_step, "s")}
 
     def memory(self):
-        return_freed_memory()
-        heads = []
-        for is_ours in (True, False):
-            case = HeadCase(self.shape, self.tokens)
-            before = reset_peak()
-            case.ours(case.dense) if is_ours else case.textbook()
-            heads.append(peak() - before)
-        del case
-
-        steps = []
-        for kind in (KATrainer, Seq2SeqTrainer):
-            gc.collect()
-            before = reset_peak()
-            steps.append(self._trained(kind, steps=2).peak - before)
+        heads = [self._megabytes(self._head_peak, is_ours) for is_ours in (True, False)]
+        steps = [self._megabytes(self._step_peak, kind) for kind in (KATrainer, Seq2SeqTrainer)]
         return {
             "Loss head's extra memory / textbook autograd's": ratio(*heads, "MB"),
             "A step's peak memory / stock fine-tuning's": ratio(*steps, "MB"),
         }
+
+    def _megabytes(self, measure, of):
+        """On a CPU, a process would reuse memory that it holds from earlier work."""
+        gc.collect()
+        return apart(measure, of) if DEVICE.type == "cpu" else measure(of)
+
+    def _head_peak(self, is_ours):
+        case = HeadCase(self.shape, self.tokens)
+        before = reset_peak()
+        case.ours(case.dense) if is_ours else case.textbook()
+        return peak() - before
+
+    def _step_peak(self, kind):
+        before = reset_peak()
+        return self._trained(kind, steps=2).peak - before
 
     @cached_property
     def _our_step(self):
@@ -161,20 +164,17 @@ class Measures:
                 trainer = kind(model, args, train_dataset=batches)
                 trainer.get_train_dataloader = lambda: torch.utils.data.DataLoader(batches, batch_size=None)
             trainer.add_callback(clock)
+            trainer.remove_callback(PrinterCallback)
             trainer.train()
         return clock
 
 
-MEASURES = ["head", "step", "textbook", "memory"]  # memory comes last, since measuring it slows the process down
+MEASURES = ["head", "step", "textbook", "memory"]
 
 
-def table(shapes, tokens, steps, measures=MEASURES):
-    columns = [(Measures(shape, tokens, steps), {}) for shape in shapes]
-    for name in sorted(measures, key=MEASURES.index):
-        for of_shape, rows in columns:
-            rows |= getattr(of_shape, name)()
-    titles = columns[0][1]
-    return [[f"{tokens:,} tokens", *shapes], *([title, *(rows[title] for _, rows in columns)] for title in titles)]
+def column(shape, options):
+    measures = Measures(shape, options.tokens, options.steps)
+    return {title: cell for name in options.measures for title, cell in getattr(measures, name)().items()}
 
 
 if __name__ == "__main__":
@@ -184,4 +184,6 @@ if __name__ == "__main__":
     parser.add_argument("--tokens", type=int, default=1024, help="in a batch")
     parser.add_argument("--steps", type=int, default=3, help="that are timed")
     given = parser.parse_args()
-    print(markdown(table(given.shapes, given.tokens, given.steps, given.measures)))
+    columns = [column(shape, given) for shape in given.shapes]
+    rows = [[title, *(one[title] for one in columns)] for title in columns[0]]
+    print(markdown([[f"{given.tokens:,} tokens", *given.shapes], *rows]))
