@@ -113,7 +113,7 @@ def _earlier_search(run: Run) -> RateSearch | None:
 
 
 def _kind(run: Run) -> str:
-    """A rate means something else for each. T5's tensors differ in size a thousandfold, so one step cannot suit all."""
+    """A rate means something else for each. T5's tensors differ in size 500-fold, so one step cannot suit all."""
     if run.lora:
         return "adapters"
     return "relative" if run.args.relative_rates or "t5" in _config(run).model_type else "plain"

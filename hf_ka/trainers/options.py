@@ -152,7 +152,7 @@ class KAOptions:
     )
     relative_rates: bool = _option(
         False,
-        "Multiply the learning rate by the size of each tensor's weights. A run does so for T5, unless you set the rate.",
+        "Scale the learning rate by the size of each tensor's weights. A run does so for T5, unless you set a rate.",
     )
     lora_rank: int | None = _option(
         None, "Train each stage through LoRA adapters of this rank, then merge them. Default: train all weights."
