@@ -106,7 +106,7 @@ def clean_corpora(options):
     return table
 
 
-def gains(title, domain, size, dev_rows, options, **settings):
+def gains(title, domain, size, dev_rows, test_rows, options, **settings):
     student = students_of(options)[title]
     memory = dirty_memory(options, domain, size)
     pairs = [pair for pair, _ in memory]
@@ -120,7 +120,7 @@ def gains(title, domain, size, dev_rows, options, **settings):
         filtered = subprocess.run(command, input=json.dumps(pairs), capture_output=True, text=True, check=True)
         ways["Dirty, OpusFilter"] = (list(map(tuple, json.loads(filtered.stdout))), False)
 
-    test = {"en-de": pairs_of(options, domain, "test")}
+    test = {"en-de": pairs_of(options, domain, "test", test_rows)}
     sets = {"eval_dataset": {"en-de": pairs_of(options, domain, "dev", dev_rows)}, "test_dataset": test}
     start = small.remembered(options.work / f"{title}-start.json", partial(scores_of, student, test))["en-de"]
 
@@ -168,8 +168,19 @@ def scaling(options):
 QUESTIONS = {
     "scaling": scaling,
     "clean": clean_corpora,
-    "captions": partial(gains, "captions-student", "software", 2400, None),
-    "t5": partial(gains, "t5-small", "software", 600, range(300), num_train_epochs=2),
+    "captions": partial(gains, "captions-student", "software", 1500, range(300), None),
+    "t5": partial(
+        gains,
+        "t5-small",
+        "software",
+        400,
+        range(100),
+        range(300),
+        num_train_epochs=2,
+        guard=False,
+        bf16=True,
+        use_cpu=True,
+    ),
 }
 
 if __name__ == "__main__":

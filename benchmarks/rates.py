@@ -37,6 +37,7 @@ SWEEPS = {
     "google/flan-t5-small": Sweep(500, 100, 150, _SHORT, (5e-4, 1.5e-3), (3e-3, 1e-2)),
 }
 _LONGEST_OUTPUT = 48
+OLD = "en-de/captions"
 _SCALE = 10
 
 
@@ -68,8 +69,9 @@ def cell(options, student: str, label: str, **settings) -> dict:
             "eval_dataset": {name: pairs_of(options, "software", "dev", range(sweep.dev))},
             "test_dataset": {name: pairs_of(options, "software", "test", range(sweep.test))},
         }
+        old = {OLD: pairs_of(options, "captions", "test")} if student == "captions-student" else {}
         args = KATrainingArguments(str(folder), generation_max_length=_LONGEST_OUTPUT, **sweep.settings, **settings)
-        found = measured(partial(accumulate, str(model), args=args, **text), {})
+        found = measured(partial(accumulate, str(model), args=args, **text), old)
 
         history = History.load(folder / "history.json")
         gains = {
@@ -98,13 +100,13 @@ def table(options, student: str) -> list[list[str]]:
     best = max(one["test chrf"] for label, one in found.items() if label != "default")
 
     gains = ["dev bleu", "dev chrf", "test bleu", "test chrf"]
-    rows = [[student, "Rate", "Kept", *gains, "Share of the best test chrF", "Seconds"]]
+    rows = [[student, "Rate", "Kept", *gains, "Share of the best test chrF", "Old text", "Trials / stage"]]
     for label, one in found.items():
         changes = [f"{one[gain]:+.2f}" for gain in gains]
         share = f"{one['test chrf'] / best:.0%}" if best > 0 else ""
-        rows.append(
-            [label, f"{one['settings']['learning_rate']:g}", one["kept"], *changes, share, f"{one['seconds']:.0f}"]
-        )
+        old = f"{one['scores'][OLD]['bleu']:.2f}" if OLD in one["scores"] else ""
+        trials = f"{one['search']['seconds'] / one['stage seconds']:.0%}" if one.get("search") else ""
+        rows.append([label, f"{one['settings']['learning_rate']:g}", one["kept"], *changes, share, old, trials])
     return rows
 
 
