@@ -65,6 +65,12 @@ def same_language(one: str, other: str) -> bool:
     return language is not None and language == language_of(other)
 
 
+def language_tag(label: str) -> str:
+    """`pt-BR` for `pt_BR`, and `de` for `German` or `deu_Latn`: what a file's header wants."""
+    is_code = label[:2].islower() and len(re.split("[-_]", label)[0]) == 2
+    return label.replace("_", "-") if is_code else language_of(label) or label
+
+
 def english_name(label: str) -> str:
     """`German` for `de`; the label itself where it names no known language."""
     code = language_of(label)

@@ -160,7 +160,7 @@ def _score_protected(
         model, test.codec, num_beams=options.num_beams, max_length=options.max_length, glossary=glossary
     )
     translations = translator.translate_in_blocks(test.sources)
-    warn_of_doubts((one.doubts for one in translations), "pair", first_number=1, at_limit=translator.at_limit)
+    warn_of_doubts(translations, "pair", first_number=1)
 
     hypotheses = [translation.text for translation in translations]
     scores = test.scores(hypotheses, "bleu")

@@ -2,25 +2,33 @@
 
 import argparse
 import io
+import math
 import os
 import sys
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from hf_ka.cli.decoding import add_decoding_arguments, add_direction, add_glossary, add_model, codec_from_flags
 from hf_ka.errors import HfKaError
+from hf_ka.terminal import get_logger
 
 if TYPE_CHECKING:
     from hf_ka.translation.documents import FileLines, StreamLines
+    from hf_ka.translation.doubts import DoubtLog
+    from hf_ka.translation.translator import TextTranslator
+
+logger = get_logger(__name__)
 
 INTERRUPTED = "What was translated has been written."
 _LINES_LEFT_BLANK = 3  # an exit status
+_SECONDS_UNSAVED = 30  # of work on an XLIFF file, which is written whole each time
 
 _DESCRIPTION = """\
-Translate lines of text or a PO catalog, and keep its placeholders and tags.
+Translate lines, a PO catalog or XLIFF, and keep their placeholders and tags.
 
 example:
   hf-ka translate --model google-t5/t5-small data/test.en \\
@@ -32,11 +40,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.description = _DESCRIPTION
 
     main = parser.add_argument_group("main flags")
-    main.add_argument("file", nargs="?", metavar="FILE", help="Lines of text or a PO catalog. Default: standard input.")
+    main.add_argument("file", nargs="?", metavar="FILE", help="Lines, a PO catalog or XLIFF. Default: standard input.")
     add_model(main)
     add_direction(main)
     add_glossary(main, "Default: the one that a run folder remembers.")
     main.add_argument("--output", metavar="FILE", help="Where to write. Default: standard output.")
+    main.add_argument(
+        "--doubts", metavar="FILE", help="Write each line's confidence, and the reasons to doubt it, as JSON Lines."
+    )
 
     decoding = add_decoding_arguments(parser)
     decoding.add_argument(
@@ -49,45 +60,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     reading = parser.add_argument_group("reading the input")
     reading.add_argument("--input", metavar="FILE", help="Another way to name FILE.")
     reading.add_argument(
-        "--data-format", choices=["text", "po"], help="Default: worked out from its name and first lines."
+        "--data-format", choices=["text", "po", "xliff"], help="Default: worked out from its name and first lines."
     )
     reading.add_argument("--encoding", metavar="NAME", help="Such as cp1252. Default: worked out from the input.")
 
 
 def run(options: argparse.Namespace) -> int:
     from hf_ka.translation.catalog import Catalog
-    from hf_ka.translation.documents import CATALOG, format_by_name, format_by_opening, read_opening, translate_lines
-    from hf_ka.translation.doubts import Doubt, DoubtLog, Problem
-    from hf_ka.translation.translator import TextTranslator, load_on_device
-    from hf_ka.workflows.translate import beams_for, glossaries_for
+    from hf_ka.translation.documents import (
+        CATALOG,
+        XLIFF,
+        format_by_name,
+        format_by_opening,
+        read_opening,
+        read_whole,
+        translate_lines,
+        without_damage,
+    )
+    from hf_ka.translation.doubts import Doubt, Problem
 
     path = _input_path(options)
     name = str(path or "The input")
-    named_format = options.data_format or (format_by_name(path) if path else None)
+    kind = options.data_format or (format_by_name(path) if path else None)
+    _check_doubts_file(options, path)
 
-    model, tokenizer = load_on_device(options.model, None, options.trust_remote_code)
-    codec = codec_from_flags(model, tokenizer, options)
-    glossary = glossaries_for(options.glossary, [codec.direction.pair], options.model).get(codec.direction.pair)
-    lines = _open_input(path, options.encoding, codec.direction.source_lang)
-    translator = TextTranslator(
-        model,
-        codec,
-        split=options.split,
-        num_beams=beams_for(model, options.num_beams),
-        max_length=options.max_length,
-        glossary=glossary,
-    )
+    translator = _load_translator(options)
+    source_lang, target_lang = translator.direction.source_lang, translator.direction.target_lang
 
-    blocks = lines.blocks(translator.block_size)
-    opening = read_opening(blocks, translator.block_size)
-    blocks = chain([opening], blocks)
+    if kind != XLIFF or path is None or not path.is_file():
+        blocks = _open_input(path, options.encoding, source_lang).blocks(translator.block_size)
+        opening = read_opening(blocks, translator.block_size)
+        blocks = chain([opening], blocks)
+        kind = kind or format_by_opening(opening, name)
 
-    catalog = None
-    if (named_format or format_by_opening(opening, name)) == CATALOG:
-        catalog = Catalog(chain.from_iterable(blocks), name, codec.direction.target_lang)
+    if kind == XLIFF:
+        if path and path.is_file():
+            text = read_whole(path, options.encoding, [source_lang, target_lang])
+        else:
+            text = without_damage("".join(line + "\n" for line in chain.from_iterable(blocks)), name)
+        _translate_xliff(text, name, translator, options)
+        return 0
 
-    doubts = DoubtLog("line")
-    with _open_output(options.output, path) as out:
+    catalog = Catalog(chain.from_iterable(blocks), name, target_lang) if kind == CATALOG else None
+    with _doubt_log(options.doubts, "line") as doubts, _open_output(options.output, path) as out:
         try:
             if catalog:
                 _write(catalog.translate(translator, doubts), out)
@@ -96,9 +111,85 @@ def run(options: argparse.Namespace) -> int:
         finally:
             if catalog:
                 _write([catalog.remaining_lines()], out)
-            doubts.warn(translator.at_limit)
 
-    return _LINES_LEFT_BLANK if Doubt(Problem.BAD_BYTES) in doubts.numbers else 0
+    return _LINES_LEFT_BLANK if Doubt(Problem.BAD_BYTES) in doubts.names else 0
+
+
+def _load_translator(options: argparse.Namespace) -> "TextTranslator":
+    from hf_ka.translation.translator import TextTranslator, load_on_device
+    from hf_ka.workflows.translate import beams_for, glossaries_for
+
+    model, tokenizer = load_on_device(options.model, None, options.trust_remote_code)
+    codec = codec_from_flags(model, tokenizer, options)
+    glossary = glossaries_for(options.glossary, [codec.direction.pair], options.model).get(codec.direction.pair)
+    return TextTranslator(
+        model,
+        codec,
+        split=options.split,
+        num_beams=beams_for(model, options.num_beams),
+        max_length=options.max_length,
+        glossary=glossary,
+    )
+
+
+def _translate_xliff(text: str, name: str, translator: "TextTranslator", options: argparse.Namespace) -> None:
+    """A file is valid at any time. A pipe gets the document once, at the end or at Ctrl-C."""
+    from hf_ka.progress import progress
+    from hf_ka.translation.documents import replace_whole
+    from hf_ka.translation.xliff import XliffJob
+
+    job = XliffJob(text, name, translator.direction.source_lang, translator.direction.target_lang)
+    output = Path(options.output).expanduser() if options.output else None
+    if output and output.is_file():
+        job = job.resumed_from(output.read_bytes().decode(errors="replace"), str(output))
+    if job.is_resumed:
+        logger.warning("Going on with an unfinished translation: %d units are left.", job.units_left)
+    elif not job.units_left:
+        logger.warning("%s has no empty target that may be filled in.", name)
+
+    file = output if output and (output.is_file() or not output.exists()) else None
+    with (
+        _doubt_log(options.doubts, "unit", append=job.is_resumed) as doubts,
+        progress(desc="Translated", total=job.units_left, unit="unit") as bar,
+    ):
+        saved = -math.inf
+        try:
+            for count in job.translate(translator, doubts):
+                bar.update(count)
+                if file and time.monotonic() - saved > _SECONDS_UNSAVED:
+                    replace_whole(file, job.text())
+                    saved = time.monotonic()
+        finally:
+            if file:
+                replace_whole(file, job.text())
+            else:
+                with _open_output(options.output, None) as out:
+                    out.write(job.text().replace("\r\n", "\n"))  # standard output takes no control characters
+
+
+@contextmanager
+def _doubt_log(name: str | None, unit: str, append: bool = False) -> Iterator["DoubtLog"]:
+    """It warns at the end, also after Ctrl-C."""
+    from hf_ka.translation.doubts import DoubtLog, open_records
+
+    with open_records(name, append) if name else nullcontext() as file:
+        doubts = DoubtLog(unit, file)
+        try:
+            yield doubts
+        finally:
+            doubts.warn()
+
+
+def _check_doubts_file(options: argparse.Namespace, source: Path | None) -> None:
+    if not options.doubts:
+        return
+    path = Path(options.doubts).expanduser()
+    others = [Path(name).expanduser().resolve() for name in (options.output, options.glossary) if name]
+    status = _status_of(source)
+    if path.resolve() in others or (path.is_file() and status and os.path.samestat(path.stat(), status)):
+        raise HfKaError(
+            f"--doubts {options.doubts} would overwrite the input, the glossary or the output. Name another file."
+        )
 
 
 def _input_path(options: argparse.Namespace) -> Path | None:

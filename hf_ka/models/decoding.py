@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -25,6 +26,15 @@ STOCK_MAX_LENGTH = 20
 _BATCH_TOKENS = 4096
 # A shorter row counts as this long, which bounds the number of rows in a batch.
 _LEAST_ROW_TOKENS = 16
+_FORCED_TOKENS = 1024  # at once. Each has logits over the whole vocabulary
+
+
+class Output(NamedTuple):
+    """What a model wrote for one source, without its first token and its end token."""
+
+    tokens: Sequence[int] = ()
+    probabilities: Sequence[float] = ()  # of the tokens. Empty where the model does not tell
+    at_limit: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,7 @@ class Translations:
     texts: list[str]
     at_limit: int = 0  # outputs that reached the length limit
     truncated: int = 0  # sources cut to the model's positions
+    outputs: Sequence[Output] = ()  # one for each text, if they were asked for
 
 
 def generation_limit(model: PreTrainedModel | WrappedModule, wanted: int | None = None, expected: int = 0) -> int:
@@ -87,6 +98,7 @@ def translate(
     *,
     num_beams: int = 1,
     max_length: int | None = None,
+    with_outputs: bool = False,
 ) -> Translations:
     """Translations in the order of `texts`. A source is cut to `longest_side`, so callers leave out what is longer."""
     limit = generation_limit(model, max_length)
@@ -96,23 +108,24 @@ def translate(
     ends = end_tokens(model)
     device = input_device(model)
 
-    def generate_rows(rows: Sequence[int]) -> Tensor:
+    def generate_rows(rows: Sequence[int]) -> tuple[Tensor, Tensor]:
         ids, mask = pad_batch([sources[row] for row in rows], codec.tokenizer.pad_token_id, device)
-        return _generate(model, ids, mask, num_beams, limit, start)
+        if with_outputs:
+            return _generate_with_probabilities(model, ids, mask, num_beams, limit, start)
+        return _generate(model, ids, mask, num_beams, limit, start), torch.empty(len(rows), 0)
 
-    translations = [""] * len(sources)
-    at_limit = 0
+    outputs = [Output()] * len(sources)
     with frozen(model), progress(desc="Translating", total=len(sources), unit="sentence") as bar:
-        for batch, generated in in_parts_that_fit(generate_rows, batches):
-            # Two of the `limit` positions go to the decoder's first token and to the end token.
-            outputs = [_before_end(tokens, ends) for tokens in generated[:, 1:].tolist()]
-            at_limit += sum(1 for tokens in outputs if len(tokens) >= limit - 2)
-
-            for row, text in zip(batch, codec.decode_targets(outputs), strict=True):
-                translations[row] = text
+        for batch, (generated, probabilities) in in_parts_that_fit(generate_rows, batches):
+            for row, ids, own in zip(batch, generated[:, 1:].tolist(), probabilities[:, 1:].tolist(), strict=True):
+                tokens = _before_end(ids, ends)
+                # Two of the `limit` positions go to the decoder's first token and to the end token.
+                outputs[row] = Output(tokens, own[: len(tokens)], at_limit=len(tokens) >= limit - 2)
             bar.update(len(batch))
 
-    return Translations(translations, at_limit, truncated)
+    translations = codec.decode_targets([output.tokens for output in outputs])
+    at_limit = sum(output.at_limit for output in outputs)
+    return Translations(translations, at_limit, truncated, outputs if with_outputs else ())
 
 
 def truncate_sources(sources: list[list[int]], positions: int | None) -> tuple[list[list[int]], int]:
@@ -146,6 +159,27 @@ def _generate(
         do_sample=False,
         **start,
     )
+
+
+def _generate_with_probabilities(
+    model: PreTrainedModel | WrappedModule, ids: Tensor, mask: Tensor, num_beams: int, limit: int, start: dict[str, int]
+) -> tuple[Tensor, Tensor]:
+    """The output ids of one batch, and the probability of each. The second has no columns if the model cannot tell."""
+    if not isinstance(model, PreTrainedModel):
+        return _generate(model, ids, mask, num_beams, limit, start), torch.empty(len(ids), 0)
+
+    if num_beams == 1 and supports_greedy_search(model):
+        probabilities = torch.ones(len(ids), limit, device=ids.device)
+        return greedy_search(model, ids, mask, limit, start, probabilities), probabilities
+
+    # `generate` would keep every beam's scores over the whole vocabulary, so the winners are read once more instead.
+    generated = _generate(model, ids, mask, num_beams, limit, start)
+    probabilities = torch.ones(generated.shape, device=generated.device)
+    for rows in torch.arange(len(ids)).split(max(_FORCED_TOKENS // generated.shape[1], 1)):
+        inputs = {"input_ids": ids[rows], "attention_mask": mask[rows], "decoder_input_ids": generated[rows, :-1]}
+        logits = model(**inputs, use_cache=False).logits.float().to(generated.device)
+        probabilities[rows, 1:] = logits.softmax(2).gather(2, generated[rows, 1:, None])[..., 0]
+    return generated, probabilities
 
 
 def end_tokens(model: PreTrainedModel | WrappedModule) -> list[int]:

@@ -62,10 +62,17 @@ def supports_greedy_search(model: PreTrainedModel) -> bool:
     return _SUPPORTED_SETTINGS.issuperset(settings.to_diff_dict())
 
 
-def greedy_search(model: PreTrainedModel, sources: Tensor, mask: Tensor, limit: int, start: dict[str, int]) -> Tensor:
+def greedy_search(
+    model: PreTrainedModel,
+    sources: Tensor,
+    mask: Tensor,
+    limit: int,
+    start: dict[str, int],
+    probabilities: Tensor | None = None,
+) -> Tensor:
     """A `(sentences, limit)` matrix of ids, each row filled up with the end token.
 
-    `start` is what `Codec.generation_start` gives.
+    `start` is what `Codec.generation_start` gives. `probabilities`, of the same shape, is filled with those of the ids.
     """
     settings = model.generation_config
     end = settings.eos_token_id
@@ -95,6 +102,8 @@ def greedy_search(model: PreTrainedModel, sources: Tensor, mask: Tensor, limit: 
 
         forced = forced_at_step.get(step)
         tokens = logits.max(1).indices if forced is None else torch.full_like(rows, forced)
+        if probabilities is not None:
+            probabilities[rows, step] = logits.float().softmax(1).gather(1, tokens[:, None])[:, 0]
         output[rows, step] = tokens.masked_fill_(ended, end)
 
         ended |= tokens == end

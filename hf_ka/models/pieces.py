@@ -1,6 +1,7 @@
 """Which of a model's tokens can write a given text."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import takewhile
 
@@ -21,12 +22,16 @@ class Pieces:
         self._ids = {piece: token for piece, token in vocabulary.items() if piece not in special}
         self._pieces = {token: piece for piece, token in self._ids.items()}
         self._sorted = sorted(self._ids)
+        self.unknown: int | None = vocabulary.get(tokenizer.unk_token)
         self.spelled = lru_cache(_CACHE_SIZE)(self._spelled)
         self.tokens_for = lru_cache(_CACHE_SIZE)(self._tokens_for)
 
     def piece(self, token: int) -> str:
         """Empty for a special token."""
         return self._pieces.get(token, "")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._sorted)
 
     def _spelled(self, words: str) -> str:
         """The words as they stand in the middle of a sentence, with the space before them."""

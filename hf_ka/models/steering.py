@@ -5,6 +5,7 @@ model likes, and another writes the wanted words. A few tokens later the likelie
 part that it has the words for. The model writes all else, so it can still choose the article and the ending.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from hf_ka.models.codec import Codec
-from hf_ka.models.decoding import Translations, end_tokens, length_batches, pad_batch
+from hf_ka.models.decoding import Output, Translations, end_tokens, length_batches, pad_batch
 from hf_ka.models.greedy import banned_tokens, first_token, forced_tokens
 from hf_ka.models.memory import in_parts_that_fit
 from hf_ka.models.pieces import Pieces
@@ -57,6 +58,7 @@ class _Draft:
     text: str = ""  # in the tokenizer's letters
     owed: str = ""  # the rest of the phrase that it is writing
     score: float = 0.0  # without the rewards for phrases
+    probabilities: tuple[float, ...] = ()  # of the tokens
 
 
 @dataclass(frozen=True)
@@ -103,20 +105,21 @@ class Steerer:
         """A wish stays unmet where the model finds no good place for it."""
         sources = self._codec.encode_sources(texts)
 
-        def search_rows(rows: Sequence[int]) -> list[tuple[int, ...]]:
+        def search_rows(rows: Sequence[int]) -> list[_Draft]:
             searches = [self._begin(texts[row], sources[row], wishes[row]) for row in rows]
             self._search([sources[row] for row in rows], searches, limit)
-            return [max(search.finished + search.drafts, key=search.merit).tokens for search in searches]
+            return [max(search.finished + search.drafts, key=search.merit) for search in searches]
 
-        outputs: dict[int, tuple[int, ...]] = {}
+        best: dict[int, _Draft] = {}
         batches = length_batches([len(source) for source in sources], _BATCH_TOKENS)
         with frozen(self._model), _showing_attention(self._model):
             for rows, found in in_parts_that_fit(search_rows, batches):
-                outputs.update(zip(rows, found, strict=True))
+                best.update(zip(rows, found, strict=True))
 
-        in_order = [outputs[row] for row in range(len(texts))]
-        at_limit = sum(len(tokens) >= limit - 2 for tokens in in_order)
-        return Translations(self._codec.decode_targets(in_order), at_limit)
+        in_order = [best[row] for row in range(len(texts))]
+        outputs = [Output(one.tokens, one.probabilities, at_limit=len(one.tokens) >= limit - 2) for one in in_order]
+        translations = self._codec.decode_targets([output.tokens for output in outputs])
+        return Translations(translations, sum(output.at_limit for output in outputs), outputs=outputs)
 
     def _begin(self, text: str, source: list[int], wishes: Sequence[Wish]) -> _Search:
         def tokens_before(position: int) -> int:
@@ -184,7 +187,8 @@ class Steerer:
             if draft.owed and forced is None:
                 # Spelling is free: a rare word fits no worse than a common one.
                 spelling = self._writing(draft, draft.owed, scores[parent], shortest=1)
-                options.append((parent, replace(spelling, score=draft.score)))
+                spelling = replace(spelling, score=draft.score, probabilities=(*draft.probabilities, 1.0))
+                options.append((parent, spelling))
                 continue
 
             free = self._with_token(draft, int(scores[parent].argmax()) if forced is None else forced, scores[parent])
@@ -254,8 +258,10 @@ class Steerer:
         return replace(self._with_token(draft, token, scores), owed=text[len(self._pieces.piece(token)) :])
 
     def _with_token(self, draft: _Draft, token: int, scores: Tensor) -> _Draft:
-        score = draft.score + float(scores[token]) + _TOKEN_REWARD
-        return _Draft((*draft.tokens, token), draft.text + self._pieces.piece(token), "", score)
+        log_probability = float(scores[token])
+        score = draft.score + log_probability + _TOKEN_REWARD
+        probabilities = (*draft.probabilities, math.exp(log_probability))
+        return _Draft((*draft.tokens, token), draft.text + self._pieces.piece(token), "", score, probabilities)
 
 
 @contextmanager

@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from hf_ka.data.formats.po import refuse_keys
 from hf_ka.data.text import DAMAGED
 from hf_ka.errors import HfKaError
-from hf_ka.languages import language_of, same_language
+from hf_ka.languages import language_of, language_tag, same_language
 from hf_ka.terminal import get_logger
-from hf_ka.translation.doubts import DoubtLog
+from hf_ka.translation.doubts import DoubtLog, Translation
+from hf_ka.translation.messages import translate_messages
 from hf_ka.translation.translator import TextTranslator
 
 logger = get_logger(__name__)
@@ -169,6 +171,7 @@ class Catalog:
     def __init__(self, lines: Iterable[str], name: str, target_lang: str) -> None:
         self._entries = parse_entries(lines, name)
         self._finished = 0  # entries that `translate` has given out
+        refuse_keys([entry.strings["msgid"] for entry in self._entries if entry.strings.get("msgid")], name)
 
         header = next((entry for entry in self._entries if entry.is_header), None)
         fields = header.translations[0] if header else ""
@@ -186,7 +189,7 @@ class Catalog:
         while self._finished < len(self._entries):
             block = self._entries[self._finished : self._finished + translator.block_size]
             sources = [source for entry in block for source in _sources(entry)]
-            translated = dict(zip(sources, translator.translate(sources), strict=True))
+            translated = dict(zip(sources, translate_messages(translator, sources), strict=True))
 
             for entry in filter(_sources, block):
                 translations = [translated[source] for source in _sources(entry)]
@@ -194,7 +197,8 @@ class Catalog:
                 entry.set_translations(self._forms(entry, [translation.text for translation in translations]))
                 own_doubts = list(dict.fromkeys(doubt for one in translations for doubt in one.doubts))
                 entry.add_comments([f"hf-ka: {doubt}" for doubt in own_doubts])
-                doubts.add(entry.line, own_doubts)
+                confidence = min(one.confidence for one in translations)
+                doubts.add(entry.line, Translation(translations[0].text, own_doubts, confidence))
 
             lines = [line for entry in block for line in entry.lines()]
             self._finished += len(block)
@@ -243,7 +247,6 @@ def _updated_header(header: str, name: str, target_lang: str) -> str:
         raise HfKaError(f"{name} is a catalog for {code!r}, and the model writes {target_lang!r}. Check --target-lang.")
 
     if language and not code:
-        is_code = target_lang[:2].islower() and len(re.split("[-_]", target_lang)[0]) == 2
-        locale = target_lang.replace("-", "_") if is_code else language_of(target_lang) or ""
+        locale = language_tag(target_lang).replace("-", "_") if language_of(target_lang) else ""
         header = header[: language.start()] + f"Language: {locale}" + header[language.end() :]
     return _CHARSET.sub("UTF-8", header)

@@ -1,5 +1,6 @@
 """The files and pipes of `hf-ka translate`: tell their format, read their lines, and write the translations."""
 
+import codecs
 import os
 import re
 import shutil
@@ -12,30 +13,32 @@ from queue import Empty, Queue
 from typing import IO, TextIO
 
 from hf_ka.data.formats import ENDINGS, ending
-from hf_ka.data.text import DAMAGED, lines_of, open_text, read_lines
+from hf_ka.data.text import DAMAGED, lines_of, open_bytes, open_text, read_lines
 from hf_ka.errors import HfKaError
-from hf_ka.files import PARTIAL
+from hf_ka.files import PARTIAL, atomic
 from hf_ka.terminal import get_logger, printable
-from hf_ka.translation.doubts import Doubt, DoubtLog, Problem
+from hf_ka.translation.doubts import Doubt, DoubtLog, Problem, Translation
 from hf_ka.translation.translator import TextTranslator
 
 logger = get_logger(__name__)
 
 # ----------------------------------------------------------------------------------------------------------------------
-# Tell plain lines from a catalog, and refuse a structured file that translating line by line would ruin.
+# Tell plain lines from a catalog and from XLIFF, and refuse a structured file that translating line by line would ruin.
 
 TEXT = "text"
 CATALOG = "po"
+XLIFF = "xliff"
 
 # Besides those of corpora. `pl`, `ts` and the like are not here, since `news.pl` is Polish.
 _OTHER_ENDINGS = """
-    arb ass docx epub ftl htm html ini ipynb json5 jsonc ods odt pdf plist pptx properties resx rtf sbv sgm sgml srt
-    ssa strings stringsdict tbx toml vtt xcstrings xhtml xls xml yaml yml
+    arb ass docx dtd epub ftl htm html ini ipynb json5 jsonc ods odt pdf plist pptx properties rc resx rtf sbv sgm
+    sgml srt ssa strings stringsdict tbx toml vtt xcstrings xhtml xls xml yaml yml
 """.split()  # noqa: SIM905
 # How each format begins, for a pipe or a file whose ending says nothing.
 _OPENINGS = {
     CATALOG: r'(?:\s*+#.*+)*+\s*(?:msgid|msgctxt) "',
-    "xml": r"\s*<(?:\?xml |tmx\b|xliff\b|(?:src|ref|tst)set\b)",
+    XLIFF: r"\s*+(?:(?><!--(?s:.*?)-->|<[?!][^>]*>)\s*+)*+<(?:\w+:)?xliff\b",
+    "xml": r"\s*<(?:\?xml |tmx\b|(?:src|ref|tst)set\b)",
     "html": r"(?i)\s*<(?:!doctype html|html\b)",
     "json": r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*"[^"\n]*",\s*"',
     "srt": r"\s*\d+\n[\d:,]+ --> ",
@@ -43,11 +46,16 @@ _OPENINGS = {
     "pdf": r"%PDF-\d",
     "rtf": r"\{\\rtf",
 }
+_OPENING_LENGTH = 4096
 
 
 def format_by_name(path: Path) -> str | None:
-    """`CATALOG`, or None where the name says nothing. Any other structured format is refused."""
+    """`CATALOG`, `XLIFF`, or None where the name says nothing. Any other structured format is refused."""
     suffix = ending(path)
+    if suffix == "xml" and path.is_file():  # some tools give their XLIFF this ending
+        with open_text(path, str(path), None, []) as text:
+            if re.match(_OPENINGS[XLIFF], text.read(_OPENING_LENGTH)):
+                return XLIFF
     found = suffix if suffix in _OTHER_ENDINGS else ENDINGS.get(suffix)
     return _accepted(found, str(path)) if found else None
 
@@ -64,7 +72,7 @@ def read_opening(blocks: Iterator[list[str]], block_size: int) -> list[str]:
 
 
 def format_by_opening(first_lines: Sequence[str], name: str) -> str:
-    """`CATALOG` or `TEXT`. Any other structured format is refused."""
+    """`CATALOG`, `XLIFF` or `TEXT`. Any other structured format is refused."""
     opening = "\n".join(first_lines)
     for found, pattern in _OPENINGS.items():
         if re.match(pattern, opening):
@@ -73,10 +81,11 @@ def format_by_opening(first_lines: Sequence[str], name: str) -> str:
 
 
 def _accepted(found: str, name: str) -> str:
-    if found != CATALOG:
+    if found not in (CATALOG, XLIFF):
         raise HfKaError(
-            f"{name} looks like {found.upper()}, which `translate` cannot write back whole. Give it plain lines or a "
-            "PO catalog, or pass the texts to hf_ka.translate in Python. If it is plain lines, set --data-format text."
+            f"{name} looks like {found.upper()}, which `translate` cannot write back whole. Give it plain lines, XLIFF "
+            "or a PO catalog, or pass the texts to hf_ka.translate in Python. If it is plain lines, set --data-format "
+            "text."
         )
     return found
 
@@ -105,6 +114,21 @@ class FileLines:
     def blocks(self, size: int) -> Iterator[list[str]]:
         lines = read_lines(self._path, self._encoding)
         return iter(lambda: list(islice(lines, size)), [])
+
+
+def read_whole(path: Path, encoding: str | None, langs: Sequence[str]) -> str:
+    """A file with its line ends, and with its byte-order mark if that is UTF-8's. Its lines may be of any length."""
+    with open_bytes(path, str(path)) as stream:
+        mark = "\ufeff" if stream.read(3) == codecs.BOM_UTF8 else ""
+    with open_text(path, str(path), encoding, langs) as text:
+        return mark + without_damage(text.read(), str(path))
+
+
+def without_damage(text: str, name: str) -> str:
+    if DAMAGED in text:
+        line = text.count("\n", 0, text.index(DAMAGED)) + 1
+        raise HfKaError(f"{name}, line {line} has bytes that are not valid text. Mend it, or set --encoding.")
+    return text.rstrip("\x1a")  # the end-of-file byte of DOS tools
 
 
 def _first_fault_as_utf8(path: Path) -> str:
@@ -178,7 +202,7 @@ def translate_lines(blocks: Iterable[list[str]], translator: TextTranslator, dou
 
         for line, translation in zip(block, translations, strict=True):
             number += 1
-            doubts.add(number, [Doubt(Problem.BAD_BYTES)] if DAMAGED in line else translation.doubts)
+            doubts.add(number, Translation("", [Doubt(Problem.BAD_BYTES)], 0.0) if DAMAGED in line else translation)
         yield [as_one_line(translation.text) for translation in translations]
 
 
@@ -212,3 +236,12 @@ def open_output(path: Path, source: os.stat_result | None = None) -> Iterator[Te
 
     shutil.copymode(path, draft)
     os.replace(draft, path)
+
+
+def replace_whole(path: Path, text: str) -> None:
+    """Write a file, or the one that a link leads to, whole or not at all."""
+    path = path.resolve()
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="\n")
+        if path.exists():
+            shutil.copymode(path, draft)

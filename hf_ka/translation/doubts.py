@@ -1,9 +1,12 @@
-"""Reasons to look at a translation again, and the warnings that name the texts which have them."""
+"""Reasons to look at a translation again, and how they reach the user: as warnings, and as a file."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import Path
+from typing import NotRequired, TextIO, TypedDict
 
 from hf_ka.terminal import get_logger, printable
 
@@ -17,9 +20,15 @@ class Problem(Enum):
 
     PLACEHOLDER = "The model lost a placeholder, so the words around it were translated piece by piece"
     CUT = "A sentence was too long for the model, and was translated in parts"
-    UNTRANSLATED = "Words that the model cannot read, or for which it wrote nothing, were left as they were"
+    UNTRANSLATED = "Words were left untranslated"
     BAD_BYTES = "Bytes that are not valid text were found, and a blank line was written. --encoding may help"
     TERM = "A term of the glossary could not be placed"
+    NUMBER = "A number differs from the source"
+    UNIT = "A unit differs from the source"
+    LOOP = "The model repeated itself"
+    LETTER = "A word lacks a letter that the model cannot write"
+    SHORT = "The translation is much shorter than the source"
+    LIMIT = "The translation reached the length limit, which --max-length raises"
 
 
 @dataclass(frozen=True)
@@ -32,36 +41,74 @@ class Doubt:
         return f"{self.problem.value}: {printable(self.detail)}" if self.detail else self.problem.value
 
 
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    doubts: Sequence[Doubt] = ()
+    confidence: float = 1.0
+
+
+class DoubtRecord(TypedDict):
+    """A line of the file that `--doubts` names."""
+
+    line: int
+    id: NotRequired[str]  # of an XLIFF unit
+    confidence: float
+    reasons: list[str]
+
+
+def record_of(line: int, translation: Translation) -> DoubtRecord:
+    reasons = [str(doubt) for doubt in translation.doubts]
+    return {"line": line, "confidence": round(translation.confidence, 4), "reasons": reasons}
+
+
+def open_records(path: str | Path, append: bool = False) -> TextIO:
+    path = Path(path).expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return open(path, "a" if append else "w", encoding="utf-8", newline="\n")
+
+
+def write_record(record: DoubtRecord, file: TextIO) -> None:
+    """In ASCII, so that no character of a user's text can end the line or steer a terminal."""
+    file.write(json.dumps(record) + "\n")
+    file.flush()
+
+
 class DoubtLog:
-    """The numbers of the lines, or of the texts, that had each doubt."""
+    """The lines, the texts or the units that had each doubt. All are also written to `file`, doubted or not."""
 
-    def __init__(self, unit: str) -> None:
+    def __init__(self, unit: str, file: TextIO | None = None) -> None:
         self._unit = unit
-        self.numbers: dict[Doubt, list[int]] = defaultdict(list)
+        self._file = file
+        self.names: dict[Doubt, list[str]] = defaultdict(list)
 
-    def add(self, number: int, doubts: Iterable[Doubt]) -> None:
-        for doubt in doubts:
-            self.numbers[doubt].append(number)
+    def add(self, line: int, translation: Translation, unit_id: str | None = None) -> None:
+        # One warning a term, since the remedy is in the glossary. For the others, one a problem.
+        kinds = [doubt if doubt.problem == Problem.TERM else Doubt(doubt.problem) for doubt in translation.doubts]
+        for kind in dict.fromkeys(kinds):
+            self.names[kind].append(printable(unit_id or str(line)))
 
-    def warn(self, at_limit: int) -> None:
-        """`at_limit` counts the model's outputs that reached the length limit."""
-        for doubt, numbers in self.numbers.items():
-            logger.warning("%s: %s.", doubt, self._named(numbers))
-        if at_limit:
-            logger.warning("%d translations reached the length limit. --max-length raises it.", at_limit)
+        if self._file:
+            record = record_of(line, translation)
+            if unit_id is not None:
+                record["id"] = unit_id
+            write_record(record, self._file)
 
-    def _named(self, numbers: list[int]) -> str:
-        if len(numbers) == 1:
-            return f"1 {self._unit} ({self._unit} {numbers[0]})"
+    def warn(self) -> None:
+        for doubt, names in self.names.items():
+            logger.warning("%s: %s.", doubt, self._named(names))
 
-        named = ", ".join(map(str, numbers[:_MOST_NAMED]))
-        more = ", ..." if len(numbers) > _MOST_NAMED else ""
-        return f"{len(numbers):,} {self._unit}s ({self._unit}s {named}{more})"
+    def _named(self, names: list[str]) -> str:
+        if len(names) == 1:
+            return f"1 {self._unit} ({self._unit} {names[0]})"
+
+        more = ", ..." if len(names) > _MOST_NAMED else ""
+        return f"{len(names):,} {self._unit}s ({self._unit}s {', '.join(names[:_MOST_NAMED])}{more})"
 
 
-def warn_of_doubts(doubts: Iterable[Iterable[Doubt]], unit: str, first_number: int, at_limit: int) -> None:
-    """Warn at once, given the doubts of every text in order."""
+def warn_of_doubts(translations: Iterable[Translation], unit: str, first_number: int) -> None:
+    """Warn at once, given every translation in order."""
     log = DoubtLog(unit)
-    for number, of_one_text in enumerate(doubts, first_number):
-        log.add(number, of_one_text)
-    log.warn(at_limit)
+    for number, translation in enumerate(translations, first_number):
+        log.add(number, translation)
+    log.warn()

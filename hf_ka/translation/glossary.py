@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import regex
 
@@ -90,6 +91,11 @@ class Glossary:
             units = _UNIT.findall(key)
             self._by_key.setdefault(key, []).append(term)
             self._most_units[units[0]] = max(self._most_units.get(units[0], 1), len(units))
+
+    @cached_property
+    def cased_words(self) -> dict[str, str]:
+        """The words of the terms that need their case, by their spelling in capitals."""
+        return {word.upper(): word for term in self.terms if term.needs_its_case for word in _UNIT.findall(term.source)}
 
     def find(self, text: str) -> list[Occurrence]:
         """From left to right. Of two terms that overlap the longer wins, and none is part of a placeholder."""

@@ -1,14 +1,15 @@
 """Carry placeholders, and whatever else a model cannot spell, past the model as stand-ins that it copies."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
 
 import regex
 
 from hf_ka.models.codec import Codec
-from hf_ka.translation.placeholders import Kind, Span, find_placeholders
+from hf_ka.translation.placeholders import Kind, Span, find_placeholders, is_closing, tag_pairs
 
 # ----------------------------------------------------------------------------------------------------------------------
 # Find the spans to carry: what one model can spell, and what it would lose.
@@ -38,6 +39,8 @@ class Speller:
         self._codec = codec
         self.can_read = lru_cache(_CACHE_SIZE)(self._can_read)
         self.can_copy = lru_cache(_CACHE_SIZE)(self._can_copy)
+        self.rarity = lru_cache(_CACHE_SIZE)(self._rarity)
+        self._frame = Counter(codec.encode_sources([""])[0])  # the prefix and the special tokens
 
         unreadable = {mark: plain for mark, plain in _PLAIN_PUNCTUATION.items() if not self.can_read(mark)}
         self._plain_forms = str.maketrans(unreadable)
@@ -71,6 +74,15 @@ class Speller:
             return not self.can_copy(plain)
         return not self.can_read(plain)
 
+    def is_word(self, text: str) -> bool:
+        """Whether it is so common that it has a token of its own."""
+        return self.rarity(text)[0] == 1 and self.can_read(text)
+
+    def _rarity(self, word: str) -> tuple[int, int]:
+        """How many tokens it takes, and the highest of their ids: vocabularies list the common pieces first."""
+        tokens = Counter(self._codec.encode_sources([word])[0]) - self._frame
+        return tokens.total(), max(tokens, default=0)
+
     def _can_read(self, text: str) -> bool:
         """Whether the encoder gets the text without `<unk>`."""
         return self._codec.tokenizer.unk_token_id not in self._codec.encode_sources([text])[0]
@@ -99,6 +111,11 @@ class Style:
 
 # Models have learnt to copy names, numbers and footnote marks, and a mark disturbs a sentence least. The best is first.
 STYLES = (Style("X{}", "[{}]"), Style("X{}", "X{}"), Style("{}", "{}", first_number=71))
+
+# An ICU branch's `#`, in the branch for one thing and in the others.
+ONE, MANY = "{#one}", "{#many}"
+# These read best as what they mean, so that is tried first.
+_MEANINGS = {"&&": "&", ONE: "1", MANY: "7"}
 
 # Spans with only this between them, as in `%s/%s`, get one stand-in: the fewer there are, the fewer get lost.
 _JOINT = regex.compile(r"[ ./:=@|-]{0,2}")
@@ -159,18 +176,43 @@ class Masked:
         return translation
 
 
-def mask(sentence: str, spans: Sequence[Span], style: Style) -> Masked:
-    """Replace the spans with stand-ins of one of the `STYLES`."""
-    numbers = _unused_numbers(sentence, style.first_number)
+def ways_to_show(sentence: str, spans: Sequence[Span], speller: Speller) -> list[Masked]:
+    """The sentence with its spans as they are or as stand-ins, in the order in which the ways are tried."""
+    styles = [style for style in STYLES if all(map(speller.can_copy, style.examples()))]
+    ways = [_mask(sentence, spans, style) for style in styles]
+
+    meanings = {
+        span.text: meaning
+        for span in spans
+        if (meaning := _MEANINGS.get(span.text)) and speller.can_copy(meaning)
+        if meaning not in sentence.replace(span.text, "", 1)
+    }
+    if meanings and styles:
+        ways.insert(0, _mask(sentence, spans, styles[0], meanings))
+    # A model that was trained on such text does best on the placeholders themselves.
+    elif all(span.kind != Kind.NUMBER and speller.can_copy(span.text) for span in spans):
+        ways.insert(0, Masked(sentence, []))
+    return list({way.text: way for way in ways}.values())
+
+
+def _mask(sentence: str, spans: Sequence[Span], style: Style, meanings: Mapping[str, str] | None = None) -> Masked:
+    """Replace the spans with stand-ins of one of the `STYLES`, or with their `meanings`."""
+    meanings = meanings or {}
+    numbers = _unused_numbers(" ".join([sentence, *meanings.values()]), style.first_number)
+    opening_ends = {opening.end for opening, _ in tag_pairs(spans)}
+    closing_starts = {span.start for span in spans if span.kind == Kind.TAG and is_closing(span)}
 
     parts = []
     stand_ins = []
     position = 0
     for span in joined(sentence, spans):
-        letter_before = sentence[: span.start][-1:].isalnum()
-        letter_after = sentence[span.end :][:1].isalnum()
+        before, after = sentence[: span.start][-1:].strip(), sentence[span.end :][:1].strip()
+        # A tag that hugs its words in the source hugs them in the translation, whatever they begin or end with.
+        padded_left = before.isalnum() or (bool(before) and span.start in closing_starts)
+        padded_right = after.isalnum() or (bool(after) and span.end in opening_ends)
         template = style.tag if span.kind == Kind.TAG else style.word
-        stand_in = _StandIn(template.format(next(numbers)), span.text, letter_before, letter_after)
+        name = meanings.get(span.text) or template.format(next(numbers))
+        stand_in = _StandIn(name, span.text, padded_left, padded_right)
 
         stand_ins.append(stand_in)
         parts += [sentence[position : span.start], stand_in.padded]
@@ -180,12 +222,13 @@ def mask(sentence: str, spans: Sequence[Span], style: Style) -> Masked:
 
 
 def joined(sentence: str, spans: Sequence[Span]) -> list[Span]:
-    """The spans, with neighbours made into one."""
+    """The spans, with neighbours made into one. `<b>%s</b>` is then a word of the sentence, and no tag."""
     result: list[Span] = []
     for span in spans:
         if result and _JOINT.fullmatch(sentence, result[-1].end, span.start):
             start = result[-1].start
-            result[-1] = replace(result[-1], end=span.end, text=sentence[start : span.end])
+            kind = span.kind if result[-1].kind == Kind.TAG else result[-1].kind
+            result[-1] = Span(start, span.end, sentence[start : span.end], kind)
         else:
             result.append(span)
     return result

@@ -1,6 +1,8 @@
 """Translate users' text."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
+from pathlib import Path
 
 from transformers import PreTrainedModel
 
@@ -12,7 +14,7 @@ from hf_ka.models.codec import Markers, codec_for
 from hf_ka.models.loading import ModelSource, TokenizerSource
 from hf_ka.run.glossaries import read_glossaries, remembered_terms
 from hf_ka.terminal import get_logger
-from hf_ka.translation.doubts import warn_of_doubts
+from hf_ka.translation.doubts import DoubtRecord, open_records, record_of, warn_of_doubts, write_record
 from hf_ka.translation.glossary import Glossary
 from hf_ka.translation.translator import TextTranslator, choose_pair, load_on_device
 
@@ -27,6 +29,7 @@ def translate(
     source_lang: str | None = None,
     target_lang: str | None = None,
     glossary: GlossarySource | None = None,
+    doubts: list[DoubtRecord] | str | Path | None = None,
     split: bool = True,
     num_beams: int | None = None,
     max_length: int | None = None,
@@ -47,6 +50,8 @@ def translate(
         target_lang: Such as `de`.
         glossary: Terms to use: a TBX file, anything that `load_parallel` reads, or a dict from each term to its target,
             its targets, or None to leave it as it is. By default the glossary that a run folder remembers.
+        doubts: A list to add to, or a JSON Lines file to write. Each text gets a dict with its `line` (from 1), a
+            `confidence` from 0 to 1, and the `reasons` to doubt it.
         split: Whether to translate the sentences of a line one by one.
         num_beams: The width of the beam search; 1 is greedy. By default that of the model's generation config.
         max_length: The most tokens in the translation of a sentence. By default there is room for the longest.
@@ -64,6 +69,8 @@ def translate(
     """
     sources = _checked_texts(texts)
     _check_positive(num_beams=num_beams, max_length=max_length)
+    if not isinstance(doubts, list | str | Path | None):
+        raise HfKaError(f"doubts must be a list to add to, or the path of a file, not {doubts!r}.")
 
     loaded, tokenizer = load_on_device(model, tokenizer, trust_remote_code)
     pair = choose_pair(loaded, tokenizer, source_lang, target_lang)
@@ -73,8 +80,15 @@ def translate(
         loaded, codec, split=split, num_beams=beams_for(loaded, num_beams), max_length=max_length, glossary=terms
     )
 
-    translations = translator.translate_in_blocks(sources)
-    warn_of_doubts((one.doubts for one in translations), "text", first_number=0, at_limit=translator.at_limit)
+    with open_records(doubts) if isinstance(doubts, str | Path) else nullcontext() as file:
+        translations = translator.translate_in_blocks(sources)
+        for line, translation in enumerate(translations, 1):
+            if file:
+                write_record(record_of(line, translation), file)
+            elif isinstance(doubts, list):
+                doubts.append(record_of(line, translation))
+
+    warn_of_doubts(translations, "text", first_number=0)
     return [translation.text for translation in translations]
 
 

@@ -170,7 +170,7 @@ def test_existing_translations_are_read_in_the_catalogs_charset(translate, chars
         ("a,b\n", "table.csv", "looks like CSV"),
         ("a: b\n", "en.yml", "looks like YML"),
         ('{\n "a": "b"\n}\n', None, "looks like JSON"),
-        ('<?xml version="1.0"?>\n<xliff/>\n', "job", "looks like XML"),
+        ('<?xml version="1.0"?>\n<resources/>\n', "job", "looks like XML"),
         ("1\n00:00:01,000 --> 00:00:02,000\nHello\n", None, "looks like SRT"),
         ("Müller\n".encode() * 3000 + b"a \xff\n", "in.txt", "line 3001 is not valid utf-8"),
         (b"Hello\n" * 70 + b"a \x81\x8d\n", "in.txt", "line 71"),

@@ -1,9 +1,9 @@
 """A translator whose model is a function, behind a real tokenizer, so that the right output can be worked by hand."""
 
 from hf_ka.models.codec import Codec
-from hf_ka.models.decoding import Translations
+from hf_ka.models.decoding import Output, Translations
 from hf_ka.models.directions import Direction
-from hf_ka.translation import translator
+from hf_ka.translation import sentence_translator, translator
 from tests.tiny import tiny
 
 WORDS = {"Hello": "Hallo", "Save": "Speichern", "file": "Datei", "files": "Dateien", "dog": "Hund", "the": "der"}
@@ -21,9 +21,9 @@ def script_the_model(monkeypatch, function=word_for_word):
 
     def decode(model, codec, texts, **settings):
         shown.extend(texts)
-        return Translations([function(text) for text in texts])
+        return Translations([function(text) for text in texts], outputs=[Output()] * len(texts))
 
-    monkeypatch.setattr(translator, "translate", decode)
+    monkeypatch.setattr(sentence_translator, "translate", decode)
     return shown
 
 

@@ -8,7 +8,7 @@ from hf_ka import translate
 from hf_ka.models import decoding
 from hf_ka.models.codec import codec_for
 from hf_ka.models.steering import Pressure, Steerer, Wish
-from hf_ka.translation import translator
+from hf_ka.translation import sentence_translator
 from hf_ka.translation.doubts import Doubt, Problem
 from hf_ka.translation.glossary import Glossary
 from tests.tiny import FAMILIES, sentences, tiny
@@ -65,7 +65,7 @@ def test_term_accuracy_by_hand():
 
 def test_a_name_and_a_target_that_the_model_cannot_spell_come_through(monkeypatch):
     shown = script_the_model(monkeypatch)
-    monkeypatch.setattr(translator, "can_step", lambda model: False)
+    monkeypatch.setattr(sentence_translator, "can_step", lambda model: False)
     glossary = Glossary([("Save the dog", ""), ("file", "Ćwierć"), ("cat", "Katze")], "en")
     results = ascii_translator(glossary=glossary).translate(["Hello Save the dog", "the file %s", "Cat and dog"])
 
@@ -76,7 +76,7 @@ def test_a_name_and_a_target_that_the_model_cannot_spell_come_through(monkeypatc
 
 def test_a_term_that_cannot_be_placed_is_a_doubt(monkeypatch):
     script_the_model(monkeypatch, lambda text: "Nein")
-    monkeypatch.setattr(translator, "can_step", lambda model: False)
+    monkeypatch.setattr(sentence_translator, "can_step", lambda model: False)
     (result,) = ascii_translator(glossary=Glossary([("cat", "Katze"), ("cat", "Kater")], "en")).translate(["A cat"])
     assert (result.text, result.doubts) == ("Nein", [Doubt(Problem.TERM, "cat = Katze | Kater")])
 

@@ -11,7 +11,7 @@ from hf_ka import HfKaError, accumulate, translate
 from hf_ka.cli.main import main
 from hf_ka.history.history import History
 from hf_ka.publishing.card import _verdict_section
-from hf_ka.translation import translator
+from hf_ka.translation import sentence_translator
 from tests.runs import arguments, trained_text
 from tests.tiny import save_tiny, sentences
 from tests.translation.scripted import script_the_model
@@ -93,7 +93,7 @@ def test_the_glossary_is_only_in_the_memory_and_forget_deletes_it(run, caplog):
 
 def test_translate_uses_the_remembered_glossary_unless_it_is_given_another(run, monkeypatch):
     script_the_model(monkeypatch, lambda text: text)
-    monkeypatch.setattr(translator, "can_step", lambda model: False)
+    monkeypatch.setattr(sentence_translator, "can_step", lambda model: False)
     assert translate(run, ["the cat"]) == ["the Katze"]
     assert translate(run, ["the cat"], glossary={"cat": "Kind"}) == ["the Kind"]
     shutil.rmtree(run / "memory")
@@ -134,7 +134,7 @@ def test_evaluate_and_compare_count_terms(run, zoo, tmp_path, capsys):
 
 def test_a_doubt_names_its_line_and_is_a_comment_in_a_catalog(tmp_path, monkeypatch, capsys):
     script_the_model(monkeypatch, lambda text: "Nein")
-    monkeypatch.setattr(translator, "can_step", lambda model: False)
+    monkeypatch.setattr(sentence_translator, "can_step", lambda model: False)
     glossary = write(tmp_path / "terms.tsv", [("dog", "Hund\x1b[2J")])
     (tmp_path / "de.po").write_text('msgid "a cat"\nmsgstr ""\n\n#: main.c:1\nmsgid "the dog"\nmsgstr ""\n')
     assert (

@@ -29,6 +29,8 @@ _COUNTS = range(2, 200)  # the rules of nearly all languages repeat after 100
 
 # Such as menu.file.open, BTN_SAVE_AS or errors:notFound.
 _KEY = re.compile(r"[A-Za-z][A-Za-z0-9-]+(?:[._:]+[A-Za-z0-9][A-Za-z0-9-]+)+")
+# Such as checkout-button-label or menuFileOpen. One of these alone may well be a word or a name.
+_LOOSE_KEY = re.compile(r"[a-z][a-z0-9]*(?:(?:-[a-z0-9]+){2,}|(?:[A-Z][a-z0-9]+)+)")
 _FEWEST_KEYS = 2
 
 
@@ -70,7 +72,7 @@ def read(path: Path, job: Job) -> Rows:
 
 
 def refuse_keys(msgids: Sequence[str], name: str) -> None:
-    keys = [msgid for msgid in msgids if is_key(msgid)]
+    keys = [msgid for msgid in msgids if is_key(msgid) or _LOOSE_KEY.fullmatch(msgid)]
     if len(keys) >= _FEWEST_KEYS and len(keys) > len(msgids) / 2:
         raise HfKaError(
             f"{name} is a catalog of keys, such as {keys[0][:60]!r}, and does not hold the source texts. "

@@ -16,7 +16,7 @@ from hf_ka.data.text import DAMAGED
 
 # Elements that keep the original document's markup, each with the attribute by which an inline code refers to it:
 # XLIFF 2's original data, and the tag definitions of Trados.
-_ORIGINALS = {"data": "dataref", "tag": "id"}
+ORIGINALS = {"data": "dataref", "tag": "id"}
 
 _UNTRANSLATED = "untranslated"
 _DRAFT = "draft"
@@ -26,6 +26,8 @@ _NOT_STARTED_STATES = ("new", "needs-translation", "initial")
 _DRAFT_STATES = ("needs-l10n", "needs-review-translation", "needs-review-l10n")
 _FINISHED_STATES = ("translated", "signed-off", "final")
 _DRAFT_QUALIFIERS = ("fuzzy-match", "mt-suggestion", "leveraged-mt", "tm-suggestion", "rejected-")
+# XLIFF 2 has no state for a draft, so `hf-ka translate` adds this to `initial`.
+MACHINE_SUBSTATE = "hf-ka:needs-review"
 
 # Trados and memoQ keep a status of their own instead.
 _TRADOS_STATUSES = {
@@ -43,10 +45,11 @@ _MEMOQ_STATUSES = {  # its versions capitalise them differently
     "edited": _DRAFT,
     "rejected": _DRAFT,
 }
+_MEMOQ_CONFIRMED = ("manuallyconfirmed", "reviewer1confirmed", "proofread")
 
 # The markup of the original document that a file keeps apart from its segments, by the attribute and the value with
 # which an inline code refers to it.
-_Originals = Mapping[tuple[str, str], str]
+Originals = Mapping[tuple[str, str], str]
 
 # These elements hold, or stand for, the formatting of the original document.
 _CODES = {"bpt", "ept", "it", "ph", "ut", "x", "bx", "ex", "sc", "ec"}
@@ -104,10 +107,10 @@ def read_xliff(path: Path, job: Job) -> Rows:
 def _xliff_records(path: Path, job: Job) -> Records:
     originals: dict[tuple[str, str], str] = {}
 
-    for unit in units(path, job, {"trans-unit", "segment", *_ORIGINALS}):
+    for unit in units(path, job, {"trans-unit", "segment", *ORIGINALS}):
         element = unit.element
-        if element.tag in _ORIGINALS:
-            originals[_ORIGINALS[element.tag], element.get("id", "")] = "".join(element.itertext())
+        if element.tag in ORIGINALS:
+            originals[ORIGINALS[element.tag], element.get("id", "")] = "".join(element.itertext())
             continue
 
         source = element.find("source")
@@ -135,8 +138,11 @@ def _xliff_records(path: Path, job: Job) -> Records:
 def _reason_to_drop(unit: Element, target: Element) -> str | None:
     """Why a whole unit is not a finished translation, or None if it is one."""
     state = target.get("state") or unit.get("state")
+    # A tool that keeps a status of its own may leave the state as it was before the post-editing.
+    if unit.get("status", "").lower() in _MEMOQ_CONFIRMED or unit.get("confirmed", "0") != "0":
+        return None
     if state in _NOT_STARTED_STATES:
-        return _UNTRANSLATED
+        return _DRAFT if unit.get("substate") == MACHINE_SUBSTATE else _UNTRANSLATED
     if state in _FINISHED_STATES or unit.get("approved") == "yes":
         return None
 
@@ -147,7 +153,7 @@ def _reason_to_drop(unit: Element, target: Element) -> str | None:
     return _MEMOQ_STATUSES.get(unit.get("status", "").lower())
 
 
-def _marked_segments(element: Element | None) -> dict[str, Element]:
+def marked_segments(element: Element | None) -> dict[str, Element]:
     """The sentences into which a tool has split a paragraph, by their ids."""
     if element is None:
         return {}
@@ -156,20 +162,25 @@ def _marked_segments(element: Element | None) -> dict[str, Element]:
     return {mark.get("mid", str(position)): mark for position, mark in enumerate(marks)}
 
 
+def trados_segments(unit: Element) -> dict[str, Element]:
+    """The element with each sentence's status, by the sentence's `mid`."""
+    # Trados names the halves of a split segment "3 a" and "3 b", and escapes the space in `mid`.
+    return {seg.get("id", "").replace(" ", "_x0020_"): seg for seg in unit.iterfind("seg-defs/seg")}
+
+
 def _segments(unit: Element, source: Element | None, target: Element) -> list[_Segment]:
     """Each sentence of a unit with its translation, or the whole unit where it is not split on both sides."""
-    sources = _marked_segments(unit.find("seg-source"))
-    targets = _marked_segments(target)
+    sources = marked_segments(unit.find("seg-source"))
+    targets = marked_segments(target)
     if not sources or not targets:
         return [_Segment(source, target)]
 
-    trados_statuses = {seg.get("id"): seg.get("conf", "Unspecified") for seg in unit.iterfind("seg-defs/seg")}
+    trados_statuses = {mid: seg.get("conf", "Unspecified") for mid, seg in trados_segments(unit).items()}
 
     segments = []
     for segment_id, source_mark in sources.items():
         target_mark = targets.get(segment_id)
-        # Trados names the halves of a split segment "3 a" and "3 b", and escapes the space in `mid`.
-        status = trados_statuses.get(segment_id.replace("_x0020_", " "), "")
+        status = trados_statuses.get(segment_id.replace(" ", "_x0020_"), "")
         reason = _TRADOS_STATUSES.get(status) if _text_of(target_mark) else _UNTRANSLATED
         segments.append(_Segment(source_mark, target_mark, reason))
     return segments
@@ -194,7 +205,7 @@ def _labels(unit: Unit, source: Element | None, target: Element, job: Job) -> tu
     return source_lang, second if means(source_lang, first) else first
 
 
-def _text_of(element: Element | None, originals: _Originals | None = None) -> str | None:
+def _text_of(element: Element | None, originals: Originals | None = None) -> str | None:
     """A segment's words. None if there is no segment."""
     if element is None:
         return None
@@ -207,24 +218,24 @@ def _text_of(element: Element | None, originals: _Originals | None = None) -> st
     return text
 
 
-def _with_codes(element: Element, originals: _Originals) -> str:
+def _with_codes(element: Element, originals: Originals) -> str:
     """A segment as its document had it, but that a break is a space."""
     text = element.text or ""
     for child in element:
         if child.tag in _WRAPPERS:
             name = _tag_name(child)
             text += f"<{name}>{_with_codes(child, originals)}</{name}>"
-        elif _is_code(child) and _parts_words(child, originals):
+        elif is_code(child) and parts_words(child, originals):
             text += "" if text.endswith(" ") or (child.tail or "").startswith(" ") else " "
         elif child.tag in _CODES:
-            text += _markup_of(child, originals)
-        elif not _is_deleted(child):
+            text += markup_of(child, originals)
+        elif not is_deleted(child):
             text += _with_codes(child, originals)
         text += child.tail or ""
     return text
 
 
-def _markup_of(code: Element, originals: _Originals) -> str:
+def markup_of(code: Element, originals: Originals) -> str:
     """The tag or the variable that a code stands for. Other markup, such as RTF, becomes a tag of ours."""
     markups = [code.text or "", *(originals.get(attribute, "") for attribute in code.attrib.items())]
     markups += [code.get(name, "") for name in ("equiv", "equiv-text", "disp")]
@@ -247,35 +258,35 @@ def _tag_name(code: Element) -> str:
     return "g" + re.sub(r"\W", "", number, flags=re.ASCII)[:8]
 
 
-def _words(element: Element, originals: _Originals, before: str = "") -> str:
+def _words(element: Element, originals: Originals, before: str = "") -> str:
     """`before` with the element's words after it."""
     text = before + (element.text or "")
     for child in element:
         tail = child.tail or ""
-        if not _is_code(child) and not _is_deleted(child):
+        if not is_code(child) and not is_deleted(child):
             text = _words(child, originals, text)
         elif text.endswith(" "):
             tail = tail.removeprefix(" ")  # a code between two spaces leaves one
-        elif _parts_words(child, originals) and not tail.startswith(" "):
+        elif parts_words(child, originals) and not tail.startswith(" "):
             text += " "
         text += tail
     return text
 
 
-def _is_code(element: Element) -> bool:
+def is_code(element: Element) -> bool:
     # XLIFF 2 writes a character that XML forbids, such as Word's soft line break, as a `cp`.
     return element.tag in _CODES or element.tag == "cp"
 
 
-def _is_deleted(element: Element) -> bool:
+def is_deleted(element: Element) -> bool:
     """Whether an element holds text that a tracked change has removed, in Trados or in memoQ."""
     kind = element.get("mtype")
     return kind in ("x-sdl-deleted", "x-sdl-feedback-deleted") or (kind == "x-mq-tc" and element.get("tctype") == "del")
 
 
-def _parts_words(code: Element, originals: _Originals) -> bool:
+def parts_words(code: Element, originals: Originals) -> bool:
     """Whether a code stands for a line break or other white space, without which two words would run together."""
-    if _is_deleted(code):
+    if is_deleted(code):
         return False
     if code.tag == "cp":
         return code.get("hex", "").lstrip("0").upper() in ("9", "A", "B", "C", "D")

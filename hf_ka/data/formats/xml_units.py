@@ -37,7 +37,7 @@ class Unit:
     inherited: dict[str, str]  # the attributes of the elements around it
 
 
-def _local_name(name: str) -> str:
+def local_name(name: str) -> str:
     return name.rpartition("}")[2].lower()
 
 
@@ -84,8 +84,8 @@ class _Collector:
         if len(self._inherited) > MAX_DEPTH:
             raise HfKaError(f"{self._place()} is nested over {MAX_DEPTH} deep. Export it again.")
 
-        tag = _local_name(tag)
-        attributes = {_local_name(name): value for name, value in attributes.items()}
+        tag = local_name(tag)
+        attributes = {local_name(name): value for name, value in attributes.items()}
 
         if self._builder is None:
             self._held_characters = 0
@@ -110,7 +110,7 @@ class _Collector:
         if self._builder is None:
             return
 
-        element = self._builder.end(_local_name(tag))
+        element = self._builder.end(local_name(tag))
         if len(self._inherited) == self._unit_depth:
             self._finished.append(Unit(self._unit_line, element, self._inherited[-1]))
             self._builder = None

@@ -1,0 +1,48 @@
+"""Models have seen little text in capitals, so such a sentence is shown in ordinary case."""
+
+import regex
+
+from hf_ka.languages import language_of
+from hf_ka.translation.glossary import Glossary
+from hf_ka.translation.masking import Speller
+from hf_ka.translation.placeholders import outside_placeholders, without_placeholders
+
+_WORD = regex.compile(r"[\p{L}\p{M}\d]+(?:['’]\p{L}+)?|(?<!\w)(?:\p{Lu}\.){2,}", regex.POSIX)
+_FIRST_LETTER = regex.compile(r"(?:<[^<>]*>|[^\w<])*\p{Lu}")
+_LEAST_SHARE = 0.8  # of capitals among the letters. "5 km" and "iPHONE" keep their small ones
+
+
+def is_in_capitals(sentence: str) -> bool:
+    words = without_placeholders(sentence)
+    capitals, small = sum(map(str.isupper, words)), sum(map(str.islower, words))
+    return capitals > 1 and capitals >= _LEAST_SHARE * (capitals + small)
+
+
+def in_ordinary_case(sentence: str, speller: Speller, glossary: Glossary) -> str:
+    """Each word as the model's vocabulary knows it best: `THE BBC IN LONDON` is `The BBC in London`."""
+    # A name or an abbreviation is a term only in the glossary's own case.
+    names = glossary.cased_words
+
+    def usual(match: regex.Match[str]) -> str:
+        word, *ending = regex.split("(?=['’])", match[0])
+        if not word.isupper() or not word.isalpha():
+            return match[0]
+        return (names.get(word) or _usual_case(word, speller)) + "".join(ending).lower()
+
+    cased = outside_placeholders(sentence, lambda words: _WORD.sub(usual, words))
+    first = _FIRST_LETTER.match(sentence)
+    return sentence[: first.end()] + cased[first.end() :] if first else cased
+
+
+def _usual_case(word: str, speller: Speller) -> str:
+    if word == "I":
+        return word
+    readable = [form for form in (word.lower(), word.capitalize(), word) if speller.can_read(form)]
+    return min(readable, key=speller.rarity, default=word)
+
+
+def in_capitals(translation: str, lang: str) -> str:
+    has_dotted_capital = language_of(lang) in ("tr", "az")
+    return outside_placeholders(
+        translation, lambda words: (words.replace("i", "İ") if has_dotted_capital else words).upper()
+    )

@@ -1,0 +1,50 @@
+"""Spell a text as models have met it: without entities inside words, and without invisible hyphens."""
+
+import html
+from collections.abc import Callable
+
+import regex
+
+from hf_ka.translation.placeholders import find_placeholders, outside_placeholders
+
+_ENTITY = regex.compile(r"&(?:amp;)*(?P<name>#?[A-Za-z0-9]+);")
+_APOSTROPHES = "'’‘ʼ´`"
+_INVISIBLE = regex.compile(r"\N{SOFT HYPHEN}|(?<=\p{Latin})[\N{ZERO WIDTH SPACE}\N{WORD JOINER}\uFEFF](?=\p{Latin})")
+# Android's `isn\'t` and Java's `isn''t`. A program needs the translation's apostrophes escaped likewise.
+_ESCAPED_APOSTROPHE = regex.compile(r"(?<=\p{L})(?:\\'|'')(?=\p{L})")
+
+
+def tidied(text: str) -> tuple[str, Callable[[str], str]]:
+    """The text for the model, and a function that gives its translation the text's way to write an apostrophe."""
+    text = _with_entities_read(_INVISIBLE.sub("", text))
+
+    escaped = _ESCAPED_APOSTROPHE.search(text)
+    if escaped is None:
+        return text, lambda translation: translation
+
+    escape = escaped[0]
+    plain = outside_placeholders(text, lambda words: words.replace(escape, "'"))
+    return plain, lambda translation: outside_placeholders(translation, lambda words: words.replace("'", escape))
+
+
+def _with_entities_read(text: str) -> str:
+    """Those for letters and apostrophes. `&amp;`, `&lt;` and any entity inside a tag or an address stay."""
+    if "&" not in text:
+        return text
+    on_their_own = {span.start for span in find_placeholders(text)}
+
+    def read(entity: regex.Match[str]) -> str:
+        character = html.unescape(f"&{entity['name']};")
+        if entity.start() not in on_their_own or len(character) != 1:
+            return entity[0]
+        if character == "\N{SOFT HYPHEN}":
+            return ""
+        if character in _APOSTROPHES:
+            follows_a_word = text[: entity.start()][-1:].isalnum()
+            is_inside_a_word = follows_a_word and text[entity.end() :][:1].isalpha()
+            # Elsewhere it may be one of a pair of quotes, which stay as they are written.
+            is_possessive = text[: entity.start()].endswith("s") and f" {entity[0]}" not in f" {text}"
+            return "'" if is_inside_a_word or is_possessive else entity[0]
+        return character if character.isalpha() else entity[0]
+
+    return _ENTITY.sub(read, text)
