@@ -9,11 +9,13 @@ from hf_ka.translation.placeholders import outside_placeholders, without_placeho
 
 _WORD = regex.compile(r"[\p{L}\p{M}\d]+(?:['’]\p{L}+)?|(?<!\w)(?:\p{Lu}\.){2,}", regex.POSIX)
 _FIRST_LETTER = regex.compile(r"(?:<[^<>]*>|[^\w<])*\p{Lu}")
-_LEAST_SHARE = 0.8  # of capitals among the letters. "5 km" and "iPHONE" keep their small ones
+_UNIT = regex.compile(r"(?<=\d ?)\p{Ll}{1,3}\b")
+_LONGEST_ABBREVIATION = 4
+_LEAST_SHARE = 0.8  # of capitals among the letters. Even there, "5 km" and "iPHONE" keep their small ones
 
 
 def is_in_capitals(sentence: str) -> bool:
-    words = without_placeholders(sentence)
+    words = _UNIT.sub("", without_placeholders(sentence))
     capitals, small = sum(map(str.isupper, words)), sum(map(str.islower, words))
     return capitals > 1 and capitals >= _LEAST_SHARE * (capitals + small)
 
@@ -35,10 +37,12 @@ def in_ordinary_case(sentence: str, speller: Speller, glossary: Glossary) -> str
 
 
 def _usual_case(word: str, speller: Speller) -> str:
+    """The form with the fewest tokens. Of equals, that with the fewest capitals."""
     if word == "I":
         return word
-    readable = [form for form in (word.lower(), word.capitalize(), word) if speller.can_read(form)]
-    return min(readable, key=speller.rarity, default=word)
+    may_be_an_abbreviation = len(word) <= _LONGEST_ABBREVIATION or speller.is_word(word)
+    forms = [word.lower(), word.capitalize(), *([word] if may_be_an_abbreviation else [])]
+    return min(filter(speller.can_read, forms), key=speller.token_count, default=word)
 
 
 def in_capitals(translation: str, lang: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from os.path import commonprefix
 
 import regex
 
@@ -14,7 +15,7 @@ _GAP = "\0"
 _DAMAGED_WORD = regex.compile(
     rf"(?<![\p{{L}}{_GAP}])(?P<left>\p{{L}}*){_GAP}(?P<right>\p{{Ll}}[\p{{L}}{_GAP}]*|\p{{Lu}}{{2,}}\b)"
 )
-_SHORTEST_PROOF = 3  # letters of a piece that shows which letter belongs in the gap
+_SHORTEST_PROOF = 4  # characters beside the gap that a piece must share with the word
 
 
 class LetterMender:
@@ -42,12 +43,12 @@ class LetterMender:
         return text, doubts
 
     def _letter_between(self, left: str, right: str) -> str | None:
-        """The one letter with which the vocabulary has the longest piece of the word."""
+        """The one letter with which the word is most like a piece of the vocabulary."""
         is_capital = not left or right.isupper()
         proofs: dict[str, int] = {}
         for letter, before, after in self._surroundings:
-            if right.lower().startswith(after) and f"▁{left.lower()}".endswith(before):
-                proofs[letter] = max(proofs.get(letter, 0), len(before.lstrip("▁")) + 1 + len(after))
+            shared = commonprefix([before[::-1], f"▁{left.lower()}"[::-1]]) + commonprefix([after, right.lower()])
+            proofs[letter] = max(proofs.get(letter, 0), len(shared))
 
         # Had the model meant a capital that it has, it would have written it.
         if is_capital:

@@ -39,7 +39,7 @@ class Speller:
         self._codec = codec
         self.can_read = lru_cache(_CACHE_SIZE)(self._can_read)
         self.can_copy = lru_cache(_CACHE_SIZE)(self._can_copy)
-        self.rarity = lru_cache(_CACHE_SIZE)(self._rarity)
+        self.token_count = lru_cache(_CACHE_SIZE)(self._token_count)
         self._frame = Counter(codec.encode_sources([""])[0])  # the prefix and the special tokens
 
         unreadable = {mark: plain for mark, plain in _PLAIN_PUNCTUATION.items() if not self.can_read(mark)}
@@ -76,12 +76,13 @@ class Speller:
 
     def is_word(self, text: str) -> bool:
         """Whether it is so common that it has a token of its own."""
-        return self.rarity(text)[0] == 1 and self.can_read(text)
+        return self.token_count(text) == 1 and self.can_read(text)
 
-    def _rarity(self, word: str) -> tuple[int, int]:
-        """How many tokens it takes, and the highest of their ids: vocabularies list the common pieces first."""
+    def _token_count(self, word: str) -> int:
+        """Without a token that is only the space before the word."""
         tokens = Counter(self._codec.encode_sources([word])[0]) - self._frame
-        return tokens.total(), max(tokens, default=0)
+        del tokens[self._codec.tokenizer.convert_tokens_to_ids("▁")]
+        return tokens.total()
 
     def _can_read(self, text: str) -> bool:
         """Whether the encoder gets the text without `<unk>`."""
@@ -128,6 +129,7 @@ class _StandIn:
     # Whether a space had to be put between the stand-in and a word, as in `<b>Save`.
     padded_left: bool
     padded_right: bool
+    is_before_a_stop: bool
 
     @property
     def padded(self) -> str:
@@ -139,7 +141,8 @@ class _StandIn:
     def pattern(self) -> str:
         """Matches the stand-in in a translation, with the spaces that were put around it."""
         left = " ?" if self.padded_left else ""
-        right = " ?" if self.padded_right else ""
+        # Models set a mark apart from the stop after it.
+        right = " ?" if self.padded_right else r"(?: (?=[.,](?!\S)))?" if self.is_before_a_stop else ""
         return rf"{left}(?<!\d){regex.escape(self.name)}(?!\d){right}"
 
 
@@ -190,9 +193,14 @@ def ways_to_show(sentence: str, spans: Sequence[Span], speller: Speller) -> list
     if meanings and styles:
         ways.insert(0, _mask(sentence, spans, styles[0], meanings))
     # A model that was trained on such text does best on the placeholders themselves.
-    elif all(span.kind != Kind.NUMBER and speller.can_copy(span.text) for span in spans):
+    elif all(_may_be_shown(span) and speller.can_copy(span.text) for span in spans):
         ways.insert(0, Masked(sentence, []))
     return list({way.text: way for way in ways}.values())
+
+
+def _may_be_shown(span: Span) -> bool:
+    """A number is carried only once the model has changed it, and models copy the words of a Markdown link."""
+    return span.kind != Kind.NUMBER and (span.kind != Kind.TAG or span.text.startswith("<"))
 
 
 def _mask(sentence: str, spans: Sequence[Span], style: Style, meanings: Mapping[str, str] | None = None) -> Masked:
@@ -212,7 +220,7 @@ def _mask(sentence: str, spans: Sequence[Span], style: Style, meanings: Mapping[
         padded_right = after.isalnum() or (bool(after) and span.end in opening_ends)
         template = style.tag if span.kind == Kind.TAG else style.word
         name = meanings.get(span.text) or template.format(next(numbers))
-        stand_in = _StandIn(name, span.text, padded_left, padded_right)
+        stand_in = _StandIn(name, span.text, padded_left, padded_right, is_before_a_stop=after in (".", ","))
 
         stand_ins.append(stand_in)
         parts += [sentence[position : span.start], stand_in.padded]

@@ -121,6 +121,11 @@ def tag_pairs(spans: Sequence[Span]) -> list[tuple[Span, Span]]:
     return pairs
 
 
+def count_empty_pairs(text: str) -> int:
+    pairs = tag_pairs(find_placeholders(text))
+    return sum(not text[opening.end : closing.start].strip() for opening, closing in pairs)
+
+
 def outside_placeholders(text: str, change: Callable[[str], str]) -> str:
     """The text with `change` applied to each stretch between its placeholders."""
     parts = []

@@ -18,7 +18,14 @@ from hf_ka.translation.glossary import Glossary, Term
 from hf_ka.translation.lost_letters import LetterMender
 from hf_ka.translation.masking import Speller, joined, ways_to_show
 from hf_ka.translation.numbers import as_written_in, changed_numbers
-from hf_ka.translation.placeholders import Kind, Span, count_missing, has_same_placeholders, outside_placeholders
+from hf_ka.translation.placeholders import (
+    Kind,
+    Span,
+    count_empty_pairs,
+    count_missing,
+    has_same_placeholders,
+    outside_placeholders,
+)
 from hf_ka.translation.sentences import without_added_stop
 from hf_ka.translation.units import swapped_units
 
@@ -63,6 +70,8 @@ class _Sentence:
         if not self.spans:
             return bool(translation)
         if len(_BARE_MARKUP.findall(translation)) > len(_BARE_MARKUP.findall(self.text)):  # it would break XML
+            return False
+        if count_empty_pairs(translation) > count_empty_pairs(self.text):  # their words went elsewhere
             return False
         return count_missing(self.spans, translation) == 0 and has_same_placeholders(self.text, translation)
 
