@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 
 from hf_ka.models.codec import Codec, longest_side, max_positions
 from hf_ka.models.greedy import greedy_search, supports_greedy_search
-from hf_ka.models.memory import in_parts_that_fit, input_device
+from hf_ka.models.memory import decoding_tokens, gpu_bytes, in_parts_that_fit, input_device
 from hf_ka.models.modules import WrappedModule
 from hf_ka.models.states import frozen
 from hf_ka.progress import progress
@@ -23,7 +23,6 @@ DEFAULT_MAX_LENGTH = 128
 # Where transformers stops a model that sets no limit. A limit this low was not meant for translating.
 STOCK_MAX_LENGTH = 20
 
-_BATCH_TOKENS = 4096
 # A shorter row counts as this long, which bounds the number of rows in a batch.
 _LEAST_ROW_TOKENS = 16
 _FORCED_TOKENS = 1024  # at once. Each has logits over the whole vocabulary
@@ -103,10 +102,10 @@ def translate(
     """Translations in the order of `texts`. A source is cut to `longest_side`, so callers leave out what is longer."""
     limit = generation_limit(model, max_length)
     sources, truncated = truncate_sources(codec.encode_sources(texts), longest_side(model.config))
-    batches = length_batches([len(source) for source in sources], _BATCH_TOKENS // num_beams)
+    device = input_device(model)
+    batches = length_batches([len(source) for source in sources], decoding_tokens(gpu_bytes(device)) // num_beams)
     start = codec.generation_start()
     ends = end_tokens(model)
-    device = input_device(model)
 
     def generate_rows(rows: Sequence[int]) -> tuple[Tensor, Tensor]:
         ids, mask = pad_batch([sources[row] for row in rows], codec.tokenizer.pad_token_id, device)

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from hf_ka.models import decoding
 from hf_ka.models.decoding import generation_limit, translate
 from hf_ka.models.loading import model_and_tokenizer
 from tests.models.codecs import codec_of
@@ -47,3 +48,13 @@ def test_long_outputs_and_long_sources_are_counted():
     result = translate(model, codec_of(model, tokenizer), ["the dog", "the dog " * 50])
     assert (result.at_limit, result.truncated) == (2, 1)
     assert result.texts[0] == tokenizer.decode([5] * 62)
+
+
+@pytest.mark.parametrize("memory, sizes", [(None, [256, 256, 88]), (16 * 2**30, [256, 256, 88]), (80 * 2**30, [600])])
+def test_a_large_gpu_takes_larger_batches(monkeypatch, memory, sizes):
+    seen = []
+    monkeypatch.setattr(decoding, "gpu_bytes", lambda device: memory)
+    monkeypatch.setattr(decoding, "_generate", lambda model, ids, *settings: seen.append(len(ids)) or ids)
+    model, tokenizer = tiny("marian")
+    translate(model, codec_of(model, tokenizer), ["the dog"] * 600)
+    assert seen == sizes
