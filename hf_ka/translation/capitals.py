@@ -45,8 +45,14 @@ def _usual_case(word: str, speller: Speller) -> str:
     return min(filter(speller.can_read, forms), key=speller.token_count, default=word)
 
 
-def in_capitals(translation: str, lang: str) -> str:
+def in_capitals(translation: str, source: str, lang: str) -> str:
+    """What has small letters even in the source keeps them: 5 mA are not 5 MA."""
+    kept = {word for word in _WORD.findall(without_placeholders(source)) if not word.isupper()}
     has_dotted_capital = language_of(lang) in ("tr", "az")
-    return outside_placeholders(
-        translation, lambda words: (words.replace("i", "İ") if has_dotted_capital else words).upper()
-    )
+
+    def upper(word: regex.Match[str]) -> str:
+        if word[0] in kept:
+            return word[0]
+        return (word[0].replace("i", "İ") if has_dotted_capital else word[0]).upper()
+
+    return outside_placeholders(translation, lambda words: _WORD.sub(upper, words))

@@ -173,7 +173,8 @@ class Catalog:
         self._finished = 0  # entries that `translate` has given out
         refuse_keys([entry.strings["msgid"] for entry in self._entries if entry.strings.get("msgid")], name)
 
-        header = next((entry for entry in self._entries if entry.is_header), None)
+        headers = [entry for entry in self._entries if entry.is_header]  # a merge may have left a second, empty one
+        header = max(headers, key=lambda entry: len(entry.translations[0]), default=None)
         fields = header.translations[0] if header else ""
         self._form_count, self._singular_form = _plural_forms(fields, name)
 

@@ -15,6 +15,7 @@ _SPARE_REPEATS = 2  # beyond the source's
 _SMALL_WORD = regex.compile(r"(?<![\w<\[=|/-])\p{Ll}{2,}(?![\w>\]=|/-])")
 _WORD = regex.compile(r"\p{L}{2,}")
 _FEWEST_COPIED = 3  # words in lower case. Fewer may be a name or a command
+_COPIED_SHARE = 0.85  # of the source's words
 _DENSE = regex.compile(r"[\p{Han}\p{Hangul}]")
 _DENSE_LETTERS = 3  # that one of these characters stands for
 _LEAST_SHARE = 0.55  # of the source's length
@@ -63,6 +64,5 @@ def _is_copied(source: str, translation: str) -> bool:
     written = {word.casefold() for word in _WORD.findall(translation)}
     copied = [word for word in _SMALL_WORD.findall(source) if word in written]
     is_sentence = source.lstrip()[:1].isupper()
-    return len(set(copied)) + is_sentence >= _FEWEST_COPIED and sum(word in written for word in given) >= 0.85 * len(
-        given
-    )
+    kept = sum(word in written for word in given)
+    return len(set(copied)) + is_sentence >= _FEWEST_COPIED and kept >= _COPIED_SHARE * len(given)

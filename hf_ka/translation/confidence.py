@@ -6,7 +6,7 @@ from hf_ka.models.decoding import Output
 from hf_ka.models.pieces import Pieces
 from hf_ka.translation.checks import length_of
 
-# These were chosen on dev and training sets. `benchmarks/jobs.py` measures them.
+# These were chosen on dev and training sets. `benchmarks/doubts.py` measures them.
 _HALF_LENGTH = 50  # of a source, in characters, at which shortness halves the confidence
 _FULL_RATIO = 1.3  # of the lengths, from which nothing seems to be left out
 _RATIO_WEIGHT = 0.6

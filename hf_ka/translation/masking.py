@@ -129,7 +129,7 @@ class _StandIn:
     # Whether a space had to be put between the stand-in and a word, as in `<b>Save`.
     padded_left: bool
     padded_right: bool
-    is_before_a_stop: bool
+    is_apart_from_a_stop: bool
 
     @property
     def padded(self) -> str:
@@ -142,7 +142,7 @@ class _StandIn:
         """Matches the stand-in in a translation, with the spaces that were put around it."""
         left = " ?" if self.padded_left else ""
         # Models set a mark apart from the stop after it.
-        right = " ?" if self.padded_right else r"(?: (?=[.,](?!\S)))?" if self.is_before_a_stop else ""
+        right = " ?" if self.padded_right else "" if self.is_apart_from_a_stop else r"(?: (?=[.,](?!\S)))?"
         return rf"{left}(?<!\d){regex.escape(self.name)}(?!\d){right}"
 
 
@@ -220,7 +220,7 @@ def _mask(sentence: str, spans: Sequence[Span], style: Style, meanings: Mapping[
         padded_right = after.isalnum() or (bool(after) and span.end in opening_ends)
         template = style.tag if span.kind == Kind.TAG else style.word
         name = meanings.get(span.text) or template.format(next(numbers))
-        stand_in = _StandIn(name, span.text, padded_left, padded_right, is_before_a_stop=after in (".", ","))
+        stand_in = _StandIn(name, span.text, padded_left, padded_right, sentence.startswith((" .", " ,"), span.end))
 
         stand_ins.append(stand_in)
         parts += [sentence[position : span.start], stand_in.padded]

@@ -59,9 +59,8 @@ def _is_accelerator(word: regex.Match[str], message: str, speller: Speller) -> b
     if not left:
         return True
     if word["mark"] == "&":
-        return (
-            not right.isupper() or speller.is_word((left + right).lower()) and len(left + right) > _SHORTEST_WORD
-        )  # R&D
+        is_a_word = len(left + right) > _SHORTEST_WORD and speller.is_word((left + right).lower())
+        return is_a_word or not right.isupper()  # E&XIT has one, and R&D has none
 
     # Inside a word, an underscore is more often an identifier's.
     if not right.islower() or not right.isalpha():

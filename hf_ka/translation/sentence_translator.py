@@ -31,12 +31,11 @@ from hf_ka.translation.units import swapped_units
 
 _MOST_GROWTH = 1.5  # of a translation that is made again for the sake of a term
 _SECOND_BEAMS = 3
-# Another search finds other words, which may help against these.
-_SEARCHED_AGAIN = {Problem.NUMBER, Problem.UNIT, Problem.LOOP, Problem.LETTER, Problem.SHORT, Problem.UNTRANSLATED}
+# Another search may help against these. It finds the same unspellable words, and copies the same sentences.
+_SEARCHED_AGAIN = {Problem.NUMBER, Problem.UNIT, Problem.LOOP, Problem.SHORT}
 
 _LETTER = regex.compile(r"\p{L}")
 _WORDS = regex.compile(r"\w(?:.*\w)?\p{M}*")
-_BARE_MARKUP = regex.compile(r"&(?!#?\w+;)|<")
 
 
 @dataclass(frozen=True)
@@ -69,8 +68,6 @@ class _Sentence:
     def is_kept_by(self, translation: str) -> bool:
         if not self.spans:
             return bool(translation)
-        if len(_BARE_MARKUP.findall(translation)) > len(_BARE_MARKUP.findall(self.text)):  # it would break XML
-            return False
         if count_empty_pairs(translation) > count_empty_pairs(self.text):  # their words went elsewhere
             return False
         return count_missing(self.spans, translation) == 0 and has_same_placeholders(self.text, translation)
@@ -105,11 +102,16 @@ class SentenceTranslator:
                 if new.problems < best[text].problems and len(missed_by_new) <= len(missed_by_old):
                     best[text] = new
 
-        doubted = [text for text, one in best.items() if one.certainty is not None and one.problems & _SEARCHED_AGAIN]
-        reworded = {text: sentence for text in doubted if (sentence := self._reworded(text, best[text]))}
+        # A sentence that was put together piece by piece has failed in several ways already.
+        doubted = {
+            text: draft
+            for text, draft in best.items()
+            if draft.doubts and draft.certainty is not None and Problem.PLACEHOLDER not in draft.problems
+        }
+        reworded = {text: sentence for text, draft in doubted.items() if (sentence := self._reworded(text, draft))}
         try_again(reworded, self._num_beams)
-        others = {text: self._sentence(text) for text in doubted if text not in reworded}
-        try_again(others, _SECOND_BEAMS if self._num_beams == 1 else 1)
+        others = [text for text, draft in doubted.items() if text not in reworded and draft.problems & _SEARCHED_AGAIN]
+        try_again({text: self._sentence(text) for text in others}, _SECOND_BEAMS if self._num_beams == 1 else 1)
         return best
 
     def _checked(self, source: str, draft: Draft) -> Draft:

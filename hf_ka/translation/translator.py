@@ -21,7 +21,7 @@ from hf_ka.translation.glossary import Glossary
 from hf_ka.translation.icu import branches_of, with_branches
 from hf_ka.translation.sentence_translator import Draft, SentenceTranslator
 from hf_ka.translation.sentences import TextLayout, lay_out
-from hf_ka.translation.tidying import tidied
+from hf_ka.translation.tidying import escaped_like, tidied
 
 # The most tokens that a model is shown at once. Models skip parts of longer sentences than they were trained on.
 _SENTENCE_TOKENS = 200
@@ -58,18 +58,17 @@ class TextTranslator:
 
     def translate(self, texts: Sequence[str]) -> list[Translation]:
         """A translation for each text, with its line breaks, tabs and outer spaces as they were."""
-        tidy = [tidied(text) for text in texts]
-        sources = [source for source, _ in tidy]
+        sources = [tidied(text) for text in texts]
         drafts = self._translate_texts(sources)
 
         translations = []
-        for source, with_escapes in tidy:
+        for text, source in zip(texts, sources, strict=True):
             draft = drafts[source]
             if draft.certainty is None:  # it was copied
                 confidence = 0.0 if draft.doubts else 1.0
             else:
                 confidence = confidence_in(source, draft.text, draft.certainty, is_doubted=bool(draft.doubts))
-            translations.append(Translation(with_escapes(draft.text), draft.doubts, confidence))
+            translations.append(Translation(escaped_like(text, draft.text), draft.doubts, confidence))
         return translations
 
     def translate_in_blocks(self, texts: Sequence[str]) -> list[Translation]:
@@ -102,7 +101,7 @@ class TextTranslator:
         drafts = {sentence: by_shown[ordinary] for sentence, ordinary in shown.items()}
         for sentence in recased:
             draft = drafts[sentence]
-            drafts[sentence] = replace(draft, text=in_capitals(draft.text, self.direction.target_lang))
+            drafts[sentence] = replace(draft, text=in_capitals(draft.text, sentence, self.direction.target_lang))
         return drafts
 
     def _put_together(

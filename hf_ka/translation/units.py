@@ -49,6 +49,7 @@ _TABLE = {
     """,
 }
 _ENDINGS = "sn"
+_CURRENCY_CODES = ("GBP", "USD", "EUR")  # unlike `m` or `t`, they are units wherever they stand
 _WORD = regex.compile(r"°\s?[CF]\b|\p{L}+|[$£€]")
 _SPANISH_BILLION = regex.compile(r"mil millones")
 _AFTER_A_NUMBER = regex.compile(r"(?<=\d[\s-]?)")
@@ -117,7 +118,9 @@ def _find(text: str, lang: str) -> dict[_Unit, regex.Match[str]]:
     text = _SPANISH_BILLION.sub(lambda words: "millardos".ljust(len(words[0])), text)
     found: dict[_Unit, regex.Match[str]] = {}
     for word in _WORD.finditer(text):
-        may_be_a_symbol = not word[0].isalpha() or _AFTER_A_NUMBER.match(text, word.start())
+        may_be_a_symbol = (
+            not word[0].isalpha() or word[0] in _CURRENCY_CODES or _AFTER_A_NUMBER.match(text, word.start())
+        )
         unit = words.get(_stem(word[0])) or (_BY_SYMBOL.get(word[0].replace(" ", "")) if may_be_a_symbol else None)
         if unit:
             found.setdefault(unit, word)

@@ -83,7 +83,8 @@ class XliffJob:
         self._originals: dict[tuple[str, str], str] = {}
         self._units = list(self._units_in(root, {}))
         self._finished = 0  # units
-        refuse_keys([one.text for unit in self._units for segment in unit.segments for one in segment.sources], name)
+        # Finished units count too: the last few of an ordinary job may all be file names.
+        refuse_keys(["".join(source.itertext()) for source in root.iter("source")], name)
 
     def resumed_from(self, earlier_output: str, name: str) -> "XliffJob":
         """The job in `earlier_output` if that is an unfinished translation of this one, and else this one."""

@@ -36,6 +36,11 @@ class CodedSource:
         if not self._markups:
             return escaped(translation)
 
+        # The codes made the text look like XML, but its words are escaped only here.
+        for entity, character in (("&lt;", "<"), ("&amp;", "&")):
+            if entity not in self.text:
+                translation = translation.replace(entity, character)
+
         longest_first = sorted(self._markups, key=len, reverse=True)
         parts = re.split(f"({'|'.join(map(re.escape, longest_first))})", translation)
         if sorted(parts[1::2]) != sorted(self._markups) or not self._nests(parts[1::2]):

@@ -1,18 +1,24 @@
-"""`hf-ka translate` on files, pipes and catalogs. The samples are model-written."""
+"""`hf-ka translate` on files, pipes, catalogs and XLIFF. The samples are model-written."""
 
 import io
+import json
 import os
 import random
 import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
+from xml.etree import ElementTree
 
 import polib
 import pytest
 
+from hf_ka import load_parallel
 from hf_ka.cli.main import main
-from tests.tiny import save_tiny
+from tests.runs import run, trained_text
+from tests.tiny import save_tiny, sentences
+from tests.translation.jobs import job_of, version_1
 from tests.translation.scripted import script_the_model, word_for_word
 
 CATALOG = r"""# A translator's note.
@@ -165,6 +171,17 @@ def test_existing_translations_are_read_in_the_catalogs_charset(translate, chars
         (CATALOG.replace('"Servus"', '"Servus'), "de.po", "line 16 is not valid"),
         (CATALOG.replace('msgstr "Servus"', ""), "de.po", "line 20 is not valid"),
         (CATALOG.replace("Servus", "Grüß").encode("latin-1"), None, "line 16 has bytes that are not valid text"),
+        (
+            'msgid "checkout-button-label"\nmsgstr ""\n\nmsgid "menu.file.quit"\nmsgstr ""\n',
+            "keys.po",
+            "a catalog of keys",
+        ),
+        (job_of(1, ["menu.file.open", "menu.file.quit"]), "job.xlf", "a catalog of keys"),
+        (job_of(1, ["Hello"]).replace("de-DE", "fr"), "job.xlf", "has target-language='fr'"),
+        (job_of(2, ["Hello"]).replace('"en"', '"fr"'), None, "has srcLang='fr'"),
+        (job_of(2, ["a & b"]), "job.xlf", "not well-formed XML: not well-formed (invalid token): line 4"),
+        ('<!DOCTYPE xliff [<!ENTITY a "b">]><xliff/>', "job.xlf", "declares XML entities"),
+        ("<resources/>", "job.xlf", "is not XLIFF"),
         ("[Events]\n", "film.ass", "looks like ASS"),
         ('[\n  "Hello",\n  "Save"\n]\n', None, "looks like JSON"),
         ("a,b\n", "table.csv", "looks like CSV"),
@@ -265,3 +282,120 @@ def test_redirected_output_is_utf8_whatever_the_code_page(translate, monkeypatch
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1251"))
     assert translate("Hello Müller\n") == 0
     assert sys.stdout.buffer.getvalue() == "Hallo Müller\n".encode()
+
+
+def test_an_empty_header_does_not_hide_the_real_one(translate):
+    catalog = 'msgid ""\nmsgstr ""\n\n' + CATALOG.replace("nplurals=2; plural=(n != 1);", "nplurals=1; plural=0;")
+    assert translate(catalog, "de.po", "--output", "out.po") == 0
+    assert 'msgstr[0] "%d Dateien"\n# The end.' in Path("out.po").read_text()
+
+
+def records_in(name):
+    return [json.loads(line) for line in Path(name).read_text().splitlines()]
+
+
+def swap_units(text):
+    return word_for_word(text).replace("feet", "Meter").replace("Fuß", "Meter")
+
+
+SWAPPED = "A unit differs from the source: feet became Meter"
+
+
+def test_doubts_name_their_lines_and_no_other(translate, monkeypatch, capsys):
+    script_the_model(monkeypatch, swap_units)
+    assert translate("Hello\n\n12 feet\n", "in.txt", "--doubts", "new/doubts.jsonl") == 0
+    assert capsys.readouterr() == ("Hallo\n\n12 Meter\n", "A unit differs from the source: 1 line (line 3).\n")
+
+    records = records_in("new/doubts.jsonl")
+    assert [(record["line"], record["reasons"]) for record in records] == [(1, []), (2, []), (3, [SWAPPED])]
+    assert all(0 <= record["confidence"] <= 1 for record in records)
+
+
+def test_a_doubt_is_a_comment_in_a_catalog(translate, monkeypatch):
+    script_the_model(monkeypatch, swap_units)
+    catalog = 'msgid "&Save"\nmsgstr ""\n\nmsgid "12 feet"\nmsgstr ""\n'
+    assert translate(catalog, "de.po", "--output", "out.po", "--doubts", "doubts") == 0
+    entries = [(entry.msgstr, entry.fuzzy, entry.tcomment) for entry in polib.pofile("out.po")]
+    assert entries == [("&Speichern", True, ""), ("12 Meter", True, f"hf-ka: {SWAPPED}")]
+    assert [(record["line"], record["reasons"]) for record in records_in("doubts")] == [(1, []), (4, [SWAPPED])]
+
+
+@pytest.mark.parametrize("name", ["in.txt", "out.txt"])
+def test_the_doubts_overwrite_neither_input_nor_output(translate, capsys, name):
+    assert translate("Hello\n", "in.txt", "--output", "out.txt", "--doubts", name) == 1
+    assert "would overwrite" in capsys.readouterr().err and Path("in.txt").read_text() == "Hello\n"
+
+
+def targets_in(name):
+    return [target.text for target in ElementTree.parse(name).iterfind(".//{*}target")]
+
+
+@pytest.mark.parametrize("name", ["job.xlf", "job.xml", "job", None])
+@pytest.mark.parametrize("encoding", ["UTF-8", "UTF-16"])
+def test_xliff_is_known_by_its_name_or_its_root(translate, name, encoding):
+    job = job_of(2, ["Hello Müller"]).replace("UTF-8", encoding)
+    assert translate(job.encode(encoding), name, "--output", "out.xlf") == 0
+    assert targets_in("out.xlf") == ["Hallo Müller"]
+
+
+def test_xliff_keeps_its_byte_order_mark_and_its_line_ends(translate):
+    unit = '<trans-unit id="1">\n <source>Hello</source>{}\n</trans-unit>'
+    target = '\n <target state="needs-review-translation" state-qualifier="mt-suggestion">Hallo</target>'
+    job, right = (version_1(unit.format(one)).replace("\n", "\r\n").encode("utf-8-sig") for one in ("", target))
+    assert translate(job, "job.xlf", "--output", "out.xlf") == 0
+    assert Path("out.xlf").read_bytes() == right
+
+
+@pytest.mark.parametrize("version, output", [(1, "out.xlf"), (2, "out.xlf"), (1, "job.xlf")])
+def test_the_same_command_completes_interrupted_xliff(translate, command, monkeypatch, version, output):
+    job = job_of(version, [f"Save {number}" for number in range(64)] + ["Stop", "notes.txt", "readme.md"])
+    assert translate(job, "job.xlf", "--output", "whole.xlf", "--doubts", "whole.jsonl") == 0
+    same_command = [*command, "job.xlf", "--output", output, "--doubts", "doubts.jsonl"]
+
+    interrupt_at(monkeypatch, "Stop")
+    assert main(same_command) == 130
+    assert targets_in(output) == [f"Speichern {number}" for number in range(64)]
+
+    shown = script_the_model(monkeypatch)
+    assert main(same_command) == 0
+    assert shown == ["Stop"]
+    assert Path(output).read_text() == Path("whole.xlf").read_text()
+    assert records_in("doubts.jsonl") == records_in("whole.jsonl")
+    assert [(record["line"], record["id"]) for record in records_in("doubts.jsonl")[:2]] == [(4, "u0"), (5, "u1")]
+
+
+def test_the_unfinished_translation_of_another_job_is_not_continued(translate, monkeypatch):
+    interrupt_at(monkeypatch, "Stop")
+    assert translate(job_of(1, ["Stop"]), "job.xlf", "--output", "out.xlf") == 130
+    assert translate(job_of(1, ["Hello"]), "job.xlf", "--output", "out.xlf") == 0
+    assert targets_in("out.xlf") == ["Hallo"]
+
+
+def post_edit(name, translations):
+    """As a CAT tool would: the first targets get new words and a new state, and all other marks stay."""
+    tree = ElementTree.parse(name)
+    for parent, words in zip(tree.iterfind(".//{*}target/.."), translations, strict=False):
+        target = parent.find("{*}target")
+        target.text = words
+        (target if "state" in target.attrib else parent).set("state", "translated")
+    tree.write(name, encoding="utf-8")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_only_post_edited_units_are_pairs(translate, version):
+    assert translate(job_of(version, ["the dog", "the file"]), "job.xlf", "--output", "out.xlf") == 0
+    post_edit("out.xlf", ["der Köter"])
+    assert list(load_parallel("out.xlf", "en", "de")["translation"]) == [{"en": "the dog", "de": "der Köter"}]
+
+
+def test_a_post_edited_job_trains_the_next_round(translate, zoo, tmp_path, monkeypatch):
+    sources, edits = (sentences(lang)[200:240] for lang in ("en", "de"))
+    run(tmp_path / "run", zoo.student)
+    Path("job.xlf").write_text(job_of(2, sources))
+    assert main(["translate", "--model", "run", "job.xlf", "--output", "out.xlf"]) == 0
+    post_edit("out.xlf", edits[:30])
+
+    trained = trained_text(monkeypatch)
+    assert main(["accumulate", "--output-dir", "run", "--train", "out.xlf"]) == 0
+    learned = {(source, target) for part, source, target in trained if source in sources}
+    assert len(learned) == 24 and learned < set(zip(sources[:30], edits, strict=False))  # 6 are the round's dev set

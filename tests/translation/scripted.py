@@ -27,10 +27,13 @@ def script_the_model(monkeypatch, function=word_for_word):
     return shown
 
 
-def ascii_translator(source="en", target="de", normalizer=None, **settings):
-    """Its tokenizer is T5's kind, and like t5-small's it spells ASCII but for braces, `<` and the tilde."""
+def ascii_translator(source="en", target="de", normalizer=None, words=(), **settings):
+    """Its tokenizer is T5's kind, and like t5-small's it spells ASCII but for braces, `<` and the tilde.
+
+    Each of the `words` has a token of its own.
+    """
     model, tokenizer = tiny("t5")
-    characters = {chr(code) for code in range(33, 127)} - set("{}<~") | set("▁äöü")
+    characters = {chr(code) for code in range(33, 127)} - set("{}<~") | set("▁äöüß") | {f"▁{word}" for word in words}
     pieces = [(piece, 0.0) for piece in ("<pad>", "</s>", "<unk>")] + [(piece, -1.0) for piece in sorted(characters)]
     tokenizer = type(tokenizer)(vocab=pieces, extra_ids=0)
     if normalizer:

@@ -6,12 +6,16 @@ WITHOUT_SPACES = r"""
     %s %d %5.2f %.250s %lld %-10s %02x %.*s %1$s %(file)s %@ %% %1 {} {0} {name} {x:>10} {{user}} ${HOME} %{count} $PATH
     <b> </b> <br/> <file> <1> &amp; &#160; ~/docs /usr/local/bin ./run.sh C:\Users\me \n --dry-run max_length
     notes.txt src/main.py https://example.org/a?b=1&c=2 me@example.org `ls` $USER$
+    $1 :name [[name]] && yyyy-MM-dd HH:mm:ss
 """
 WITH_SPACES = [
     '<a href="a b.html" title="Go. Now">',
     "{{ user.name }}",
     "{% if x %}",
     "{0, number}",
+    "{first name}",
+    "MMMM d, yyyy",
+    "h:mm a",
     "{n, plural, one {# file} other {{n} files}}",
     "<!-- a <b> -->",
 ]
@@ -25,7 +29,10 @@ def test_a_placeholder_is_found_whole(placeholder):
 
 @pytest.mark.parametrize(
     "prose",
-    ["50% of them", "and/or 1/2 km/h", "a < b and c > d", "It costs $5.", "e.g. the U.S. at 3.5", "R&D", ">>A dog<<"],
+    [
+        *["50% of them", "and/or 1/2 km/h", "a < b and c > d", "It costs $5.", "e.g. the U.S. at 3.5", "R&D"],
+        *[">>A dog<<", "$2.50 or $3 million", "Note:this at 7:45", "12 mm, M or L", "Byte-/Zeichenposition", "a[1](b)"],
+    ],
 )
 def test_prose_has_none(prose):
     assert find_placeholders(prose) == []
