@@ -35,6 +35,7 @@ _MEMOQ_MARKS = {"status": "MachineTranslated"}
 # A comment after the root tells which job an unfinished file was made from.
 _UNFINISHED = "<!-- hf-ka: unfinished translation of {} -->"
 _UNFINISHED_PATTERN = re.compile(_UNFINISHED.format("(?P<digest>[0-9a-f]{16})") + r"\s*\Z")
+_MARKER_ID = re.compile(r"""(<(?:[\w.-]+:)?mrk\b[^<>]*?)\s+mid\s*=\s*(?:"[^"]*"|'[^']*')""")
 _DECLARED_ENCODING = re.compile(r"""\A(\ufeff?\s*<\?xml\s[^>]*?encoding\s*=\s*["'])(?!utf-8["'])[\w.-]+""", re.I)
 
 
@@ -213,7 +214,8 @@ class XliffJob:
     def _whole_target(self, source: Element, markups: Mapping[Element, str]) -> str:
         """What is around the sentences of a split source is copied, and a locked sentence stays empty."""
         if source in markups:
-            return markups[source]
+            # The schema of 1.2 allows a `mid` in a target only if it names a marker of `seg-source`.
+            return _MARKER_ID.sub(r"\1", markups[source]) if source.tag == "source" else markups[source]
         if source.get("mtype") == "seg":
             return ""
 

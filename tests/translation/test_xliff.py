@@ -44,7 +44,7 @@ VERSION_1 = f"""<!-- A comment. -->
 </trans-unit>
 <trans-unit id="copy"><source>Hello</source><target ⟦state="new">Hello→{MARKS_1}>Hallo⟧</target></trans-unit>
 <trans-unit id="codes">
-  <source>Save <g id="7">the <x id="8"/> file</g> <mrk mtype="protected">the dog</mrk></source>⟦→
+  <source>Save <g id="7">the <x id="8"/> file</g> <mrk mid="9" mtype="protected">the dog</mrk></source>⟦→
   <target {MARKS_1}>Speichern <g id="7">der <x id="8"/> Datei</g> <mrk mtype="protected">the dog</mrk></target>⟧
 </trans-unit>
 <trans-unit id="split"><source>Hello. Save.</source>
@@ -140,10 +140,13 @@ def test_a_translation_with_a_code_too_many_gives_way_to_the_source(monkeypatch)
 
 
 def codes_of(element, parent=""):
-    """Each inline element with its attributes and its parent's, and with the original markup that it may hold."""
+    """Each inline element with its attributes and its parent's, and with the original markup that it may hold.
+
+    A target's marker has no `mid`, which the schema keeps for the sentences of `seg-source`.
+    """
     for child in element:
         holds_markup = child.tag.endswith(("}ph", "}bpt", "}ept", "}it"))
-        own = repr((child.tag, child.attrib, child.text if holds_markup else None))
+        own = repr((child.tag, child.attrib | {"mid": None}, child.text if holds_markup else None))
         yield parent, own
         yield from codes_of(child, own)
 
