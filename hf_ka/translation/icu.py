@@ -1,6 +1,7 @@
 """The branches of an ICU message, such as `{n, plural, one {# file} other {# files}}`, are texts to translate."""
 
 from collections.abc import Mapping
+from operator import methodcaller
 
 import regex
 
@@ -46,6 +47,6 @@ def _branches(message: str) -> list[tuple[regex.Match[str], str]]:
     for branch in _BRANCH.finditer(message, 1):
         count = ONE if branch["key"] in ("one", "=1") else MANY
         # A `select` has no number of its own, but it may be inside a `plural`.
-        shown = outside_placeholders(branch["body"][1:-1], lambda words, count=count: words.replace("#", count))
+        shown = outside_placeholders(branch["body"][1:-1], methodcaller("replace", "#", count))
         branches.append((branch, shown))
     return branches
