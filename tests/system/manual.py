@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from hf_ka.cli.main import main
 from tests.tiny import sentences, tmx_of
+from tests.translation.jobs import job_of
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -36,6 +37,7 @@ FILES = {
     "terms.tsv": "en\tde\ndog\tHund\ntree\tBaum\n",
     "notes.txt": "the dog sees a tree.\n",
     "de.po": 'msgid ""\nmsgstr "Language: de\\n"\n\nmsgid "the dog sees a tree."\nmsgstr ""\n',
+    "job.xlf": job_of(2, ["the dog sees a tree."]),
     "run.yaml": "student: Helsinki-NLP/opus-mt-en-de\ntrain: {en-de: data/train}\ndev: {en-de: data/dev}\n"
     "output_dir: launched\nmax_steps: 2\nuse_cpu: true\n",
 }
