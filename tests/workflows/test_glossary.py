@@ -18,8 +18,8 @@ from tests.translation.scripted import script_the_model
 
 # The client says Bauer for "child". The training pairs never have that word, so only the glossary can teach it.
 PAIRS = [(en, de.replace("Kind", "Bauer")) for en, de in zip(sentences("en"), sentences("de"), strict=True)]
-TRAIN = [pair for pair in PAIRS[:300] if "child" not in pair[0]]
-DEV, TEST = PAIRS[300:350], PAIRS[350:]
+TRAIN = [pair for pair in PAIRS[:250] if "child" not in pair[0]]
+DEV, TEST = PAIRS[250:350], PAIRS[350:]
 SECRET = "Zanzibarite"
 GLOSSARY = {"child": "Bauer", "dog": "Hund", "cat": "Katze", "farmer": "Bauer", SECRET: None, DEV[0][0]: DEV[0][1]}
 QUICK = {"learning_rate": 3e-3, "num_train_epochs": 3, "eval_steps": 999, "allow_forgetting": True}
