@@ -188,9 +188,23 @@ def remap_model(model: PreTrainedModel, edits: Sequence[TableEdit], init: RowIni
         tensor.data = new_rows.reshape(-1, *by_piece.shape[1:]).movedim(0, axis).contiguous()
         tensor.grad = None
 
-    moved_ids = edits[SOURCE_TABLE].moved_ids()
-    move_id_settings(model, moved_ids)
-    _update_layers(model, moved_ids)
+    _follow_moved_ids(model, edits[SOURCE_TABLE].moved_ids())
+    return model
+
+
+@torch.no_grad()
+def without_dropped_rows(model: PreTrainedModel, edits: Sequence[TableEdit]) -> PreTrainedModel:
+    """A copy of the model for tables that have only lost pieces. Spare rows stay, since converters count on them."""
+    model = copy.deepcopy(model)
+    for entry in {id(entry.tensor): entry for entry in _piece_tensors(model)}.values():
+        tensor, _, axis = entry
+        old_ids, rows = edits[entry.table].table.ids, tensor.shape[axis]
+        kept = [old_ids[piece] for piece in edits[entry.table].new_ids if old_ids[piece] < rows]
+        kept += range(max(old_ids.values()) + 1, rows)
+        tensor.data = tensor.data.index_select(axis, torch.tensor(kept, device=tensor.device))
+        tensor.grad = None
+
+    _follow_moved_ids(model, edits[SOURCE_TABLE].moved_ids())
     return model
 
 
@@ -302,8 +316,9 @@ def _mean_rows(old_rows: torch.Tensor, spellings: Sequence[list[int]]) -> torch.
     return torch.nn.functional.embedding_bag(ids, old_rows.contiguous(), starts, mode="mean")
 
 
-def _update_layers(model: PreTrainedModel, moved_ids: Mapping[int, int]) -> None:
-    """Bring the sizes and padding ids that the layers and the config record into line with the edited tensors."""
+def _follow_moved_ids(model: PreTrainedModel, moved_ids: Mapping[int, int]) -> None:
+    """Bring the sizes and the ids that the layers and the configs record into line with the edited tensors."""
+    move_id_settings(model, moved_ids)
     source = model.get_encoder().embed_tokens
     target = model.get_decoder().embed_tokens
     shared = getattr(model.base_model, "shared", source)

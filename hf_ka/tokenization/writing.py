@@ -42,6 +42,7 @@ def write_tokenizer(
         _write_id_files(folder, tokenizer, edits)
     else:
         _write_pipeline(folder, edits[SOURCE_TABLE])
+    _renumber_added_tokens(folder, edits[SOURCE_TABLE].new_ids)
 
     new_tokenizer = type(tokenizer).from_pretrained(folder)
     # Language codes must also be special tokens. Marian's tags are ordinary pieces.
@@ -90,11 +91,14 @@ def _write_id_files(folder: Path, tokenizer: PreTrainedTokenizerBase, edits: Seq
     if len(edits) == 2:
         _write_json(folder / "target_vocab.json", edits[TARGET_TABLE].new_ids)
 
+
+def _renumber_added_tokens(folder: Path, ids: Mapping[str, int]) -> None:
     config_file = folder / "tokenizer_config.json"
     config = json.loads(config_file.read_text(encoding="utf-8"))
-    added_tokens = config.get("added_tokens_decoder", {}).values()
-    config["added_tokens_decoder"] = {str(source.new_ids[token["content"]]): token for token in added_tokens}
-    _write_json(config_file, config)
+    if "added_tokens_decoder" in config:
+        tokens = config["added_tokens_decoder"].values()
+        config["added_tokens_decoder"] = {str(ids[token["content"]]): token for token in tokens}
+        _write_json(config_file, config)
     (folder / "added_tokens.json").unlink(missing_ok=True)
 
 
@@ -107,12 +111,18 @@ def _write_pipeline(folder: Path, edit: TableEdit) -> None:
     names = list(edit.new_ids)
     has_grown = len(names) > len(edit.table.ids)
     if not has_grown:
-        names = names[: len(segmenter.names)]
+        only_added = len(edit.table.ids) - len(segmenter.names)
+        names = names[: len(names) - only_added]
 
     pipeline_file = folder / "tokenizer.json"
     pipeline = json.loads(pipeline_file.read_text(encoding="utf-8"))
     pipeline["model"] = segmenter.model_state(edit.plan.pieces[PairSide.BOTH], names)
     pipeline["normalizer"] = segmenter.normalizer_state
+    # Special tokens move where the pieces before them are dropped.
+    for token in pipeline["added_tokens"]:
+        token["id"] = edit.new_ids[token["content"]]
+    for token in (pipeline["post_processor"] or {}).get("special_tokens", {}).values():
+        token["ids"] = [edit.new_ids.get(name, old) for name, old in zip(token["tokens"], token["ids"], strict=True)]
     _write_json(pipeline_file, pipeline)
 
     # A copy of the old SentencePiece model would be saved along, and some converters prefer it.
