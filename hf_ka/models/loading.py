@@ -25,7 +25,7 @@ from transformers.utils import logging
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.models.decoding import STOCK_MAX_LENGTH
 from hf_ka.models.families import has_stale_head, tie_stale_head, warn_of_stale_head
-from hf_ka.models.locating import loaded_revision, locate, outlasts_busy_hub
+from hf_ka.models.locating import is_converted, loaded_revision, locate, outlasts_busy_hub
 from hf_ka.models.memory import with_values
 
 # A Hub id, the path of a folder, or the thing itself, already loaded.
@@ -123,6 +123,8 @@ def load_model(
 
     The default is float32 because half-precision weights go non-finite under AdamW.
     """
+    if is_converted(name):
+        raise HfKaError(f"{name} is a CTranslate2 folder, which can only translate. Name the model that it came from.")
     address, revision = _address(name, revision)
 
     with _loading("config", name):

@@ -1,5 +1,6 @@
 """Find a model's files and its commit, in a folder or on the Hub, with errors that name the cause."""
 
+import os
 from pathlib import Path
 from typing import TypeGuard
 
@@ -73,6 +74,13 @@ outlasts_busy_hub = retry(
 
 # ----------------------------------------------------------------------------------------------------------------------
 # Find the files.
+
+CONVERTED_WEIGHTS = "model.bin"
+
+
+def is_converted(model: object) -> TypeGuard[str | Path]:
+    """Whether `model` names a CTranslate2 folder."""
+    return isinstance(model, str | Path) and os.path.isfile(Path(model).expanduser() / CONVERTED_WEIGHTS)
 
 
 def locate(name: str | Path, revision: str | None = None) -> Path:

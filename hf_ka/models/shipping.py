@@ -17,19 +17,25 @@ _FOR_BEAMS = ("early_stopping", "length_penalty")
 def save_as_scored(
     model: PreTrainedModel, codecs: Sequence[Codec], num_beams: int, max_length: int, folder: Path
 ) -> None:
-    """`codecs` are those of the scored sets. Language codes that they all share become the saved defaults."""
-    settings, tokenizer = with_languages(_search_settings(model.generation_config, num_beams, max_length), codecs)
-    if tokenizer.clean_up_tokenization_spaces:  # scoring leaves the model's spaces as they are
-        tokenizer = copy.deepcopy(tokenizer)
-        tokenizer.clean_up_tokenization_spaces = False
-        tokenizer.init_kwargs["clean_up_tokenization_spaces"] = False
-
+    settings, tokenizer = as_scored(model, codecs, num_beams, max_length)
     original_settings = model.generation_config
     model.generation_config = settings
     try:
         save_model(model, tokenizer, folder)
     finally:
         model.generation_config = original_settings
+
+
+def as_scored(
+    model: PreTrainedModel, codecs: Sequence[Codec], num_beams: int, max_length: int
+) -> tuple[GenerationConfig, PreTrainedTokenizerBase]:
+    """`codecs` are those of the scored sets. Language codes that they all share become the saved defaults."""
+    settings, tokenizer = with_languages(_search_settings(model.generation_config, num_beams, max_length), codecs)
+    if tokenizer.clean_up_tokenization_spaces:  # scoring leaves the model's spaces as they are
+        tokenizer = copy.deepcopy(tokenizer)
+        tokenizer.clean_up_tokenization_spaces = False
+        tokenizer.init_kwargs["clean_up_tokenization_spaces"] = False
+    return settings, tokenizer
 
 
 def with_languages(

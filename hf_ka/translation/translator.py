@@ -12,7 +12,9 @@ from hf_ka.history.checksums import sound_copy_of
 from hf_ka.history.origin import origin_of
 from hf_ka.languages import pair_name
 from hf_ka.models.codec import Codec, max_positions
+from hf_ka.models.converted import load_converted
 from hf_ka.models.loading import ModelSource, TokenizerSource, model_and_tokenizer
+from hf_ka.models.locating import is_converted
 from hf_ka.progress import progress
 from hf_ka.translation.capitals import in_capitals, in_ordinary_case, is_in_capitals
 from hf_ka.translation.confidence import confidence_in, mean_certainty
@@ -127,6 +129,8 @@ def load_on_device(
     source: ModelSource, tokenizer: TokenizerSource | None = None, trust_remote_code: bool = False
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """A model that is named goes to the best device. One that is loaded already stays where its owner put it."""
+    if is_converted(source):
+        return load_converted(source, tokenizer, PartialState().device, trust_remote_code)
     if isinstance(source, str | Path):
         source = sound_copy_of(source)
     model, tokenizer = model_and_tokenizer(source, tokenizer, trust_remote_code)

@@ -5,6 +5,8 @@ import torch
 
 from hf_ka import Teacher
 from hf_ka.models.codec import codec_for
+from hf_ka.models.converted import ConvertedModel
+from hf_ka.models.decoding import translate
 from hf_ka.teachers.backends import converted, pretrained
 from tests.runs import train_tiny
 from tests.teachers.asking import CPU, EN_DE, translations
@@ -25,11 +27,12 @@ def decoded(monkeypatch):
     """The sizes of the calls to CTranslate2."""
     sizes = []
 
-    def counted(engine, codec, sources, *rest):
-        sizes.append(len(sources))
-        return converted.decode(engine, codec, sources, *rest)
+    def counted(model, codec, texts, **options):
+        if isinstance(model, ConvertedModel):
+            sizes.append(len(texts))
+        return translate(model, codec, texts, **options)
 
-    monkeypatch.setattr(pretrained, "decode", counted)
+    monkeypatch.setattr(pretrained, "translate", counted)
     return sizes
 
 
@@ -55,14 +58,14 @@ def test_a_few_sentences_and_half_precision_stay_with_torch(zoo, decoded):
 
 def test_a_conversion_that_writes_something_else_is_not_used(zoo, monkeypatch):
     expected = translations(Teacher(zoo.good), ENGLISH)
-    stranger = converted.convert(*tiny("marian", seed=5))
-    monkeypatch.setattr(pretrained, "convert", lambda *_: stranger)
+    stranger = converted.converted_copy(*tiny("marian", seed=5))
+    monkeypatch.setattr(pretrained, "converted_copy", lambda *_: stranger)
     assert stranger is not None
     assert translations(Teacher(zoo.good), ENGLISH) == expected
 
 
 def test_a_model_that_does_not_convert_is_decoded_by_torch():
     model, tokenizer = tiny("marian", activation_function="tanh")
-    assert converted.convert(model, tokenizer) is None
+    assert converted.converted_copy(model, tokenizer) is None
     with torch.no_grad():
         assert len(translations(Teacher(model, tokenizer), ENGLISH)) == len(ENGLISH)

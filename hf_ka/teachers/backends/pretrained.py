@@ -6,30 +6,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka.errors import HfKaError
-from hf_ka.models.codec import Codec, max_positions
-from hf_ka.models.decoding import generation_limit, translate, truncate_sources
+from hf_ka.models.codec import Codec
+from hf_ka.models.converted import ConvertedModel
+from hf_ka.models.decoding import generation_limit, translate
 from hf_ka.models.directions import Direction, UnknownPair, declared_languages
 from hf_ka.models.families import translates_only
-from hf_ka.models.greedy import banned_tokens
 from hf_ka.models.loading import load_model, load_tokenizer, model_and_tokenizer, weights_digest
 from hf_ka.models.locating import locate
 from hf_ka.models.memory import is_spread_out, stop_taking_turns, take_turn
 from hf_ka.models.modules import WrappedModule
 from hf_ka.models.prompting import Message, complete, template_codes, wants_language_codes
 from hf_ka.models.varieties import closest_code, full_name, standard_form
-from hf_ka.teachers.backends.converted import convert, decode
+from hf_ka.teachers.backends.converted import converted_copy
 from hf_ka.teachers.backends.protocol import Abilities, Addressed, Backend, DistributionModel, Translator, hash_files
 from hf_ka.teachers.spec import TeacherSpec
 from hf_ka.terminal import get_logger
-
-if TYPE_CHECKING:
-    import ctranslate2
 
 logger = get_logger(__name__)
 
@@ -96,12 +92,12 @@ class EncoderDecoder(ModelTranslator, Addressed):
         limit = max(generation_limit(self.model, expected=max(map(len, sources))), max_length)
 
         if len(texts) >= WORTH_CONVERTING and self._can_use_engine(codec, texts[:_PROBE_SIZE]):
-            return self._by_engine(codec, sources, limit)
+            return translate(self._engine, codec, texts, max_length=limit).texts
         return translate(self.model, codec, texts, max_length=limit).texts
 
     @cached_property
-    def _engine(self) -> "ctranslate2.Translator | None":
-        return convert(self.model, self.tokenizer)
+    def _engine(self) -> ConvertedModel | None:
+        return converted_copy(self.model, self.tokenizer)
 
     def _can_use_engine(self, codec: Codec, probe: Sequence[str]) -> bool:
         """A conversion can go wrong in silence, so it must first write what torch writes."""
@@ -110,19 +106,11 @@ class EncoderDecoder(ModelTranslator, Addressed):
 
         if codec.direction not in self._engine_agrees:
             expected = translate(self.model, codec, probe, max_length=_PROBE_LIMIT).texts
-            agrees = self._by_engine(codec, codec.encode_sources(probe), _PROBE_LIMIT) == expected
+            agrees = translate(self._engine, codec, probe, max_length=_PROBE_LIMIT).texts == expected
             self._engine_agrees[codec.direction] = agrees
             if not agrees:
                 logger.info("%s translates otherwise in CTranslate2, so torch decodes it.", self.spec.name)
         return self._engine_agrees[codec.direction]
-
-    def _by_engine(self, codec: Codec, sources: list[list[int]], limit: int) -> list[str]:
-        settings = self.model.generation_config
-        sources, _ = truncate_sources(sources, max_positions(self.config))
-        limit = generation_limit(self.model, limit)
-        if settings.forced_eos_token_id is not None:
-            limit -= 1  # transformers gives the last place to the end token
-        return decode(self._engine, codec, sources, limit, banned_tokens(settings))
 
     def _release_model(self) -> None:
         vars(self).pop("_engine", None)
