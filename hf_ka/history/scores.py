@@ -36,6 +36,11 @@ class SetScores(_Record):
     truncated: int = 0  # sources that were cut to the model's positions
     terms: TermCount | None = None  # with a glossary
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.terms is None:  # as in history.json
+            del self["terms"]
+
     def of_metric(self, name: str) -> float:
         """`name` is score, bleu or chrf."""
         return {"score": self.score, "bleu": self.bleu, "chrf": self.chrf}[name]
