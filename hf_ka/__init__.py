@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from hf_ka.workflows.accumulate import accumulate
     from hf_ka.workflows.extend import extend
     from hf_ka.workflows.screen import screen
+    from hf_ka.workflows.shrink import shrink
     from hf_ka.workflows.translate import translate
     from hf_ka.workflows.view_tokens import view_tokens
 
@@ -28,6 +29,7 @@ _HOMES = {
     "extend": "workflows.extend",
     "load_parallel": "data",
     "screen": "workflows.screen",
+    "shrink": "workflows.shrink",
     "substitute_vocabulary": "tokenization",
     "translate": "workflows.translate",
     "view_tokens": "workflows.view_tokens",
@@ -43,6 +45,7 @@ __all__ = [
     "extend",
     "load_parallel",
     "screen",
+    "shrink",
     "substitute_vocabulary",
     "translate",
     "view_tokens",

@@ -24,6 +24,8 @@ COMMANDS = {
     "screen": "Rank teachers by what they could add, without training.",
     "evs": "Add languages to a model's vocabulary, without training.",
     "extend": "Add languages, then train on old and new pairs.",
+    "shrink": "Make a model smaller and faster for your kind of text.",
+    "export": "Convert a model for CTranslate2, and check the result.",
     "evaluate": "Score a model with BLEU and chrF.",
     "compare": "Score two models side by side, and show what changed.",
     "rollback": "Go back to the model of an earlier stage of a run.",

@@ -6,6 +6,7 @@ from hf_ka.history.records import surgery_record
 from hf_ka.history.rounds import domain_rows, round_rows
 from hf_ka.history.run import RunRecord
 from hf_ka.history.scores import Scores, SetScores
+from hf_ka.history.shrinking import size_rows
 from hf_ka.history.stage import SPLITS, Stage, StageKind
 from hf_ka.history.verdict import headline, interval, verdict_notes, verdict_on, verdict_rows
 from hf_ka.metrics import TITLES
@@ -202,6 +203,8 @@ def _verdict_lines(history: RunRecord) -> list[str]:
 
     rows = verdict_rows(verdict, history.metric)
     lines = [headline(verdict), "", format_table(rows, right=range(1, len(rows[0]) - 1)), ""]
+    if sizes := size_rows(history):
+        lines += [format_table(sizes, right=(1, 2, 3)), ""]
     notes = [printable(note) for note in verdict_notes(verdict, history)]
     return [*lines, *notes, ""] if notes else lines
 

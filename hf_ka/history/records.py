@@ -36,6 +36,7 @@ class Outcome(StrEnum):
     BETTER = "better"
     WORSE = "worse"
     UNCHANGED = "no measurable change"
+    SMALLER = "smaller"  # of a shrinking as a whole, which may lose up to the tolerance
 
     @classmethod
     def of_interval(cls, low: float, high: float) -> "Outcome":
@@ -119,6 +120,24 @@ class RateSearch(TypedDict):
     seconds: float
 
 
+class ModelSize(TypedDict):
+    weights: int
+    pieces: int
+    decoder_layers: int
+    sentences_a_second: float
+
+
+class Shrinkage(TypedDict):
+    """A smaller model beside the model as it came."""
+
+    before: ModelSize
+    after: ModelSize
+    device: str  # on which both were timed
+    pairs: list[str]  # that it is still for
+    dropped_pairs: list[str]  # the others that the model's files named
+    dropped_languages: int  # that it has a code for, and that are in none of its pairs
+
+
 class StageSettings(TypedDict, total=False):
     """How a stage was trained, and what was counted on the way."""
 
@@ -155,6 +174,8 @@ class StageSettings(TypedDict, total=False):
     candidate: str  # the one whose scores the stage has
     candidates: list[CandidateRecord]
     passed: bool  # False where an extension kept a candidate that failed a check
+    shrinkage: Shrinkage
+    layers: list[int]  # of the decoder that are left, from 0, as the model that came counts them
 
 
 class Difference(TypedDict):
@@ -195,6 +216,8 @@ class SetChange(TypedDict):
     past_tolerance: bool  # it fell by more than the tolerance, noise or not
     is_added: NotRequired[bool]  # its pair is one that the round's surgery added
     is_old: NotRequired[bool]  # it stands for what the model knew, and not for what the run was to teach it
+    is_shrunk: NotRequired[bool]  # the model is a smaller one
+    is_elsewhere: NotRequired[bool]  # a test set of other text than the smaller model was made for
     chrf_change: NotRequired[float]
     terms_before: NotRequired[TermCount]  # with a glossary that has terms of this set
     terms_after: NotRequired[TermCount]

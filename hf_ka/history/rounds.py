@@ -62,7 +62,7 @@ def round_rows(history: RunRecord) -> list[list[str]]:
 def _fate(history: RunRecord, one: Round) -> str:
     fate = history.fate_of(one.number)
     last = _last_student(history, one)
-    if fate == RoundFate.LEARNED and last is not None and last.changes:
+    if last is not None and last.changes and (fate == RoundFate.LEARNED or last.shrinks):
         return outcome_of(last.changes).value
     if fate == RoundFate.REFUSED:
         return "nothing kept" if one.is_finished else "unfinished"

@@ -17,6 +17,7 @@ FORMAT_VERSION = 3
 class RunKind(StrEnum):
     ACCUMULATION = "accumulation"
     EXTENSION = "extension"
+    SHRINKING = "shrinking"
 
 
 class RoundFate(StrEnum):
@@ -80,7 +81,7 @@ class RunRecord:
     @property
     def usual_pair(self) -> str | None:
         """That of a later command which names no languages."""
-        pairs = next((one.pairs for one in reversed(self.rounds) if one.kind == RunKind.ACCUMULATION), self.round.pairs)
+        pairs = next((one.pairs for one in reversed(self.rounds) if one.kind != RunKind.EXTENSION), self.round.pairs)
         return pairs[0] if len(pairs) == 1 else None
 
     def title_of(self, name: str, role: str = "") -> str:
@@ -162,7 +163,7 @@ class RunRecord:
                 continue
             scores = stage.scores_on(split)
             score = scores.pairs[name].score if scores and name in scores.pairs else None
-            if score is None or last is None:
+            if score is None or last is None or stage.shrinks:  # what a shrinking lost was given up
                 loss = 0.0
             elif stage.kind != StageKind.INITIAL:
                 loss = max(loss + last - score, 0.0)
@@ -171,8 +172,9 @@ class RunRecord:
 
     @property
     def baseline(self) -> Stage:
-        """What the guard holds protected sets to: the round's start, or what an extension had to accept."""
-        forced = [stage for stage in self.stages_of_round if stage.kept and stage.settings.get("passed") is False]
+        """What the guard holds protected sets to: the round's start, or a loss that it accepted since."""
+        kept = [stage for stage in self.stages_of_round if stage.kept]
+        forced = [stage for stage in kept if stage.shrinks or stage.settings.get("passed") is False]
         return forced[-1] if forced else self.stages_of_round[0]
 
     @property
@@ -199,7 +201,7 @@ class RunRecord:
         Example:
             >>> result.history.summary()["dev"]["aqg"]
         """
-        if not self.kept or any(stage.kind == StageKind.SURGERY for stage in self.students_of_round):
+        if not self.kept or any(one.kind == StageKind.SURGERY or one.shrinks for one in self.students_of_round):
             return {}
 
         students = self.students_of_round

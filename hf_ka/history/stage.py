@@ -16,6 +16,8 @@ class StageKind(StrEnum):
     TEACHER = "teacher"
     SURGERY = "surgery"
     EXTEND = "extend"
+    PRUNE = "prune"  # a smaller vocabulary
+    DISTIL = "distil"  # a shallower decoder
     ROLLBACK = "rollback"
     RESTORE = "restore"  # the beams that an earlier release had dropped
 
@@ -31,7 +33,12 @@ class Status(StrEnum):
 
 
 SPLITS = ("dev", "keep", "test")
-_LABELS = {StageKind.INITIAL: "student", StageKind.ADAPT: "adaptation", StageKind.EXTEND: "training"}
+_LABELS = {
+    StageKind.INITIAL: "student",
+    StageKind.ADAPT: "adaptation",
+    StageKind.EXTEND: "training",
+    StageKind.PRUNE: "vocabulary",
+}
 
 
 @dataclass
@@ -69,12 +76,18 @@ class Stage:
 
     @property
     def is_trained(self) -> bool:
-        return self.kind in (StageKind.ADAPT, StageKind.TEACHER, StageKind.EXTEND)
+        return self.kind in (StageKind.ADAPT, StageKind.TEACHER, StageKind.EXTEND, StageKind.DISTIL)
+
+    @property
+    def shrinks(self) -> bool:
+        return self.kind in (StageKind.PRUNE, StageKind.DISTIL)
 
     @property
     def label(self) -> str:
         if self.teacher:
             return self.teacher["name"]
+        if "layers" in self.settings:
+            return f"{len(self.settings['layers'])}-layer decoder"
         return _LABELS.get(self.kind, str(self.kind))
 
     @property

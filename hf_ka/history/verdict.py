@@ -3,17 +3,22 @@
 from collections.abc import Sequence
 from typing import Self
 
-from hf_ka.history.records import Credit, Outcome, SetChange, TermCount
-from hf_ka.history.run import RoundFate, RunRecord
+from hf_ka.history.records import Credit, Outcome, SetChange, Shrinkage, TermCount
+from hf_ka.history.run import RoundFate, RunKind, RunRecord
+from hf_ka.history.shrinking import shrinkage_in_round
 from hf_ka.history.stage import Stage, StageKind
 from hf_ka.languages import pair_of
 from hf_ka.metrics import metric_title
 
 OLD_TEXT_UNMEASURED = "not measured, so the model may have got worse there"
+_NONE_SMALLER = (
+    "No smaller model stayed within the tolerance, so the run's model is the model as it came. "
+    "More text, more epochs or a higher tolerance may find one."
+)
 
 
 class Verdict(str):
-    """It is the text "better", "worse" or "no measurable change", with the evidence attached.
+    """It is the text "better", "worse", "no measurable change" or, after `shrink`, "smaller", with the evidence.
 
     Attributes:
         sets: For each dev, keep and test set, a dict of its `split` and `name`, its scores `before` and `after`, the
@@ -51,8 +56,10 @@ def verdict_on(history: RunRecord) -> Verdict | None:
 
 def outcome_of(changes: Sequence[SetChange]) -> Outcome:
     """Dev chose the model, so it speaks for a gain only where the new text has no test set."""
-    if any(change["past_tolerance"] and change["outcome"] == Outcome.WORSE for change in changes):
+    if any(change["past_tolerance"] and change["outcome"] == Outcome.WORSE for change in _on_own_text(changes)):
         return Outcome.WORSE
+    if any(change.get("is_shrunk") for change in changes):
+        return Outcome.SMALLER
 
     shows_gain = any(change["outcome"] == Outcome.BETTER for change in _witnesses(changes))
     if shows_gain and not any(change["past_tolerance"] for change in changes):
@@ -61,8 +68,12 @@ def outcome_of(changes: Sequence[SetChange]) -> Outcome:
     return Outcome.WORSE if shows_loss and not shows_gain else Outcome.UNCHANGED
 
 
+def _on_own_text(changes: Sequence[SetChange]) -> list[SetChange]:
+    return [change for change in changes if not change.get("is_elsewhere")]
+
+
 def _witnesses(changes: Sequence[SetChange]) -> list[SetChange]:
-    new = [change for change in changes if change["split"] != "keep" and not change.get("is_old")]
+    new = [change for change in _on_own_text(changes) if change["split"] != "keep" and not change.get("is_old")]
     tested = {pair_of(change["name"]) for change in new if change["split"] == "test"}
     return [change for change in new if change["split"] == "test" or pair_of(change["name"]) not in tested]
 
@@ -115,19 +126,25 @@ def verdict_notes(verdict: Verdict, history: RunRecord) -> list[str]:
     """All that a reader needs beside the table."""
     notes = []
     is_unchanged = history.current.kind == StageKind.INITIAL
-    if is_unchanged and verdict.round == 1:
+    shrinkage = shrinkage_in_round(history)
+    if shrinkage is not None:
+        notes += _specialist_notes(verdict, shrinkage)
+    elif is_unchanged and history.kind == RunKind.SHRINKING:
+        notes.append(_NONE_SMALLER if history.round.is_finished else "No smaller model has been kept so far.")
+    elif is_unchanged and verdict.round == 1:
         notes.append("The run's model is the model as it came.")
     elif is_unchanged:
         notes.append(f"Round {verdict.round} kept no training, so the run's model is as it was.")
     if (
         is_unchanged
+        and history.kind != RunKind.SHRINKING
         and history.round.is_finished
         and history.round.sizes
         and history.fate_of(history.round.number) == RoundFate.REFUSED
     ):
         notes.append("The round's pairs are remembered, and will join those of the next.")
 
-    lost = [_title(change) for change in verdict.sets if change["past_tolerance"]]
+    lost = [_title(change) for change in _on_own_text(verdict.sets) if change["past_tolerance"]]
     if lost:
         notes.append(f"It lost more than the tolerance allows on {', '.join(lost)}.")
     if history.current.settings.get("passed") is False:
@@ -140,9 +157,9 @@ def verdict_notes(verdict: Verdict, history: RunRecord) -> list[str]:
         )
     if any(change["low"] is None for change in verdict.sets):
         notes.append("An interval is unknown where the student to compare with has been deleted.")
-    if not is_unchanged:
+    if not is_unchanged and shrinkage is None:
         notes += old_text_notes(verdict, history)
-    if history.unwatched:
+    if history.unwatched and history.kind != RunKind.SHRINKING:
         notes.append(f"No references watched {some_of(history.unwatched)}, which the model also translates.")
     if verdict.round > 1 and history.rounds[0].migrated_from and not history.rounds[0].is_rejudged:
         notes.append("Round 1 is from an earlier release, which kept no record of the sentences that it trained on.")
@@ -162,6 +179,22 @@ def verdict_notes(verdict: Verdict, history: RunRecord) -> list[str]:
     for stage in history.students_of_round:
         notes += [_credit_line(stage, credit, history.metric) for credit in stage.credits]
     return notes
+
+
+def _specialist_notes(verdict: Verdict, shrinkage: Shrinkage) -> list[str]:
+    """What a smaller model is for, and what text it was and was not measured on."""
+    notes = [f"It is a specialist for {some_of(shrinkage['pairs'])}."]
+    if shrinkage["dropped_pairs"]:
+        notes.append(f"Dropped, and no longer translated: {', '.join(shrinkage['dropped_pairs'])}.")
+    if shrinkage["dropped_languages"]:
+        notes.append(f"Every other pair was dropped, and with them {shrinkage['dropped_languages']} languages.")
+
+    guarded = [_title(change) for change in verdict.sets if change["split"] != "test"]
+    notes.append(f"Held to the tolerance on {some_of(guarded)}.")
+    elsewhere = [_title(change) for change in verdict.sets if change.get("is_elsewhere")]
+    if elsewhere:
+        notes.append(f"Other text, where a loss is reported and refuses nothing: {some_of(elsewhere)}.")
+    return [*notes, "It was measured only on the sets in this table, and may be much worse on other text."]
 
 
 def old_text_notes(verdict: Verdict, history: RunRecord) -> list[str]:

@@ -123,7 +123,7 @@ def resolve_direction(
 def declared_directions(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> list[Direction]:
     """The directions that the model's own files name."""
     pairs = list(_recorded_pairs(config))
-    if is_marian(tokenizer) and tokenizer.source_lang and tokenizer.target_lang:
+    if is_marian(tokenizer) and tokenizer.source_lang and tokenizer.target_lang and not is_specialist(config):
         pairs += itertools.product(tokenizer.source_lang.split("+"), tokenizer.target_lang.split("+"))
 
     directions = []
@@ -160,6 +160,18 @@ def record_direction(config: PreTrainedConfig, direction: Direction) -> None:
     task = f"translation_{direction.source_lang}_to_{direction.target_lang}"
     tasks[task] = {**tasks.get(task, {}), **markers}
     config.task_specific_params = tasks
+
+
+def make_specialist(config: PreTrainedConfig, without: Collection[str]) -> None:
+    """Say that the model has only the pairs that its config records, whatever codes or tags its tokenizer has."""
+    dropped = [f"translation_{pair[0]}_to_{pair[1]}" for pair in _recorded_pairs(config) if pair_name(*pair) in without]
+    tasks = getattr(config, "task_specific_params", None) or {}
+    config.task_specific_params = {task: markers for task, markers in tasks.items() if task not in dropped}
+    config.only_recorded_pairs = True
+
+
+def is_specialist(config: PreTrainedConfig) -> bool:
+    return getattr(config, "only_recorded_pairs", False)
 
 
 def _recorded_pairs(config: PreTrainedConfig) -> dict[tuple[str, str], _RecordedDirection]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from transformers import PretrainedConfig, PreTrainedTokenizerBase
 
 from hf_ka.languages import same_language
-from hf_ka.models.directions import Direction, declared_directions, is_marian, marian_tags
+from hf_ka.models.directions import Direction, declared_directions, is_marian, is_specialist, marian_tags
 from hf_ka.models.varieties import same_variety
 
 
@@ -17,7 +17,7 @@ def other_directions(
 ) -> list[Direction]:
     """Those that the run scores, that the model's files declare, or that a Marian model has a tag for."""
     known = [*scored, *declared_directions(config, tokenizer)]
-    if is_marian(tokenizer):
+    if is_marian(tokenizer) and not is_specialist(config):
         for source_lang in dict.fromkeys([direction.source_lang for direction in known]):
             known += [Direction(source_lang, tag.strip("<>"), f"{tag} ") for tag in marian_tags(tokenizer)]
 

@@ -1,9 +1,5 @@
-"""The model card: its metadata, and the values that `templates/card.md` shows.
+"""The model card: its metadata, and the values that `templates/card.md` shows."""
 
-Names and reasons come from strangers, so all of them are escaped.
-"""
-
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,25 +14,24 @@ from hf_ka.history.facts import (
     surgery_sentence,
 )
 from hf_ka.history.history import History, runs_of
-from hf_ka.history.records import ModelRecord, TeacherRecord, surgery_record
+from hf_ka.history.records import TeacherRecord, surgery_record
 from hf_ka.history.rounds import domain_rows, round_rows
 from hf_ka.history.scores import SetScores
+from hf_ka.history.shrinking import size_rows
 from hf_ka.history.stage import StageKind
 from hf_ka.history.verdict import headline, verdict_notes, verdict_on, verdict_rows
 from hf_ka.languages import english_name, language_of
 from hf_ka.metrics import metric_title
 from hf_ka.models.directions import Direction
 from hf_ka.publishing.licenses import base_models, kept_teachers, license_id, license_warnings, licensed_base
-from hf_ka.publishing.redaction import is_on_hub, repo_of
+from hf_ka.publishing.markup import code, escape, license_text, link, table, text_table
+from hf_ka.publishing.redaction import is_on_hub
 from hf_ka.publishing.usage import Usage
-from hf_ka.terminal import printable
 from hf_ka.version import __version__
 
 _TEMPLATE = Path(__file__).parent / "templates" / "card.md"
 _HUB_SPLITS = {"test": "test", "dev": "validation"}
 _HASH_DIGITS = 12
-# Markdown's and HTML's own characters, and what would turn an address into a link.
-_SPECIAL = re.compile(r"[\\`*_\[\]<>|$~&#@]|:(?=//)|(?<=www)\.")
 
 
 def make_card(folder: Path, history: History, repo_id: str, revision: str | None = None) -> ModelCard:
@@ -50,7 +45,7 @@ def make_card(folder: Path, history: History, repo_id: str, revision: str | None
     bases = [base for base in base_models(history) if base["name"] != repo_id]
 
     metadata = ModelCardData(
-        language=_languages(usage.directions) or None,
+        language=languages_in(usage.directions) or None,
         license=license_id(history),
         base_model=next((base["name"] for base in reversed(bases) if is_on_hub(base)), None),
         library_name="transformers",
@@ -62,28 +57,29 @@ def make_card(folder: Path, history: History, repo_id: str, revision: str | None
     return ModelCard.from_template(
         metadata,
         template_path=str(_TEMPLATE),
-        title=_escape(name),
-        pairs=[_pair_in_words(direction) for direction in usage.directions],
-        base=_link(bases[-1]) if bases else "",
-        base_license=_license(licensed_base(history)),
-        warnings=[_escape(warning) for warning in license_warnings(history)],
+        title=escape(name),
+        pairs=[pair_in_words(direction) for direction in usage.directions],
+        base=link(bases[-1]) if bases else "",
+        base_license=license_text(licensed_base(history)),
+        warnings=[escape(warning) for warning in license_warnings(history)],
         snippet=usage.snippet(repo_id, revision),
         markers=_marker_table(usage),
         history=history,
         verdict=_verdict_section(history),
-        metric=_escape(metric_title(history.metric)),
-        rounds=[_text_table(rows(history)) for rows in (round_rows, domain_rows) if len(history.rounds) > 1],
+        metric=escape(metric_title(history.metric)),
+        rounds=[text_table(rows(history)) for rows in (round_rows, domain_rows) if len(history.rounds) > 1],
         stages=_stage_table(history),
-        signatures=[_code(signature, in_table=False) for signature in signatures(history)],
+        signatures=[code(signature, in_table=False) for signature in signatures(history)],
         teachers=_teacher_table(runs),
         surgeries=[_surgery_section(run.vocabulary) for run in runs if run.vocabulary],
-        comparisons=[_escape(line) for line in comparison_lines(history)],
+        comparisons=[escape(line) for line in comparison_lines(history)],
+        specialist=any(stage.shrinks for run in runs for stage in run.kept),
         untrained=bool(history.stages) and history.best.kind == StageKind.SURGERY,
         version=__version__,
     )
 
 
-def _languages(directions: Sequence[Direction]) -> list[str]:
+def languages_in(directions: Sequence[Direction]) -> list[str]:
     """The code of each known language, once."""
     codes = []
     for direction in directions:
@@ -138,8 +134,8 @@ def _results_on_set(split: str, pair: str, scores: SetScores, deciding_metric: s
     ]
 
 
-def _pair_in_words(direction: Direction) -> str:
-    return _escape(f"{english_name(direction.source_lang)} to {english_name(direction.target_lang)}")
+def pair_in_words(direction: Direction) -> str:
+    return escape(f"{english_name(direction.source_lang)} to {english_name(direction.target_lang)}")
 
 
 def _marker_table(usage: Usage) -> str:
@@ -149,24 +145,25 @@ def _marker_table(usage: Usage) -> str:
 
     rows = [["Pair", "Set"]]
     for direction in usage.directions:
-        markers = ", ".join(_code(marker) for marker in usage.markers(direction))
-        rows.append([_escape(direction.pair), markers or "nothing"])
-    return _table(rows)
+        markers = ", ".join(code(marker) for marker in usage.markers(direction))
+        rows.append([escape(direction.pair), markers or "nothing"])
+    return table(rows)
 
 
 def _verdict_section(history: History) -> str:
     verdict = verdict_on(history)
     if verdict is None:
         return ""
-    notes = "\n".join(f"- {_escape(note)}" for note in verdict_notes(verdict, history))
-    return f"## {headline(verdict)}\n\n{_text_table(verdict_rows(verdict, history.metric))}\n\n{notes}".strip()
+    notes = "\n".join(f"- {escape(note)}" for note in verdict_notes(verdict, history))
+    tables = [text_table(rows) for rows in (verdict_rows(verdict, history.metric), size_rows(history)) if rows]
+    return "\n\n".join([f"## {headline(verdict)}", *tables, notes]).strip()
 
 
 def _stage_table(history: History) -> str:
     """The scores of each stage; empty if there are none."""
     if not any(stage.dev for stage in history.stages):
         return ""
-    return _text_table(stage_rows(history))
+    return text_table(stage_rows(history))
 
 
 def _teacher_table(runs: Sequence[History]) -> str:
@@ -176,70 +173,23 @@ def _teacher_table(runs: Sequence[History]) -> str:
         for stage in run.stages:
             teacher = stage.taught_by
             if teacher:
-                teacher_cells = [_link(teacher), _revision(teacher), _license(teacher)]
-                rows.append([str(number), str(stage.index), *teacher_cells, _escape(stage.status)])
+                teacher_cells = [link(teacher), _revision(teacher), license_text(teacher)]
+                rows.append([str(number), str(stage.index), *teacher_cells, escape(stage.status)])
 
     if not rows:
         return ""
-    return _table([["Run", "Stage", "Teacher", "Revision", "Licence", "Outcome"], *rows])
+    return table([["Run", "Stage", "Teacher", "Revision", "Licence", "Outcome"], *rows])
 
 
 def _surgery_section(vocabulary: JsonObject) -> str:
     new_pairs = ", ".join(surgery_record(vocabulary)["new_pairs"]) or "characters"
-    summary = _escape(f"Added {new_pairs}. {surgery_sentence(vocabulary)}")
-    return f"{summary}\n\n{_text_table(language_rows(vocabulary))}"
-
-
-def _link(model: ModelRecord) -> str:
-    """A model's name, with a link if it is on the Hub."""
-    repo = repo_of(model)
-    link = _escape(repo)
-    if is_on_hub(model) and "/" in repo:
-        link = f"[{link}](https://huggingface.co/{repo})"
-
-    if repo == model["name"]:
-        return link
-    return f"{_escape(model['name'])}: {link}"
+    summary = escape(f"Added {new_pairs}. {surgery_sentence(vocabulary)}")
+    return f"{summary}\n\n{text_table(language_rows(vocabulary))}"
 
 
 def _revision(teacher: TeacherRecord) -> str:
     if teacher["revision"]:
-        return _code(teacher["revision"][:_HASH_DIGITS])
+        return code(teacher["revision"][:_HASH_DIGITS])
     if teacher["content"]:
-        return f"local, hash {_code(teacher['content'][:_HASH_DIGITS])}"
+        return f"local, hash {code(teacher['content'][:_HASH_DIGITS])}"
     return "unknown"
-
-
-def _license(model: ModelRecord | None) -> str:
-    declared = model.get("license") if model else None
-    return _escape(declared or "unknown")
-
-
-def _escape(text: str) -> str:
-    """Make text show as it is. This uses entities, since backslashes would not stop the Hub's maths or its links."""
-    return _SPECIAL.sub(lambda match: f"&#{ord(match[0])};", printable(text))
-
-
-def _code(text: str, in_table: bool = True) -> str:
-    """Inline code that no backtick in the text can close."""
-    text = printable(text)
-    if in_table:
-        text = text.replace("|", "\\|")
-    if "`" not in text:
-        return f"`{text}`"
-
-    longest_run = max(len(backticks) for backticks in re.findall("`+", text))
-    fence = "`" * (longest_run + 1)
-    return f"{fence} {text} {fence}"
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    """A table whose cells are Markdown already. The first row is the header."""
-    header, *body = rows
-    rule = ["---"] * len(header)
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
-
-
-def _text_table(rows: Sequence[Sequence[str]]) -> str:
-    """A table whose cells are plain text."""
-    return _table([list(map(_escape, row)) for row in rows])

@@ -12,8 +12,9 @@ from hf_ka.history.origin import EVS_FILE, history_of_report
 from hf_ka.history.records import Outcome
 from hf_ka.history.stage import Stage, StageKind, Status
 from hf_ka.history.verdict import outcome_of
+from hf_ka.models.locating import is_converted
 from hf_ka.publishing.card import make_card
-from hf_ka.publishing.export import Files, holds_whole_model, is_model_file, model_files, weight_files
+from hf_ka.publishing.files import Files, holds_whole_model, is_model_file, model_files, weight_files
 from hf_ka.publishing.licenses import license_warnings
 from hf_ka.publishing.redaction import public_history
 from hf_ka.publishing.repository import Repository, explain_failure, sha256
@@ -94,6 +95,8 @@ def find_releases(folder: str | Path) -> list[Release]:
     folder = Path(folder).expanduser()
     if not folder.is_dir():
         raise HfKaError(f"There is no folder {folder}. Name a run folder or a model's folder.")
+    if is_converted(folder):
+        raise HfKaError(f"{folder} is a CTranslate2 folder, and has its card already. Upload it with `hf upload`.")
     if not (folder / FILENAME).is_file():
         return [_release_without_history(folder)]
 

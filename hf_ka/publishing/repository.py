@@ -11,7 +11,7 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, co
 
 from hf_ka.errors import HfKaError, first_line
 from hf_ka.models.locating import outlasts_busy_hub
-from hf_ka.publishing.export import Files
+from hf_ka.publishing.files import Files
 from hf_ka.terminal import get_logger
 
 logger = get_logger(__name__)

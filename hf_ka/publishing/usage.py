@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from hf_ka.errors import HfKaError
 from hf_ka.history.history import History
 from hf_ka.history.records import surgery_record
+from hf_ka.history.shrinking import dropped_pairs
 from hf_ka.languages import english_name, language_of
 from hf_ka.models.codec import Codec, max_positions
 from hf_ka.models.decoding import DEFAULT_MAX_LENGTH
@@ -33,7 +34,7 @@ class Usage:
 
     def markers(self, direction: Direction) -> list[str]:
         """All that the snippet must say to select this direction."""
-        return _source_settings(direction) + self._target_arguments(direction)
+        return source_settings(direction) + self._target_arguments(direction)
 
     def snippet(self, repo_id: str, revision: str | None = None) -> str:
         """A script that translates in the first direction, and decodes as the scores were measured."""
@@ -48,8 +49,8 @@ class Usage:
             f"tokenizer = AutoTokenizer.from_pretrained({loading})",
             f"model = AutoModelForSeq2SeqLM.from_pretrained({loading})",
             "",
-            *_source_settings(direction),
-            f"text = {_literal(_sample_text(direction))}",
+            *source_settings(direction),
+            f"text = {literal(sample_text(direction))}",
             f'inputs = tokenizer({source}, return_tensors="pt")',
             f"output = model.generate({generating})",
             "print(tokenizer.decode(output[0], skip_special_tokens=True, clean_up_tokenization_spaces=False))",
@@ -59,6 +60,7 @@ class Usage:
     def _find_directions(self, history: History) -> list[Direction]:
         """Those of the history, or else those that the model declares. The pairs that a surgery added come first."""
         directions = [Direction(**record) for record in history.directions.values()]
+        directions = [direction for direction in directions if direction.pair not in dropped_pairs(history)]
         if not directions:
             directions = declared_directions(self._config, self._tokenizer)
 
@@ -68,9 +70,9 @@ class Usage:
         return new + old
 
     def _loading_arguments(self, repo_id: str, revision: str | None) -> list[str]:
-        arguments = [_literal(repo_id)]
+        arguments = [literal(repo_id)]
         if revision:
-            arguments.append(f"revision={_literal(revision)}")
+            arguments.append(f"revision={literal(revision)}")
         if self._has_own_code:
             arguments.append("trust_remote_code=True")
         return arguments
@@ -84,7 +86,7 @@ class Usage:
         codec = Codec(self._config, self._tokenizer, direction)
         for name, token_id in codec.generation_start().items():
             token = self._tokenizer.convert_ids_to_tokens(token_id)
-            arguments.append(f"{name}=tokenizer.convert_tokens_to_ids({_literal(token)})")
+            arguments.append(f"{name}=tokenizer.convert_tokens_to_ids({literal(token)})")
         return arguments
 
     def _decoding_arguments(self) -> list[str]:
@@ -106,22 +108,22 @@ def _stock_tokenizer(folder: Path) -> "PreTrainedTokenizerBase | None":
         raise
 
 
-def _source_settings(direction: Direction) -> list[str]:
+def source_settings(direction: Direction) -> list[str]:
     """The lines that must come before the source is tokenised."""
     lines = []
     if direction.prefix:
-        lines.append(f"prefix = {_literal(direction.prefix)}")
+        lines.append(f"prefix = {literal(direction.prefix)}")
     if direction.source_code:
-        lines.append(f"tokenizer.src_lang = {_literal(direction.source_code)}")
+        lines.append(f"tokenizer.src_lang = {literal(direction.source_code)}")
     return lines
 
 
-def _sample_text(direction: Direction) -> str:
+def sample_text(direction: Direction) -> str:
     if language_of(direction.source_lang) == "en":
         return "The weather is nice today."
     return f"Your {english_name(direction.source_lang)} text."
 
 
-def _literal(text: str) -> str:
-    """The text as a Python string in double quotes."""
-    return json.dumps(text, ensure_ascii=False)
+def literal(value: object) -> str:
+    """A text, a number or a list of such as Python, with strings in double quotes."""
+    return json.dumps(value, ensure_ascii=False)

@@ -55,7 +55,9 @@ def _score_change(change: SetChange) -> Bar:
     remark = _ROLES[change["split"]]
     if change.get("is_added"):
         remark += " The pair was added, so the first score is from after the surgery."
-    if change["past_tolerance"]:
+    if change.get("is_elsewhere"):
+        remark = "Other text than the model was shrunk for."
+    elif change["past_tolerance"]:
         remark += " It fell by more than the tolerance."
 
     return Bar(

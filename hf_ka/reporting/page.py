@@ -20,6 +20,7 @@ from hf_ka.history.facts import (
 from hf_ka.history.history import History
 from hf_ka.history.rounds import domain_rows, round_rows
 from hf_ka.history.run import RunKind
+from hf_ka.history.shrinking import size_rows
 from hf_ka.history.stage import Stage
 from hf_ka.history.verdict import headline, term_rows, verdict_on
 from hf_ka.metrics import metric_title
@@ -34,6 +35,12 @@ from hf_ka.reporting.vocabulary_plots import vocabulary_plots
 from hf_ka.version import __version__
 
 Examples = Mapping[int, StageExamples]  # by stage
+
+_TITLES = {
+    RunKind.ACCUMULATION: "Knowledge accumulation",
+    RunKind.EXTENSION: "Vocabulary substitution",
+    RunKind.SHRINKING: "Shrinking",
+}
 
 
 def write_report(path: Path, history: History, examples: Examples) -> None:
@@ -87,6 +94,7 @@ def _verdict_and_teachers(history: History) -> dict[str, object]:
     if verdict:
         new, old = new_and_old(verdict)
         values |= {"headline": headline(verdict), "new": new, "old": old, "term_rows": term_rows(verdict)}
+        values["size_rows"] = size_rows(history)
         values["has_agreement"] = bool(history.current.settings.get("agreement"))
         values["verdict_notes"] = general_notes(history, verdict)
         changes += [*new.changes, *old.changes]
@@ -114,9 +122,7 @@ def _templates() -> Environment:
 
 
 def _title(history: History) -> str:
-    if history.kind == RunKind.ACCUMULATION:
-        return "Knowledge accumulation"
-    return "Vocabulary substitution"
+    return _TITLES[history.kind]
 
 
 def _dropped_rows(history: History, examples: Examples) -> list[list[str]]:

@@ -34,7 +34,7 @@ def score_plots(history: History, metric: str) -> list[Plot]:
         return []
 
     # An extension's first stage lacks the new pairs, so its means cannot be compared.
-    has_comparable_means = history.kind == RunKind.ACCUMULATION
+    has_comparable_means = history.kind != RunKind.EXTENSION
     pairs = history.set_names(["dev"])
 
     plots = []

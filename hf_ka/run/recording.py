@@ -13,7 +13,14 @@ from transformers import PreTrainedModel
 
 from hf_ka import ranks
 from hf_ka.evaluation.eval_set import EvalSet
-from hf_ka.evaluation.evidence import OWN_METRIC, SURE_LEAD, lead_between, losses_between, shows_in_each_measure
+from hf_ka.evaluation.evidence import (
+    LIKELIHOOD,
+    OWN_METRIC,
+    SURE_LEAD,
+    lead_between,
+    losses_between,
+    shows_in_each_measure,
+)
 from hf_ka.history.examples import ExampleTranslation, StageExamples
 from hf_ka.history.records import Comparison, Credit, Outcome, SetChange
 from hf_ka.history.scores import ControlScores, Scores
@@ -120,7 +127,7 @@ def _examples(sets: Mapping[SetKey, EvalSet], results: Results, split: str, most
 def _compare(run: Run, stage: Stage, results: Results, control: ScoredModel | None) -> None:
     history = run.history
     rivals = {}
-    if stage.kind in (StageKind.ADAPT, StageKind.TEACHER):
+    if stage.kind in (StageKind.ADAPT, StageKind.TEACHER, StageKind.DISTIL):
         rivals["previous"] = run.results_after(history.current)
         if stage.kept and history.adapted is not history.current:
             rivals["adapted"] = run.results_after(history.adapted)
@@ -169,6 +176,7 @@ def _is_a_sum(result: SetResult) -> bool:
 def changes_in_round(run: Run, stage: Stage, results: Results) -> list[SetChange]:
     """The verdict's rows: each set against the round's first stage that could read it. For a new pair, the surgery."""
     earlier = [one for one in run.history.stages_of_round if one.index < stage.index and one.kind in _STARTS]
+    is_shrunk = stage.shrinks or any(one.kept and one.shrinks for one in run.history.stages_of_round)
 
     changes = []
     for key, after in results.items():
@@ -177,7 +185,8 @@ def changes_in_round(run: Run, stage: Stage, results: Results) -> list[SetChange
         before = after if first is stage else run.results_after(first).get(key, after)
         found = _comparison(run, before, after)
 
-        loss = max(losses_of(before, after).values()) if run.is_protected(key) else -_gain(before, after)
+        losses = losses_in_scores if is_shrunk else losses_of
+        loss = max(losses(before, after).values()) if run.is_protected(key) else -_gain(before, after)
         is_past_tolerance = loss > run.args.tolerance
         # The guard holds a protected set to the tolerance, whether or not its fall is measurable.
         outcome = Outcome.WORSE if is_past_tolerance and run.is_protected(key) else _outcome(before, after, found)
@@ -196,6 +205,9 @@ def changes_in_round(run: Run, stage: Stage, results: Results) -> list[SetChange
             is_old=run.is_old(key),
             chrf_change=after.scores.chrf - before.scores.chrf,
         )
+        if is_shrunk:
+            change["is_shrunk"] = True
+            change["is_elsewhere"] = split == "test" and ("dev", name) not in results
         if before.scores.terms and after.scores.terms and after.scores.terms["total"]:
             change["terms_before"], change["terms_after"] = before.scores.terms, after.scores.terms
         changes.append(change)
@@ -207,6 +219,11 @@ def losses_of(before: SetResult, after: SetResult) -> dict[str, float]:
     if before.evidence is None or after.evidence is None or OWN_METRIC in after.evidence:
         return {OWN_METRIC: -_gain(before, after)}
     return losses_between(before.evidence, after.evidence)
+
+
+def losses_in_scores(before: SetResult, after: SetResult) -> dict[str, float]:
+    """For a smaller model. What a fall in likelihood costs in BLEU is known only for a model that forgets."""
+    return {measure: points for measure, points in losses_of(before, after).items() if measure != LIKELIHOOD}
 
 
 def _gain(before: SetResult, after: SetResult) -> float:

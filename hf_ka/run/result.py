@@ -1,4 +1,4 @@
-"""What a run hands over: its report, its uploads, and the result that `accumulate` and `extend` return."""
+"""What a run hands over: its report, its uploads, and the result that `accumulate`, `extend` and `shrink` return."""
 
 import zlib
 from dataclasses import dataclass
@@ -89,8 +89,9 @@ class Result:
         tokenizer: Its tokenizer.
         history: Every stage, with its scores.
         output_dir: The run folder.
-        verdict: "better", "worse" or "no measurable change", against the model as it came. Its `sets` has each
-            set's scores and interval, and its `teachers` what each teacher added. None after a dry run.
+        verdict: "better", "worse" or "no measurable change", against the model as it came; `shrink` gives "smaller".
+            Its `sets` has each set's scores and interval, and its `teachers` what each teacher added. None after a
+            dry run.
         plan: After a dry run, what the run would do, with its `seconds` and `disk_bytes`. Otherwise None.
         upload_error: Why the last upload that `push_to_hub=True` asked for failed; None if it did not.
     """

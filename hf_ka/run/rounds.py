@@ -50,12 +50,14 @@ def begin_round(
     given: GivenText,
     new_pairs: Collection[str] = (),
     surgery: JsonObject | None = None,
+    shrinks: bool = False,
 ) -> Run:
     """An extension gives its `new_pairs`, and the options of its `surgery`."""
     with ranks.together():
         earlier = folder.path if folder.history.stages else run_of(getattr(student, "name_or_path", student))
         usual_pair = None if earlier is None else History.load(earlier / FILENAME).usual_pair
         text = read_texts(given, args.corpus_settings().pair or usual_pair, args.allow_new_direction, new_pairs)
+        text = replace(text, shrinks=shrinks)
         setup = text.digests() | ({} if surgery is None else {"surgery": surgery})
 
         if folder.history.stages:
@@ -120,8 +122,8 @@ def _later_command(
     history = folder.history
     news = [] if text.is_empty else _news_in(history, text, setup, args, names_first_student=incoming is not None)
     best = load_student(folder.model, None, args.trust_remote_code) if history.kept else incoming
-    if best is None or (not history.round.is_finished and history.kind == RunKind.EXTENSION and text.is_empty):
-        raise HfKaError(f"The run in '{folder.path}' has yet to finish an extension. Repeat that command.")
+    if best is None or (not history.round.is_finished and history.kind != text.kind and text.is_empty):
+        raise HfKaError(f"The run in '{folder.path}' has yet to finish its {history.kind}. Repeat that command.")
 
     if news == ["the surgery"]:
         raise _started_otherwise(folder, news, "Put that back, or name")
@@ -147,6 +149,8 @@ def _later_command(
             f"`hf-ka rollback {folder.path} --to {history.best.index if history.kept else 0}`. Then give the new text."
         )
 
+    if text.shrinks:
+        raise HfKaError(f"{folder.path} holds a finished shrinking. For other text or settings, name a new folder.")
     next_args = inherited(args, history, is_same_round=False, may_use_lora=not text.new_pairs)
     memory = memory_of(folder.path, history)
     clean_text, dirt = cleaned(text, memory, learned_pairs(memory, history), *best, next_args)
@@ -163,8 +167,7 @@ def _news_in(
     history: History, text: Texts, setup: JsonObject, args: KATrainingArguments, names_first_student: bool
 ) -> list[str]:
     """How the command's text differs from that of the latest round."""
-    kind = RunKind.EXTENSION if text.new_pairs else RunKind.ACCUMULATION
-    if kind != history.kind:
+    if text.kind != history.kind:
         return ["the command"]
     if text.glossaries and setup[GLOSSARY] != history.setup.get(GLOSSARY):
         return ["the glossary"]
@@ -214,10 +217,10 @@ def _new_round(
 ) -> Run:
     history = folder.history
     intake.memory.drop(dirt.hashes)
-    memory = intake.admit(args.seed, learns_all=learns_all or bool(text.new_pairs))
+    memory = intake.admit(args.seed, learns_all=learns_all or text.kind != RunKind.ACCUMULATION)
     texts = texts_of(memory, text, history, intake.number, args)
 
-    history.kind = RunKind.EXTENSION if text.new_pairs else RunKind.ACCUMULATION
+    history.kind = text.kind
     history.setup = {key: history.setup[key] for key in ("student", "model") if key in history.setup}
     history.setup |= {**setup, "settings": args.decisive_settings()}
     history.titles |= intake.titles

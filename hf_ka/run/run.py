@@ -96,7 +96,7 @@ class Run:
         if not self.texts.dev or not (self.texts.train or self.texts.unlabelled):
             raise HfKaError("There is no text to learn from. Give training pairs, as --train or train_dataset.")
         settings = replace(self.args.corpus_settings(), spelled_only=not self.may_misspell)
-        if not self.may_misspell:
+        if not self.may_misspell and not self.texts.shrinks:  # its teacher could not teach new characters
             pairs = self.texts.with_codes(lambda name, plain, coded: coded).pairs_to_learn()
             respelled = add_characters(*self.student, pairs, settings.markers, self.args.seed)
             if respelled:

@@ -18,6 +18,7 @@ from hf_ka.data.loading import load_pairs_or_sources, reading_of
 from hf_ka.data.pairs import HeldOut, corpus_digest, iter_pairs, sentences_in
 from hf_ka.errors import HfKaError
 from hf_ka.files import JsonObject
+from hf_ka.history.run import RunKind
 from hf_ka.languages import languages_of, pair_of
 from hf_ka.metrics import bleu_for
 from hf_ka.run.glossaries import read_glossaries
@@ -55,6 +56,7 @@ class Texts:
     new_pairs: Collection[str] = ()  # that an extension adds
     coded: dict[Row, Row] = field(default_factory=dict)  # for each pair that had inline codes, the same with them
     glossaries: dict[str, list[TermRow]] = field(default_factory=dict)  # by pair
+    shrinks: bool = False  # it is for making the model smaller
     # Set by `recall.texts_of`.
     remembered: Sets = field(default_factory=dict)  # pairs that earlier rounds have learned
     taught_sets: Collection[str] = ()  # the dev and test sets that stand for the new text
@@ -62,6 +64,12 @@ class Texts:
     held_out: HeldOut = field(default_factory=HeldOut)
     train_as_given: Sets = field(default_factory=dict)
     left_out: dict[str, int] = field(default_factory=dict)  # lines, by the reason
+
+    @property
+    def kind(self) -> RunKind:
+        if self.shrinks:
+            return RunKind.SHRINKING
+        return RunKind.EXTENSION if self.new_pairs else RunKind.ACCUMULATION
 
     @property
     def is_empty(self) -> bool:

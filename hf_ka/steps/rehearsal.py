@@ -29,7 +29,7 @@ from hf_ka.languages import pair_name, pair_of, same_language
 from hf_ka.losses.chunked import chunked_loss
 from hf_ka.models import decoding
 from hf_ka.models.codec import IGNORE, Codec, codec_for
-from hf_ka.models.directions import Direction, is_marian, language_codes
+from hf_ka.models.directions import Direction, is_marian, is_specialist, language_codes
 from hf_ka.models.known_pairs import other_directions, same_pair
 from hf_ka.models.memory import making_room, take_turn
 from hf_ka.models.states import final_states, output_head
@@ -319,7 +319,7 @@ def _other_pairs(run: Run, old: Student, with_text: Sequence[Direction]) -> list
 
     random = np.random.default_rng([run.args.seed, run.history.round.number])
     codes = language_codes(tokenizer)
-    if codes:
+    if codes and not is_specialist(config):
         sources = [part.direction.source_lang for part in run.inputs.corpus.parts][:1]
         sources += random.choice(codes, _SOURCE_LANGUAGES_DRAWN).tolist()
         for _ in range(_MOST_OTHER_PAIRS - len(known)):

@@ -47,7 +47,7 @@ class Score:
             _check_directions(run)
         _check_keep_sets(run)
         _name_unwatched_pairs(run)
-        if run.args.guard and taught_sets(run, run.texts.taught_pairs):
+        if run.args.guard and not run.texts.shrinks and taught_sets(run, run.texts.taught_pairs):
             _warn_if_dev_is_small(run)
 
     def cost(self, run: Run, speeds: Speeds) -> list[PlannedWork]:

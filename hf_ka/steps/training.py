@@ -62,6 +62,7 @@ class Training:
     part: str = ""  # names a further training beside the stage's own, such as its control
     evaluate: Callable[[PreTrainedModel], Evaluation] | None = None  # by default on the round's dev sets
     is_trial: bool = False  # its model is thrown away, so nothing is decoded, saved or logged
+    start: Callable[[], PreTrainedModel] | None = None  # gives the model to train; by default the best student
 
 
 @dataclass
@@ -123,7 +124,7 @@ def train(run: Run, training: Training) -> TrainedModel:
 
     is_precision_ours = not is_precision_given(args)
     fit = _fit_to_gpu(run, training, args)
-    model = run.take_best()
+    model = (training.start or run.take_best)()
     rehearse = _rehearsal_loss(run, training, model, args)
     if training.rehearsal is not None and training.rehearsal.taught and args.max_dropout is None:
         args.max_dropout = 0.0  # the replay regularises enough, and with dropout the model learns less and loses more

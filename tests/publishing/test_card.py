@@ -15,7 +15,7 @@ from hf_ka.models.decoding import translate
 from hf_ka.models.directions import resolve_direction
 from hf_ka.models.loading import load_model, load_tokenizer
 from hf_ka.publishing.card import make_card
-from hf_ka.publishing.export import model_files
+from hf_ka.publishing.files import model_files
 from hf_ka.publishing.licenses import license_id, license_warnings
 from tests import samples
 from tests.tiny import FAMILIES, save_tiny

@@ -7,7 +7,7 @@ import pytest
 import torch
 from transformers import GenerationMixin
 
-from hf_ka import accumulate, extend, translate
+from hf_ka import accumulate, extend, shrink, translate
 from hf_ka.steps.rehearsal import Rehearsal
 from tests.pretended_device import DeviceMistake, pretending
 from tests.runs import arguments
@@ -93,5 +93,16 @@ def test_extend(tmp_path, zoo, models_at_once):
         result = extend(model, old=old, new=new, args=arguments(tmp_path, **BRIEF), eval_dataset=dev, hold_old=0.5)
         assert result.model.device == mode.device
     assert result.history.stages[-1].steps == 2
+    assert max(models_at_once) == 1
+    assert mode.calls_on_device >= TRAINING
+
+
+def test_shrink(tmp_path, models_at_once):
+    model = save_tiny(tmp_path / "model", decoder_layers=3)
+    args = arguments(tmp_path / "run", splices=0.5, **BRIEF)
+    with pretending("mps") as mode:
+        result = shrink(model, args=args, train_dataset=pairs(0, 16), eval_dataset=pairs(300, 304))
+        assert result.model.device == mode.device
+    assert result.model.config.decoder_layers == 1
     assert max(models_at_once) == 1
     assert mode.calls_on_device >= TRAINING

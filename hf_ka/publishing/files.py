@@ -64,15 +64,16 @@ def model_files(folder: Path) -> Files:
 
     for name in _CONFIGS:
         if (folder / name).is_file():
-            config = _read_config(folder / name)
-            files[name] = json_text(_without_local_keys(config)).encode()
+            config = public_config(folder / name)
+            files[name] = json_text(config).encode()
             files.update(_own_code(folder, config))
     return files
 
 
-def _read_config(path: Path) -> JsonObject:
+def public_config(path: Path) -> JsonObject:
+    """A config file's content, without local paths and tokens."""
     try:
-        return json.loads(path.read_text("utf-8-sig"))
+        return _without_local_keys(json.loads(path.read_text("utf-8-sig")))
     except ValueError as error:
         raise HfKaError(f"{path} is damaged ({first_line(error)}). Save the model again.") from error
 
