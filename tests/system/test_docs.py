@@ -41,7 +41,7 @@ LOOKED_FOR = {
         "test en-ru",
         "Stage 3 ",
     ],
-    "ship.md": ["en-de/old", "95% interval", f"{USER}/my-model"],
+    "ship.md": ["en-de/old", "95% interval", "Verdict: smaller", "Same lines", f"{USER}/my-model"],
 }
 
 
