@@ -58,6 +58,7 @@ def measured(workflow, tests):
         "seconds": seconds,
         "pairs": sum(result.history.round.sizes.values()),
         "kept": stage.settings.get("candidate", "trained") if stage.kept else "nothing",
+        "rate": stage.settings.get("learning_rate"),
         "reason": stage.reason,
         "agreement": stage.settings.get("agreement"),
         "verdict": result.verdict,
@@ -70,7 +71,7 @@ def remembered(options, name, measure):
 
 
 def unaided(options, title, model, domain, rows, old, dev_rows=None, **settings):
-    """Adapt to `domain` with no old text, without the guard and with the defaults."""
+    """Adapt to `domain` with no old text, with the defaults, and at the same rate without the guard."""
     name = f"en-de/{domain}"
     text = {
         "train_dataset": {name: pairs_of(options, domain, "train", rows)},
@@ -84,7 +85,8 @@ def unaided(options, title, model, domain, rows, old, dev_rows=None, **settings)
             options, f"{title}-{domain}-{label}", lambda: measured(partial(accumulate, model, args=args, **text), old)
         )
 
-    protected, plain = run("defaults"), run("unguarded", guard=False)
+    protected = run("defaults")
+    plain = run("unguarded", guard=False, learning_rate=protected["rate"])
     start = remembered(options, f"{title}-{domain}-start", partial(scores_of, model, old | text["test_dataset"]))
     return comparison(f"{title} to {domain}", name, start, plain, {"no guard": plain, "the defaults": protected}, old)
 

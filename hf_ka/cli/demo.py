@@ -23,12 +23,12 @@ STUDENT = "google/flan-t5-small"
 TEACHER = "google-t5/t5-small"
 
 # Which hundredths of the messages play which part.
-MESSAGES = {"dev": range(0, 7), "train": range(7, 10), "test": range(10, 20), "untranslated": range(25, 50)}
+MESSAGES = {"dev": range(0, 10), "test": range(10, 20), "train": range(20, 23), "untranslated": range(25, 60)}
 LABELS = {"dev": range(0, 3), "train": range(10, 20), "test": range(6, 10)}
-RUSSIAN = {"dev": range(0, 3), "train": range(12, 60), "test": range(6, 10)}
+RUSSIAN = {"dev": range(0, 3), "train": range(12, 50), "test": range(6, 10)}
 
 METRIC = "chrf"  # steadier than BLEU on few and short sentences
-SECOND_ROUND_EPOCHS = 1  # it has thirty times the first round's pairs
+SECOND_ROUND_EPOCHS = 1  # it has over twenty times the first round's pairs
 
 _LONGEST_MESSAGE = 10  # words; the longer help texts would take most of the time
 _SHORTEST_SENTENCE = 4

@@ -242,7 +242,7 @@ def _about_the_others(chosen: Candidate, trained: Candidate) -> str:
         unblended = "did not pass the guard"
     else:
         unblended = "drifted from what it knew" if trained.has_drifted else "gained less"
-    return f"That is a {chosen.name} with the model before it, since the unblended model {unblended}."
+    return f"That is the {chosen.name} with the model before it, since the unblended model {unblended}."
 
 
 def _record_of(candidate: Candidate) -> CandidateRecord:

@@ -113,10 +113,12 @@ def _earlier_search(run: Run) -> RateSearch | None:
 
 
 def _kind(run: Run) -> str:
-    """A rate means something else for each. T5's tensors differ in size 500-fold, so one step cannot suit all."""
+    """A rate means something else for each."""
     if run.lora:
         return "adapters"
-    return "relative" if run.args.relative_rates or "t5" in _config(run).model_type else "plain"
+    # T5's tensors differ in size 500-fold. With relative rates it learns more, but also forgets more.
+    is_specialist_t5 = "t5" in _config(run).model_type and not run.args.protects()
+    return "relative" if run.args.relative_rates or is_specialist_t5 else "plain"
 
 
 def _first_rate(run: Run) -> float:

@@ -152,7 +152,7 @@ class KAOptions:
     )
     relative_rates: bool = _option(
         False,
-        "Scale the learning rate by the size of each tensor's weights. A run does so for T5, unless you set a rate.",
+        "Scale the learning rate by the size of each tensor's weights. T5 then learns more, and forgets more.",
     )
     lora_rank: int | None = _option(
         None, "Train each stage through LoRA adapters of this rank, then merge them. Default: train all weights."

@@ -95,7 +95,7 @@ def test_a_model_with_smaller_weights_gets_a_lower_rate(tmp_path, zoo):
     assert history.stages[1].settings["learning_rate"] <= 1e-4
 
 
-def test_t5_has_relative_rates_unless_the_user_sets_a_rate(tmp_path, zoo):
+def test_a_t5_that_may_forget_has_relative_rates_unless_the_user_sets_a_rate(tmp_path, zoo):
     def trained(name, **settings):
         args = arguments(tmp_path / name, max_steps=2, guard=False, **settings)
         return accumulate(zoo.foreign, args=args, **TEXT).model
@@ -103,3 +103,6 @@ def test_t5_has_relative_rates_unless_the_user_sets_a_rate(tmp_path, zoo):
     by_default = trained("default")
     assert same_weights(by_default, trained("relative", learning_rate=3e-3, relative_rates=True))
     assert not same_weights(by_default, trained("plain", learning_rate=3e-3))
+
+    protected = accumulate(zoo.foreign, args=arguments(tmp_path / "protected", max_steps=2), **TEXT)
+    assert protected.history.stages[1].settings["learning_rate"] == 1e-3  # the formula's plain rate
