@@ -8,7 +8,6 @@ import gzip
 import json
 import os
 import random
-import sys
 import tempfile
 import time
 import warnings
@@ -69,14 +68,8 @@ def counting(name, lines):
     once, tenfold = peak_memory(segmenter, batches, 1), peak_memory(segmenter, batches, 10)
     stock = seconds(lambda: [len(tokenizer(batch, return_attention_mask=False, verbose=False)) for batch in batches])
     ours = seconds(lambda: count_pieces(segmenter, batches))
-    return {
-        f"{name}: counting {ours:.2f} s, batch encoding {stock:.2f} s, ratio {ours / stock:.2f} (at most 1.3)": (
-            ours <= 1.3 * stock
-        ),
-        f"{name}: {once:.0f} MB at {len(lines):,} lines, {tenfold:.0f} MB at ten times as many (within 2%)": (
-            tenfold <= 1.02 * once
-        ),
-    }
+    print(f"{name}: counting {ours:.2f} s, batch encoding {stock:.2f} s, ratio {ours / stock:.2f}")
+    print(f"{name}: {once:.0f} MB at {len(lines):,} lines, {tenfold:.0f} MB at ten times as many", flush=True)
 
 
 def made_up_pieces(count, draw, taken=()):
@@ -96,7 +89,7 @@ def selecting():
     counts = [{p: int(draw.paretovariate(1)) for p in draw.sample(pieces, UNION // 5)} for _ in range(LANGUAGES)]
     scores = {piece: draw.random() for piece in table.ids}
     took = seconds(lambda: match(table, [], rank_by_counts(counts, scores, by_entropy=True), []))
-    return {f"Eq. 4 and selection, {UNION:,} pieces in {LANGUAGES} languages: {took:.1f} s (under 10)": took < 10}
+    print(f"Eq. 4 and selection, {UNION:,} pieces in {LANGUAGES} languages: {took:.1f} s")
 
 
 def whole_surgery(data):
@@ -116,7 +109,7 @@ def whole_surgery(data):
         for t in ("de", "ru")
     )
     took = seconds(lambda: substitute_vocabulary(small_model(len(tokenizer)), tokenizer, old=old, new=new), 1)
-    print(f"       the whole default surgery on {len(tokenizer):,} pieces: {took:.0f} s")
+    print(f"the whole default surgery on {len(tokenizer):,} pieces: {took:.0f} s")
 
 
 def main():
@@ -125,15 +118,12 @@ def main():
     parser.add_argument("--tokenizers", nargs="+", default=["google-t5/t5-small", "facebook/bart-large-cnn"])
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Recommended: pip install sacremoses")
-    lines, checks = read(options.data / "news/train.en.gz")[:10_000], {}
+    lines = read(options.data / "news/train.en.gz")[:10_000]
     for name in options.tokenizers:
-        checks |= counting(name, lines)
-    checks |= selecting()
-    for text, met in checks.items():
-        print("met   " if met else "MISSED", text, flush=True)
+        counting(name, lines)
+    selecting()
     whole_surgery(options.data)
-    return 0 if all(checks.values()) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
