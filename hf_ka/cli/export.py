@@ -52,8 +52,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from hf_ka.languages import split_pair
+    from hf_ka.history.checksums import run_of
+    from hf_ka.languages import pair_of, split_pair
     from hf_ka.models.codec import Markers
+    from hf_ka.run.glossaries import remembered_terms
     from hf_ka.translation.translator import choose_pair, load_on_device
     from hf_ka.workflows.export import ExportSettings, export, held_out_text
 
@@ -70,5 +72,9 @@ def run(options: argparse.Namespace) -> int:
     )
     tests = corpora(options, "test", role="test") or held_out_text(options.model, pair)
     check = export(model, tokenizer, options.output_dir, tests, settings)
-    print(f"{check}\n\nModel: {options.output_dir}")
+    print(f"{check}\n")
+    run = run_of(options.model)
+    if run is not None and any(remembered_terms(run, pair_of(name)) for name in tests):
+        print("The export has no glossary, and CTranslate2 cannot be steered to terms. It will miss more than the run.")
+    print(f"Model: {options.output_dir}")
     return 0

@@ -143,7 +143,7 @@ class CorpusBuilder:
         if self._too_long:
             dropped.append(f"{self._too_long} pairs with a side of more than {self._max_length} tokens")
         if self._misspelled:
-            dropped.append(f"{self._misspelled} pairs with a character that the model lacks")
+            dropped.append(f"{self._misspelled} pairs with a rare character that the model lacks")
         if not self._rows:
             raise HfKaError(f"No pair is left: there are only {' and '.join(dropped)}.")
         if dropped and not self._is_quiet:

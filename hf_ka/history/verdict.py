@@ -146,9 +146,12 @@ def verdict_notes(verdict: Verdict, history: RunRecord) -> list[str]:
 
     lost = [_title(change) for change in _on_own_text(verdict.sets) if change["past_tolerance"]]
     if lost:
-        notes.append(f"It lost more than the tolerance allows on {', '.join(lost)}.")
+        notes.append(f"It lost more than the tolerance allows on {', '.join(lost)}. That counts, significant or not.")
     if history.current.settings.get("passed") is False:
-        notes.append("No candidate passed every check. The surgery is never undone, so the nearest one was kept.")
+        notes.append(
+            "No training passed every check, and the one that forgot least was kept, so that the model has the new "
+            "pairs. To go back to the model before this round, use `hf-ka rollback`."
+        )
 
     added = [_title(change) for change in verdict.sets if change.get("is_added")]
     if added:

@@ -107,7 +107,7 @@ def _gain_must_be_beyond_noise(case: Case) -> str | None:
     lead, sentences, models = case.noise
     doubt = f"The gain of {case.gain:.2f} on dev may be noise"
     if not shows_in_each_measure(lead, case.gain):
-        return f"{doubt}, since {metric_title(lead.weakest)} does not show it. Try more text to learn from."
+        return f"{doubt}, since in {metric_title(lead.weakest)} it is too small to see. Try more text to learn from."
 
     by_chance = critical_value(models, LEVEL)
     if lead.pooled > by_chance:

@@ -241,8 +241,8 @@ def _about_the_others(chosen: Candidate, trained: Candidate) -> str:
     if trained.objection:
         unblended = "did not pass the guard"
     else:
-        unblended = "drifted from what it knew" if trained.has_drifted else "gained less"
-    return f"That is the {chosen.name} with the model before it, since the unblended model {unblended}."
+        unblended = "drifted too far" if trained.has_drifted else "gained less"
+    return f"That is the {chosen.name} of new and old weights, since the new ones alone {unblended}."
 
 
 def _record_of(candidate: Candidate) -> CandidateRecord:

@@ -179,7 +179,7 @@ class Supervision:
         self.facts["too_long_for_teacher"] = alignment.too_long
         if alignment.foreign:
             percent = 100 * alignment.coverage
-            logger.info("The teacher %s has another vocabulary, and covers %.1f%% of tokens.", name, percent)
+            logger.info("The teacher (%s) has another vocabulary, which covers %.1f%% of the tokens.", name, percent)
         if alignment.too_long:
             logger.warning("%d pairs exceed the teacher's positions, and are learned without it.", alignment.too_long)
 

@@ -18,7 +18,7 @@ _MOST_NAMED = 50
 class Problem(Enum):
     """Each value is what the user reads."""
 
-    PLACEHOLDER = "The model lost a placeholder, so the words around it were translated piece by piece"
+    PLACEHOLDER = "The model lost a placeholder or a name, so the words around it were translated piece by piece"
     CUT = "A sentence was too long for the model, and was translated in parts"
     UNTRANSLATED = "Words were left untranslated"
     BAD_BYTES = "Bytes that are not valid text were found, and a blank line was written. --encoding may help"

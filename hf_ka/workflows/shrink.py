@@ -19,7 +19,10 @@ from hf_ka.run.texts import GivenText, Texts
 from hf_ka.steps.distil import Distil
 from hf_ka.steps.prune import Prune, prune_in_memory
 from hf_ka.steps.score import Score
+from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments, own_copy
+
+logger = get_logger(__name__)
 
 
 def shrink(
@@ -72,6 +75,8 @@ def shrink(
 
         run = begin_round(folder, args, model, tokenizer, given, shrinks=True)
         run.texts = _all_as_training_text(run.texts)
+        for name in sorted(run.texts.dev.keys() - run.texts.train.keys()) if run.texts.train else ():
+            logger.warning("%s is guarded, but has no training text. If the model loses there, add some.", name)
         prune_in_memory(run)
         return perform(run, [Score(), Prune(), Distil()])
 

@@ -26,7 +26,7 @@ def test_a_protected_set_may_lose_the_tolerance_and_no_more_by_any_measure():
 
 
 def test_a_gain_that_chrf_does_not_show_is_refused():
-    assert "chrF does not show it" in objection(0.28, noise=noise(9, models=1, chrf=-2.0))
+    assert "in chrF it is too small to see" in objection(0.28, noise=noise(9, models=1, chrf=-2.0))
 
 
 def test_more_models_to_pick_from_need_a_longer_lead_and_delta_keeps_its_meaning():
