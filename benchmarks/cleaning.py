@@ -90,13 +90,13 @@ def dirt_in(pairs, use):
 
 
 def clean_corpora(options):
-    """The share of up to 1,000 pairs that is dropped, repeats aside. The pairs go into WORK, to be read."""
+    """The share of 500 pairs that is dropped, repeats aside. The pairs go into WORK, to be read."""
     uses = {name: source_use(student) for name, student in students_of(options).items()} | {"rules alone": None}
     table = [["Dropped", *uses]]
     options.work.mkdir(parents=True, exist_ok=True)
     with open(options.work / "dropped.jsonl", "w", encoding="utf-8") as file:
         for domain in (*CORPORA, "ntrex"):
-            pairs = rows_of(options, domain, split="news" if domain == "ntrex" else "train")[:1000]
+            pairs = rows_of(options, domain, split="news" if domain == "ntrex" else "train")[:500]
             table.append([domain])
             for name, use in uses.items():
                 dirt = {row: why for row, why in dirt_in(pairs, use).items() if why != REPEATED}
@@ -157,7 +157,7 @@ def scaling(options):
     everything = concatenate_datasets(corpora).shuffle(0, keep_in_memory=True)
 
     table = [["Pairs", "Seconds", "Peak memory, MB"]]
-    for size in (4_000, 40_000):
+    for size in (2_000, 20_000):
         started = time.process_time()
         find_dirt(PairList(everything.take(size), "en", "de"), ("en", "de"), use)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

@@ -120,6 +120,10 @@ def pretending(kind):
         mock.patch.object(PartialState, "device", chosen, create=True),
         mock.patch.object(AcceleratorState, "device", chosen, create=True),
         mock.patch.object(torch.backends.mps, "is_macos_or_newer", return_value=True),  # torch 2.6 asks in autocast
+        mock.patch("hf_ka.models.decoding.gpu_bytes", return_value=None),
         mode,
     ):
-        yield mode
+        try:
+            yield mode
+        finally:  # a state that was set up in the block has no device of its own
+            AcceleratorState._reset_state(reset_partial_state=True)

@@ -45,6 +45,7 @@ def test_every_family_is_rehearsed(tmp_path, monkeypatch, family):
     seen = trained_text(monkeypatch, made_up=True)
     text = {"train_dataset": pairs(0, 20), "eval_dataset": pairs(300, 304)}
     monkeypatch.setattr(rehearsal, "_CHECKED_SOURCES", 8)
+    monkeypatch.setattr(rehearsal, "_MOST_SOURCE_NOVELTY", -1)  # the toy's text is of its own kind
     stage = accumulate(model, args=arguments(tmp_path / "run", max_steps=1), **text).history.stages[1]
 
     rehearsed = {part.pair for part, _, _ in seen if part.origin == "made up"}

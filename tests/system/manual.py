@@ -16,7 +16,8 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 # The demo downloads its models, so tests/cli/test_demo.py runs it on tiny ones.
-NOT_RUN = ("pip install", "make ", "hf-ka demo", "python -m benchmarks", "python benchmarks/", "python -m tests")
+NOT_RUN = ("pip install", "make ", "hf-ka demo", "python -m tests")
+NOT_RUN += ("python -m benchmarks", "python benchmarks/", "OMP_NUM_THREADS=1 python -m benchmarks")
 STAND_INS = {
     "Helsinki-NLP/opus-mt-en-de": "student",
     "facebook/nllb-200-distilled-600M": "good",

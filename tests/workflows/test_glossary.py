@@ -19,7 +19,8 @@ from tests.translation.scripted import script_the_model
 # The client says Bauer for "child". The training pairs never have that word, so only the glossary can teach it.
 PAIRS = [(en, de.replace("Kind", "Bauer")) for en, de in zip(sentences("en"), sentences("de"), strict=True)]
 TRAIN = [pair for pair in PAIRS[:250] if "child" not in pair[0]]
-DEV, TEST = PAIRS[250:350], PAIRS[350:]
+TEST = PAIRS[350:]
+DEV = [pair for pair in PAIRS[250:350] if pair[1] not in dict(TEST).values()]
 SECRET = "Zanzibarite"
 GLOSSARY = {"child": "Bauer", "dog": "Hund", "cat": "Katze", "farmer": "Bauer", SECRET: None, DEV[0][0]: DEV[0][1]}
 QUICK = {"learning_rate": 3e-3, "num_train_epochs": 3, "eval_steps": 999, "allow_forgetting": True}
@@ -110,7 +111,7 @@ def test_later_rounds_teach_it_again_and_a_new_glossary_begins_one(run, tmp_path
     other = taught_in(glossary={"boat": "Haus"})
     assert ("boat", "Haus") in other and ("child", "Bauer") not in other
     assert ("boat", "Haus") in taught_in(
-        train_dataset=[pair for pair in PAIRS[:300] if pair not in TRAIN], eval_dataset=DEV
+        train_dataset=[pair for pair in PAIRS[:250] if pair not in TRAIN], eval_dataset=DEV
     )
     assert len(History.load(run / "history.json").rounds) == 3
 

@@ -54,11 +54,12 @@ def test_a_candidate_that_gains_but_forgets_is_blended(tmp_path, zoo):
 
 def test_replayed_sources_keep_the_other_pair_and_survive_the_first_student(tmp_path, zoo):
     data = {"keep": FRENCH, "replay": {"en-fr": sentences("en")[:200]}}
-    result = run(tmp_path, zoo.two_pairs, data=data, tolerance=10, **HARD)
+    settings = {**HARD, "num_train_epochs": 12, "tolerance": 10}
+    result = run(tmp_path, zoo.two_pairs, data=data, **settings)
     assert result.verdict == "better" and keep_change(result) >= -10 and not result.history.unwatched
 
     shutil.rmtree(tmp_path / "students/stage-0")
-    again = run(tmp_path, zoo.two_pairs, [zoo.good], data, tolerance=10, **HARD)
+    again = run(tmp_path, zoo.two_pairs, [zoo.good], data, **settings)
     assert again.history.stages[2].steps > 0 and all(one["low"] is not None for one in again.verdict.sets)
 
 

@@ -223,5 +223,5 @@ def test_the_control_may_be_a_blend_too(tmp_path, zoo, monkeypatch):
     stage = run(tmp_path, zoo.student, [zoo.good], control=True, adapt=False).history.stages[1]
     _, of_control = judged
     assert {"trained", "75% blend", "50% blend", "25% blend"} <= {one.name for one in of_control}
-    best = max(of_control, key=lambda one: (one.objection is None, one.gain))
+    best = max(of_control, key=lambda one: (one.objection is None, not one.has_drifted, one.gain))
     assert stage.control.dev.pairs["en-de"] == best.results["dev", "en-de"].scores
