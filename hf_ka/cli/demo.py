@@ -1,4 +1,4 @@
-"""`hf-ka demo`: two rounds in the life of a Hub model, on the default settings.
+"""`hf-ka demo`: two rounds in the life of a Hub model, with no setting of how it trains but the epochs.
 
 Its text is programs' messages as their volunteers translated them, and model-written everyday sentences.
 """
@@ -23,12 +23,13 @@ STUDENT = "google/flan-t5-small"
 TEACHER = "google-t5/t5-small"
 
 # Which hundredths of the messages play which part.
-MESSAGES = {"dev": range(0, 10), "test": range(10, 20), "train": range(20, 23), "untranslated": range(25, 60)}
-LABELS = {"dev": range(0, 3), "train": range(10, 20), "test": range(6, 10)}
-RUSSIAN = {"dev": range(0, 3), "train": range(12, 50), "test": range(6, 10)}
+MESSAGES = {"dev": range(0, 10), "test": range(10, 20), "train": range(20, 25), "untranslated": range(25, 48)}
+LABELS = {"dev": range(0, 3), "test": range(10, 13), "train": range(20, 28)}
+RUSSIAN = {"dev": range(0, 3), "test": range(10, 14), "train": range(20, 55)}
 
 METRIC = "chrf"  # steadier than BLEU on few and short sentences
-SECOND_ROUND_EPOCHS = 1  # it has over twenty times the first round's pairs
+LONGEST_OUTPUT = 32  # tokens. The messages are short, and the student loops on some
+SECOND_ROUND_EPOCHS = 1
 
 _LONGEST_MESSAGE = 10  # words; the longer help texts would take most of the time
 _SHORTEST_SENTENCE = 4
@@ -79,17 +80,28 @@ def first_round(student: str, teacher: str, folder: Path) -> "Result":
 
     messages = parts_of(french_messages(), MESSAGES)
     print(f"Round 1 of 2. {student} learns to translate the messages of Django and JupyterLab into French.")
-    print(f"It has {len(messages['train'])} translated messages, {len(messages['untranslated'])} untranslated ones,")
-    print(f"and the teacher {teacher}. It must not get worse at some everyday sentences, which are model-written.\n")
+    untranslated = [english for english, _ in messages["untranslated"]] + everyday_english()
+    print(
+        f"It has {len(messages['train'])} translated messages, {len(untranslated)} untranslated lines, and a teacher:"
+    )
+    print(f"{teacher}. It must not get worse at everyday sentences, which are model-written.\n")
 
+    settings = KATrainingArguments(
+        str(folder),
+        source_lang="en",
+        target_lang="fr",
+        metric=METRIC,
+        generation_max_length=LONGEST_OUTPUT,
+        adapt=False,  # so few pairs teach nothing without the teacher
+    )
     return accumulate(
         student,
         teacher,
-        args=KATrainingArguments(str(folder), source_lang="en", target_lang="fr", metric=METRIC),
+        args=settings,
         train_dataset={"en-fr/messages": messages["train"]},
         eval_dataset={"en-fr/messages": messages["dev"]},
         test_dataset={"en-fr/messages": messages["test"]},
-        monolingual=[english for english, _ in messages["untranslated"]],
+        monolingual=untranslated,
         keep={"en-fr/everyday": everyday_pairs()},
     )
 
@@ -162,6 +174,11 @@ def everyday_pairs() -> Pairs:
 
     batches = iter_pairs(load_parallel(_HERE / "demo_everyday.tsv", "en", "fr"), "en", "fr")
     return [pair for english, french in batches for pair in zip(english, french, strict=True)]
+
+
+def everyday_english() -> list[str]:
+    """Model-written too, and without translations."""
+    return (_HERE / "demo_everyday.txt").read_text("utf-8").splitlines()
 
 
 def parts_of(pairs: Pairs, roles: dict[str, range]) -> dict[str, Pairs]:

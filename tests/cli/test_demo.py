@@ -31,6 +31,11 @@ def test_the_catalogs_are_read():
     assert ("# Files Changed", "# Файлы изменены") in demo.russian_messages()
 
 
+def test_no_keep_sentence_is_among_the_untranslated_ones():
+    keep, untranslated = dict(demo.everyday_pairs()), demo.everyday_english()
+    assert (len(keep), len(untranslated)) == (142, 203) and keep.keys().isdisjoint(untranslated)
+
+
 def test_a_missing_package_names_the_extra():
     with pytest.raises(HfKaError, match="`demo` extra"):
         demo.messages_of("a_package_that_nobody_has", "fr")
