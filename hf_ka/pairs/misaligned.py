@@ -70,7 +70,8 @@ def find_misaligned(
         drawn = random.choice(judged, np.clip(len(judged), _FEWEST_SPOILED, _MOST_SPOILED))
         made = [(row, pair) for row in drawn for pair in [spoil(row)] if pair[1] and passes_rules(pair)]
         left = np.flatnonzero(~np.isin(judged, list(reasons)))
-        if len(made) < _FEWEST_PAIRS or not len(left):  # the rules catch nearly all of that kind
+        # The rules catch nearly all of that kind, or the corpus has too few pairs that can be spoiled so.
+        if len({row for row, _ in made}) < _FEWEST_PAIRS or not len(left):
             continue
 
         spoiled = features.of([pair for _, pair in made], np.array([row for row, _ in made]))

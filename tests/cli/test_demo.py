@@ -2,9 +2,12 @@
 
 import pytest
 
+from hf_ka import load_parallel
 from hf_ka.cli import demo
 from hf_ka.cli.main import main
+from hf_ka.data.pairs import PairList
 from hf_ka.errors import HfKaError
+from hf_ka.pairs.cleaning import find_dirt
 from hf_ka.trainers.arguments import changed
 from tests.tiny import save_tiny
 
@@ -34,6 +37,11 @@ def test_the_catalogs_are_read():
 def test_no_keep_sentence_is_among_the_untranslated_ones():
     keep, untranslated = dict(demo.everyday_pairs()), demo.everyday_english()
     assert (len(keep), len(untranslated)) == (142, 203) and keep.keys().isdisjoint(untranslated)
+
+
+def test_a_small_set_of_short_labels_is_not_taken_for_cut_off_sentences():
+    labels = load_parallel(demo.parts_of(demo.french_labels(), demo.LABELS)["test"], "en", "fr")
+    assert len(find_dirt(PairList(labels, "en", "fr"), ("en", "fr"), None)) < 0.1 * len(labels)
 
 
 def test_a_missing_package_names_the_extra():
