@@ -1,4 +1,4 @@
-"""`hf-ka demo`: two rounds in the life of a Hub model, with no setting of how it trains but the epochs.
+"""`hf-ka demo`: two rounds in the life of a Hub model, with only such settings as a user would give.
 
 Its text is programs' messages as their volunteers translated them, and model-written everyday sentences.
 """
@@ -116,13 +116,14 @@ def second_round(folder: Path) -> "Result":
         for role, pairs in parts_of(russian_messages(), RUSSIAN).items()
     }
     print(f"\nRound 2 of 2. The model learns {len(labels['train'])} French labels of buttons and menus, and learns to")
-    print(f"read Russian from {len(russian['train']):,} messages. It is given nothing of round 1 again.\n")
+    print(f"read Russian from {len(russian['train']):,} messages. It remembers round 1's messages by itself.\n")
 
     return extend(
         str(folder),
         old={"en-fr/labels": labels["train"]},
         new={"ru-en": russian["train"]},
-        args=KATrainingArguments(str(folder), num_train_epochs=SECOND_ROUND_EPOCHS),
+        replay={"en-fr/everyday": everyday_english()},  # a run does not remember untranslated text
+        args=KATrainingArguments(str(folder), num_train_epochs=SECOND_ROUND_EPOCHS, relative_rates=True),
         eval_dataset={"en-fr/labels": labels["dev"], "ru-en": russian["dev"]},
         test_dataset={"en-fr/labels": labels["test"], "ru-en": russian["test"]},
     )

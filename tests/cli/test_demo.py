@@ -60,8 +60,11 @@ def test_the_demo_shows_both_rounds_and_ends_with_the_report(tmp_path, capsys, m
         return [(letters(source), letters(target)) for source, target in read(package, locale) if len(source) < 22]
 
     monkeypatch.setattr(demo, "messages_of", short_messages)
+    monkeypatch.setattr(demo, "MESSAGES", demo.MESSAGES | {"train": range(50, 100)})  # few of them are that short
     everyday = [(letters(english), letters(french)) for english, french in demo.everyday_pairs()]
     monkeypatch.setattr(demo, "everyday_pairs", lambda: everyday)
+    untranslated = [letters(english) for english in demo.everyday_english()]
+    monkeypatch.setattr(demo, "everyday_english", lambda: untranslated)
     brief = {"max_steps": 2, "generation_max_length": 8}
     for name in ("accumulate", "extend"):
         monkeypatch.setattr(f"hf_ka.workflows.{name}.own_copy", lambda args: changed(args, **brief))

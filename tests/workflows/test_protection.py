@@ -156,7 +156,7 @@ def test_an_extension_that_no_candidate_passes_keeps_the_surgery_and_says_so(tmp
     stage = result.history.stages[2]
     assert stage.kept and all(candidate["objection"] for candidate in stage.settings["candidates"])
     assert not same_weights(result.model, load_model(tmp_path / "students/stage-1"))
-    assert result.verdict == "worse" and "No candidate passed every check" in str(result)
+    assert result.verdict == "worse" and "No training passed every check" in str(result)
     assert [(one["name"], one["before_stage"], one["outcome"]) for one in result.verdict.sets] == [
         ("en-de", 0, "worse"),
         ("en-ru", 1, "better"),
