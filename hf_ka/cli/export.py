@@ -73,8 +73,8 @@ def run(options: argparse.Namespace) -> int:
     tests = corpora(options, "test", role="test") or held_out_text(options.model, pair)
     check = export(model, tokenizer, options.output_dir, tests, settings)
     print(f"{check}\n")
-    run = run_of(options.model)
-    if run is not None and any(remembered_terms(run, pair_of(name)) for name in tests):
+    folder = run_of(options.model)
+    if folder is not None and any(remembered_terms(folder, pair_of(name)) for name in tests):
         print("The export has no glossary, and CTranslate2 cannot be steered to terms. It will miss more than the run.")
     print(f"Model: {options.output_dir}")
     return 0

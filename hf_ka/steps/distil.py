@@ -32,7 +32,7 @@ from hf_ka.run.run import Run, Student
 from hf_ka.steps.prune import judge_smaller
 from hf_ka.steps.recipes import for_new_text, unless_set
 from hf_ka.steps.rehearsal import Rehearsal
-from hf_ka.steps.training import Training, train, without_teacher, workspace_for
+from hf_ka.steps.training import SCRATCH_SIZE, Training, train, without_teacher, workspace_for
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments, changed
@@ -49,7 +49,6 @@ _WORD_SWAPS = 0.1
 _TEACHER_WEIGHT = 2.0  # beside the cross-entropy, by which the references can add what the teacher lacks
 _RATE_FACTOR = 2.0  # over fine-tuning: the layers have to take on other work
 _RELATIVE_RATE = 0.01  # likewise higher than for fine-tuning
-_CHECKPOINTS = 9  # times the weights: three at once, each with AdamW's state
 
 
 @dataclass
@@ -79,7 +78,7 @@ class Distil:
 
         note = "The run ends at the first depth that loses too much, and shallower ones take less."
         original = run.as_round_began().model.config
-        scratch = _CHECKPOINTS * speeds.weight_bytes
+        scratch = SCRATCH_SIZE * speeds.weight_bytes
         trainings = [PlannedWork(f"{depth}-layer decoder", seconds, effort.updates, 1, scratch) for depth in depths]
         return [PlannedWork("ask the model as it came", asking, note=note, teacher=original), *trainings]
 

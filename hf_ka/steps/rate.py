@@ -87,8 +87,9 @@ def _search(run: Run) -> RateSearch:
 
     def loss_after(rate: float) -> float:
         args = _trial_arguments(run.args, rate, steps)
-        trial = Training(args, run.training_corpus, lambda _: (), run.folder.path / "work", f"A trial of {rate:g}")
-        trained = train(run, replace(trial, part="trial", is_trial=True))
+        workspace, title = run.folder.path / "work", f"A trial of {rate:g}"
+        trial = Training(args, run.training_corpus, lambda _: (), workspace, title, part="trial", is_trial=True)
+        trained = train(run, trial)
         loss = loss_of(trained.model)
         has_diverged = bool(trained.record.problem) or not math.isfinite(loss)
         trials[f"{rate:g}"] = None if has_diverged else round(loss, 4)

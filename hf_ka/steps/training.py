@@ -45,6 +45,7 @@ logger = get_logger(__name__)
 
 _CHECKPOINT_SIZE = 3  # times the weights: AdamW keeps two more numbers for each
 _CHECKPOINTS_AT_ONCE = 3  # the best, the latest, and the one being written
+SCRATCH_SIZE = _CHECKPOINTS_AT_ONCE * _CHECKPOINT_SIZE
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def training_cost(
     store_bytes: float = 0.0,
     note: str = "",
 ) -> PlannedWork:
-    scratch = _CHECKPOINTS_AT_ONCE * _CHECKPOINT_SIZE * speeds.weight_bytes + store_bytes
+    scratch = SCRATCH_SIZE * speeds.weight_bytes + store_bytes
     if Rehearsal.of(run) is not None:
         other_seconds += rehearsal_seconds(speeds, effort)
     return PlannedWork(name, speeds.training(effort) + other_seconds, effort.updates, 1, scratch, note)
