@@ -97,7 +97,7 @@ def losses_between(before: Evidence, after: Evidence) -> dict[str, float]:
     }
     losses = {measure: old - new for measure, (old, new) in sorted(scores.items())}
     if LIKELIHOOD in before and LIKELIHOOD in after and "bleu" in scores:
-        nats = _rise_in_cross_entropy(before[LIKELIHOOD], after[LIKELIHOOD])
+        nats = rise_in_cross_entropy(before[LIKELIHOOD], after[LIKELIHOOD])
         losses[LIKELIHOOD] = scores["bleu"][0] * (1 - math.exp(-_BLEU_SHARE_A_NAT * nats))
     return losses
 
@@ -131,7 +131,7 @@ def likelihood_of(model: PreTrainedModel, eval_set: EvalSet) -> Statistics:
     return np.column_stack([sums[:, best], labels.lengths]) * is_spelled[:, None]
 
 
-def _rise_in_cross_entropy(before: Statistics, after: Statistics) -> float:
+def rise_in_cross_entropy(before: Statistics, after: Statistics) -> float:
     """In nats a token, on the sentences that both models cut into as many tokens."""
     alike = before[:, 1] == after[:, 1]
     return float((after[alike, 0] - before[alike, 0]).sum() / max(before[alike, 1].sum(), 1))

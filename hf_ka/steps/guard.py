@@ -4,7 +4,7 @@
 2. No protected set has lost more than `tolerance`, by any measure.
 3. On made-up sources the model has not collapsed.
 4. No dev set falls by more than `tolerance`, and the mean of all does not fall.
-5. The rise shows in both BLEU and chrF, and is beyond noise.
+5. The rise shows in both BLEU and chrF, and is beyond noise. The likelihood may confirm one that is borderline.
 
 A new rule is a function that gives one plain sentence and what to try, or None, and a row in `RULES`.
 """
@@ -14,11 +14,12 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
-from hf_ka.evaluation.evidence import Lead, shows_in_each_measure
+from hf_ka.evaluation.evidence import SURE_LEAD, Lead, shows_in_each_measure
 from hf_ka.evaluation.significance import critical_value
 from hf_ka.metrics import metric_title
 
 LEVEL = 0.01  # the chance that a stage which changes nothing is kept, in theory. docs/results.md has the practice
+_CONFIRMING_LIKELIHOOD = 0.02  # nats a token
 
 # Below this share of its old tokens, models had lost several points on their old text: see docs/results.md.
 _LEAST_AGREEMENT = 0.55
@@ -39,6 +40,12 @@ class Noise(NamedTuple):
     lead: Lead
     sentences: int
     models: int  # that the stage scored on those sentences, and picked its best from
+    likelihood_gain: float = 0.0  # in nats a token of their references. It is measured only for a borderline lead
+
+    @property
+    def is_borderline(self) -> bool:
+        """Enough for one model alone, as in the verdict, but not for the best of several."""
+        return SURE_LEAD < self.lead.pooled <= critical_value(self.models, LEVEL)
 
 
 @dataclass(frozen=True)
@@ -104,13 +111,16 @@ def _no_dev_set_may_fall(case: Case) -> str | None:
 def _gain_must_be_beyond_noise(case: Case) -> str | None:
     if case.noise is None:
         return None
-    lead, sentences, models = case.noise
+    lead, sentences, models, likelihood_gain = case.noise
     doubt = f"The gain of {case.gain:.2f} on dev may be noise"
     if not shows_in_each_measure(lead, case.gain):
         return f"{doubt}, since in {metric_title(lead.weakest)} it is too small to see. Try more text to learn from."
 
     by_chance = critical_value(models, LEVEL)
     if lead.pooled > by_chance:
+        return None
+    # The likelihood had no say in picking the candidate, so a lucky pick does not raise it.
+    if case.noise.is_borderline and likelihood_gain >= _CONFIRMING_LIKELIHOOD:
         return None
     if lead.pooled < 1:  # too faint to say what more sentences would show
         return f"{doubt}. Try more text to learn from."

@@ -8,15 +8,19 @@ import copy
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
+import numpy as np
 import torch
 from transformers import PreTrainedModel
 
-from hf_ka.evaluation.evidence import OWN_METRIC, lead_between, measure_of
+from hf_ka import ranks
+from hf_ka.evaluation.evidence import OWN_METRIC, lead_between, likelihood_of, measure_of, rise_in_cross_entropy
+from hf_ka.evaluation.statistics import Statistics
 from hf_ka.history.records import CandidateRecord
 from hf_ka.history.stage import Stage, Status
 from hf_ka.languages import pair_of
+from hf_ka.models.memory import take_turn
 from hf_ka.run.inputs import SetKey
 from hf_ka.run.plan import Speeds
 from hf_ka.run.recording import ScoredModel, losses_of
@@ -101,12 +105,19 @@ def judge(run: Run, trained: TrainedModel, pairs: Collection[str]) -> list[Candi
     ranking = {("dev", name): dev for name, dev in run.ranking_sets.items()}
     taught = taught_sets(run, pairs)
 
+    students_likelihood = cache(lambda: _likelihood(run, student, taught))
+
     candidates = []
     for name, make_model in makers.items():
-        results = run.measure(make_model(), ranking, trained.dev if name == "trained" and trained.dev_holds else None)
+        model = make_model()
+        results = run.measure(model, ranking, trained.dev if name == "trained" and trained.dev_holds else None)
         case = _case(run, results, taught)
         if run.args.guard:
-            case = replace(case, noise=_noise(run, results, taught, models))
+            noise = _noise(run, results, taught, models)
+            if noise.is_borderline and isinstance(run.scorer.quality, str):
+                rise = rise_in_cross_entropy(students_likelihood(), _likelihood(run, model, taught))
+                noise = noise._replace(likelihood_gain=-rise)
+            case = replace(case, noise=noise)
         candidates.append(Candidate(name, make_model, trained.record, results, case))
 
     # Old text grows with every round. So it is decoded from the highest gain down, and only until one passes.
@@ -233,6 +244,11 @@ def _noise(run: Run, results: Results, taught: Sequence[str], models: int) -> No
     after = [results["dev", name].evidence or {} for name in taught]
     sentences = sum(results["dev", name].scores.sentences for name in taught)
     return Noise(lead_between(before, after), sentences, models)
+
+
+def _likelihood(run: Run, model: PreTrainedModel, taught: Sequence[str]) -> Statistics:
+    take_turn(model, run.args.device)
+    return ranks.on_first(lambda: np.vstack([likelihood_of(model, run.inputs.sets["dev", name]) for name in taught]))
 
 
 def _about_the_others(chosen: Candidate, trained: Candidate) -> str:

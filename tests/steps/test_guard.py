@@ -41,3 +41,12 @@ def test_a_collapse_on_made_up_sources_is_refused_unless_the_student_was_no_bett
     assert "much of what it knew of en-de" in objection(5.0, agreement={"en-de": (0.95, 0.3)})
     assert objection(5.0, agreement={"en-de": (0.95, 0.7)}) is None
     assert objection(5.0, agreement={"en-de": (0.32, 0.3)}) is None
+
+
+def test_the_likelihood_confirms_a_borderline_lead_but_keeps_nothing_by_itself():
+    def is_kept(lead, nats, chrf=2.0):
+        return objection(1.0, noise=noise(lead, models=5, chrf=chrf)._replace(likelihood_gain=nats)) is None
+
+    assert [is_kept(2.6, nats) for nats in (-0.1, 0.01, 0.03)] == [False, False, True]
+    assert not is_kept(1.9, nats=5.0)
+    assert not is_kept(2.6, nats=5.0, chrf=0.1)
