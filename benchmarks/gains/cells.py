@@ -45,7 +45,7 @@ class Cells:
         if method == "start":
             name = Path(row.start.student).name
         elif method in CONTROLS:
-            name = f"{Path(row.start.student).name}-{row.controls.steps}"
+            name = f"{Path(row.start.student).name}-{row.controls.steps}-{row.controls.rate:g}"
         return self._work / f"{name}-{method}-{seed}"
 
     def _result(self, folder: Path) -> Path:

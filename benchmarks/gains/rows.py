@@ -54,11 +54,12 @@ _FLAN = Start("google/flan-t5-small", "talks", train_pairs=400, dev_pairs=200)
 _T5 = Start("google-t5/t5-small", "captions", "student-train", train_pairs=1000, dev_pairs=400)
 
 _ONE_STAGE = Controls(steps=760, rate=4e-3)
+_AMONG_EQUALS = Controls(steps=760, rate=2e-3)
 _LONG_STAGE = Controls(steps=1800, rate=4e-3, english=40000)
-_FOUR_STAGES = Controls(steps=3040, rate=4e-3)
+_FOUR_STAGES = Controls(steps=3040, rate=2e-3)
 
 ROWS = {
-    "equal": Row("captions-student, an equal", _CAPTIONS, _ONE_STAGE, ("equal-1",)),
+    "equal": Row("captions-student, an equal", _CAPTIONS, _AMONG_EQUALS, ("equal-1",)),
     "teacher": Row("captions-student, captions-teacher", _CAPTIONS, _ONE_STAGE, ("captions-teacher",)),
     "unlabelled": Row(
         "The same, and 40,000 English sentences", _CAPTIONS, _LONG_STAGE, ("captions-teacher",), english=40000

@@ -14,7 +14,7 @@ from hf_ka.pairs.taught import PairRequest
 from hf_ka.run.run import Run
 from hf_ka.soft_targets.probe import LEAST_GAIN, fit_mixture
 from hf_ka.soft_targets.store import StoreKind
-from hf_ka.steps.recipes import Measurements, Recipe, arguments_for, memorised_as_it_came, recipe_for
+from hf_ka.steps.recipes import Measurements, arguments_for, memorised_as_it_came, recipe_for
 from hf_ka.steps.screening import Findings, log_ratios_on
 from hf_ka.teachers.teacher import Teacher, blamed_on
 from hf_ka.terminal import get_logger
@@ -66,6 +66,7 @@ def choose_recipe(run: Run, teacher: Teacher, findings: Findings, plain: Choice,
         own = _Weighed(teacher.name, None, findings.relative_size, screening.log_ratios)
         weighed = _worth_mixing(own, ranks.on_first(lambda: _weigh(run, earlier, screening.pairs)))
 
+    fitted = fit_mixture([one.log_ratios for one in weighed]) if weighed else None
     measured = Measurements(
         mixture_gains=bool(weighed),
         leads=bool(findings.leads),
@@ -74,15 +75,15 @@ def choose_recipe(run: Run, teacher: Teacher, findings: Findings, plain: Choice,
         earlier_size=sum(one.size for one in weighed[1:]),
         taught_share=run.inputs.corpus.share_of(screening.pairs if weighed else findings.leads),
         has_adapters=bool(run.lora),
+        student_weight=fitted.student if fitted else 0.0,
     )
     args = arguments_for(measured, args, run.inputs.corpus, len(request.unlabelled or ()))
     facts = StageSettings(recipe=recipe_for(measured).value, memorised=measured.memorised, splices=args.splices)
-    if recipe_for(measured) != Recipe.MIXTURE:
+    if fitted is None:
         return Choice(args, request, resources, facts)
 
     if len(weighed) > 1 and args.store == "auto":
         args = changed(args, store=StoreKind.COMPACT.value)
-    fitted = fit_mixture([one.log_ratios for one in weighed])
     mixture: dict[Teacher | None, float] = {None: _rounded(fitted.student)}
     facts["mixture"] = []
     for one, weight in zip(weighed, map(_rounded, fitted.teachers), strict=True):

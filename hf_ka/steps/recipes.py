@@ -22,6 +22,8 @@ _SPLICE_STEP = 0.25
 _FEWEST_EPOCHS = 2.0  # a made-up pair costs about as much to make as to learn, so it is learned twice
 _MOST_UPDATES_AN_EPOCH = 10  # times a plain stage's; past that the batches grow
 _WARM_UP = 0.05
+_PARTLY_MEMORISED, _MEMORISED = 0.25, 0.5
+_WEIGHT_OF_AN_EQUAL = 0.4  # or more, in the mixture
 _SENTENCES_FOR_MEMORISATION = 128  # of each training set
 MOST_DROPOUT_ON_NEW_TEXT = 0.1  # a rate that suited a small corpus holds the student back on a larger one
 # Beside the cross-entropy, whose made-up references are only some model's guess.
@@ -43,6 +45,7 @@ class Measurements:
     earlier_size: float = 0.0  # likewise, of the earlier teachers in the mixture together
     taught_share: float = 1.0  # of the training pairs: those in whose languages it translates new sources
     has_adapters: bool = False  # the student trains through LoRA
+    student_weight: float = 0.0  # in the mixture
 
 
 def recipe_for(measured: Measurements) -> Recipe:
@@ -61,7 +64,10 @@ def arguments_for(
         return unless_set(changed(args, method="ckd"), {"store_weight": 0.0} if teacher_outweighs_store else {})
 
     own_pairs = 0 if corpus.stands_in else len(corpus)
-    args = for_new_text(changed(args, method="kd"), corpus, unlabelled, measured.memorised, measured.has_adapters)
+    # A student that is a large part of the mixture has much to lose, however well it knows the pairs.
+    is_an_equal = measured.student_weight >= _WEIGHT_OF_AN_EQUAL
+    memorised = min(measured.memorised, _PARTLY_MEMORISED) if is_an_equal else measured.memorised
+    args = for_new_text(changed(args, method="kd"), corpus, unlabelled, memorised, measured.has_adapters)
     args = unless_set(args, {"splices": _affordable_splices(measured, args, corpus, unlabelled)})
 
     # As many updates as a plain stage has, and more if the new text needs them.
@@ -143,9 +149,9 @@ def _rate_factor(memorised: float) -> int:
     A model that came knowing the pairs by heart was made from them, and has nothing else to lose. One that had not
     seen them knows much else.
     """
-    if memorised >= 0.5:
+    if memorised >= _MEMORISED:
         return 4
-    return 2 if memorised >= 0.25 else 1
+    return 2 if memorised >= _PARTLY_MEMORISED else 1
 
 
 def _affordable_splices(measured: Measurements, args: KATrainingArguments, corpus: Corpus, unlabelled: int) -> float:

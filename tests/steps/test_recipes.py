@@ -133,3 +133,10 @@ def test_adapters_keep_their_own_rate(corpus, tmp_path):
 def test_a_teacher_of_one_pair_in_four_gets_a_plain_stages_updates(corpus, tmp_path):
     args = arguments_for(Measurements(True, True, 0.9, 1.0, taught_share=0.25), arguments(tmp_path), corpus, 0)
     assert args.num_train_epochs * (1 + args.splices / 4) == pytest.approx(5)
+
+
+@pytest.mark.parametrize(("student_weight", "rate"), [(0.1, 4e-3), (0.5, 2e-3)])
+def test_a_student_that_is_the_teachers_equal_learns_at_a_gentler_rate(corpus, tmp_path, student_weight, rate):
+    measured = Measurements(True, True, memorised=0.9, teacher_size=1.0, student_weight=student_weight)
+    args = arguments(tmp_path, learning_rate=DefaultNumber(1e-3))
+    assert arguments_for(measured, args, corpus, unlabelled=0).learning_rate == pytest.approx(rate)
