@@ -1,4 +1,4 @@
-"""Pairs that teach a glossary: each term by itself, and in the place of another term in some of the user's pairs."""
+"""Pairs that teach a glossary: each term by itself, in lists, and in the place of another in the user's pairs."""
 
 import random
 from collections import Counter, defaultdict
@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from hf_ka.translation.glossary import WORD_LETTER, Glossary, Term
 
-_MOST_FRAMES = 8  # for one term
+_MOST_FRAMES, _MOST_LISTS = 8, 12  # for one term
+_LIST_LENGTH = 4
 _LONGEST_FRAME = 80  # characters of its source. A long sentence costs more to train on, and teaches the term no better
 _SMALLEST_BUDGET = 1000  # pairs
 _ENDING = 2  # letters
@@ -33,14 +34,23 @@ def term_pairs(glossary: Glossary, pairs: Sequence[tuple[str, str]], seed: int) 
     budget = max(len(pairs), _SMALLEST_BUDGET)
     terms = draw.sample(glossary.terms, len(glossary.terms))
     terms = sorted(terms, key=lambda term: term not in occurring)[:budget]
-    frames_a_term = min(budget // len(terms), _MOST_FRAMES)
+    pairs_a_term = budget // len(terms)
+    frames_a_term = min(max(pairs_a_term // 2, 1), _MOST_FRAMES)
 
-    made = []
-    for term in terms:
-        target = max(term.accepted, key=lambda target: used[term, target])  # the first, if the pairs use none
-        made.append((term.source, target))
-        made += [frame.filled(term.source, target) for frame in _frames_for(target, frames, frames_a_term, draw)]
-    return made
+    # Of several targets, the one that the pairs use most, or else the first.
+    bare = [(term.source, max(term.accepted, key=lambda target: used[term, target])) for term in terms]
+    made = list(bare)
+    for term, target in bare:
+        made += [frame.filled(term, target) for frame in _frames_for(target, frames, frames_a_term, draw)]
+    for _ in range(min(_LIST_LENGTH * (pairs_a_term - 1), _MOST_LISTS)):
+        made += _in_lists(draw.sample(bare, len(bare)))
+    return list(dict.fromkeys(made))
+
+
+def _in_lists(bare: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """In a sentence, few tokens are a term's. In a list nearly all are, and each time beside other words."""
+    groups = [bare[start : start + _LIST_LENGTH] for start in range(0, len(bare), _LIST_LENGTH)]
+    return [(", ".join(term for term, _ in group), ", ".join(target for _, target in group)) for group in groups]
 
 
 def _kinds_of(target: str) -> list[_Kind]:

@@ -19,7 +19,7 @@ from hf_ka.evaluation.significance import critical_value
 from hf_ka.metrics import metric_title
 
 LEVEL = 0.01  # the chance that a stage which changes nothing is kept, in theory. docs/results.md has the practice
-_CONFIRMING_LIKELIHOOD = 0.02  # nats a token
+_CONFIRMING_LIKELIHOOD = 0.1  # nats a token. More training on known text can give half of that
 
 # Below this share of its old tokens, models had lost several points on their old text: see docs/results.md.
 _LEAST_AGREEMENT = 0.55

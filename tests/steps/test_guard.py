@@ -47,6 +47,6 @@ def test_the_likelihood_confirms_a_borderline_lead_but_keeps_nothing_by_itself()
     def is_kept(lead, nats, chrf=2.0):
         return objection(1.0, noise=noise(lead, models=5, chrf=chrf)._replace(likelihood_gain=nats)) is None
 
-    assert [is_kept(2.6, nats) for nats in (-0.1, 0.01, 0.03)] == [False, False, True]
+    assert [is_kept(2.6, nats) for nats in (-0.1, 0.05, 0.15)] == [False, False, True]
     assert not is_kept(1.9, nats=5.0)
     assert not is_kept(2.6, nats=5.0, chrf=0.1)
