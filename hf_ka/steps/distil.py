@@ -5,10 +5,9 @@ The encoder stays whole. It runs once a sentence, and the decoder once a token (
 
 import copy
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 from transformers import PreTrainedModel
@@ -29,6 +28,7 @@ from hf_ka.pairs.taught import PairRequest, with_teacher_pairs
 from hf_ka.run.plan import PlannedWork, Speeds, effort_of
 from hf_ka.run.recording import FinishedStage, ScoredModel
 from hf_ka.run.run import Run, Student
+from hf_ka.steps.judging import mean_merit
 from hf_ka.steps.prune import judge_smaller
 from hf_ka.steps.recipes import for_new_text, unless_set
 from hf_ka.steps.rehearsal import Rehearsal
@@ -107,7 +107,7 @@ class Distil:
             student = take_turn(self._pruned.model, args.device)
             corpus, transfer, _ = with_teacher_pairs(corpus, student, teacher, request, cache)
             args = changed(args, transfer=transfer.value)
-        return Training(args, corpus, _mean_score, Path(), "", teacher, rehearsal=_rehearsal(run, self._pruned, corpus))
+        return Training(args, corpus, mean_merit, Path(), "", teacher, rehearsal=_rehearsal(run, self._pruned, corpus))
 
     def _stage_of(self, run: Run, lesson: Training, depth: int) -> FinishedStage:
         started = time.monotonic()
@@ -214,10 +214,6 @@ def _rehearsal(run: Run, pruned: Student, corpus: Corpus) -> Rehearsal | None:
     taught = [direction for direction in directions if direction.pair in corpus.pairs]
     others = [direction for direction in directions if direction not in taught]
     return Rehearsal(run, run.as_round_began(), PieceFrequencies(*pruned), taught, others)
-
-
-def _mean_score(scores: Mapping[str, float]) -> tuple[float]:
-    return (fmean(scores.values()),)
 
 
 def _control(run: Run, training: Training, stage: Stage) -> ScoredModel:

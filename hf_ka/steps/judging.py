@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -82,6 +83,11 @@ def checkpoint_merit(run: Run, pairs: Collection[str]) -> Merit:
         return objection_to(case) is None, case.gain
 
     return merit
+
+
+def mean_merit(scores: Mapping[str, float]) -> tuple[float]:
+    """For a model that has much to learn. The guard's order would take a checkpoint that has yet to, and harms none."""
+    return (fmean(scores.values()),)
 
 
 def judge(run: Run, trained: TrainedModel, pairs: Collection[str]) -> list[Candidate]:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -14,7 +13,7 @@ from hf_ka.languages import pair_of
 from hf_ka.run.plan import PlannedWork, Speeds, effort_of
 from hf_ka.run.recording import FinishedStage, ScoredModel
 from hf_ka.run.run import Run, Student
-from hf_ka.steps.judging import Candidate, best_of, judge, judging_seconds, settle
+from hf_ka.steps.judging import Candidate, best_of, judge, judging_seconds, mean_merit, settle
 from hf_ka.steps.rate import find_rate, rate_cost
 from hf_ka.steps.rehearsal import Rehearsal
 from hf_ka.steps.training import Training, train, training_cost, workspace_for
@@ -93,7 +92,7 @@ class TrainNewPairs:
 
         args = _distilling(run.args, self.hold_old)
         title = "Training on old and new pairs"
-        training = Training(args, run.training_corpus, _mean_score, workspace_for(run, teacher), title, teacher)
+        training = Training(args, run.training_corpus, mean_merit, workspace_for(run, teacher), title, teacher)
         training = replace(training, rehearsal=Rehearsal.of(run))
         candidates = judge(run, train(run, training), run.new_pairs)
 
@@ -124,11 +123,6 @@ def _distilling(args: KATrainingArguments, weight: float) -> KATrainingArguments
         divergence="kl",
         splices=0.0,
     )
-
-
-def _mean_score(scores: Mapping[str, float]) -> tuple[float]:
-    """Orders the checkpoints. The guard's order would take one that has yet to learn the new pairs, and harms none."""
-    return (fmean(scores.values()),)
 
 
 def _loses_least(candidates: Sequence[Candidate], tolerance: float) -> Candidate:
