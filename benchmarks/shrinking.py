@@ -29,7 +29,7 @@ from hf_ka.trainers.checkpoints import checkpoints_in, read_seal
 from hf_ka.translation.translator import load_on_device
 from hf_ka.workflows.export import ExportSettings, export
 
-PAIRS, DEV, NEWS = 3000, 500, 100
+PAIRS, DEV, NEWS = 10_000, 500, 100
 TIMED_SENTENCES, TIMED_BATCH, TIMED_PASSES = 128, 32, 2
 NLLB_PIECES = 32_000  # supposed, for one pair
 
@@ -209,7 +209,7 @@ if __name__ == "__main__":
     parser = small.parser(__doc__)
     parser.add_argument("--models", type=Path, help="the folder that holds captions-student; default: beside --data")
     parser.add_argument("--epochs", type=int, default=1, help="of each candidate")
-    parser.add_argument("--splices", type=float, default=1.0, help="made-up sources for each training pair")
+    parser.add_argument("--splices", type=float, default=0.0, help="made-up sources for each training pair")
     parser.add_argument("questions", nargs="*", metavar="QUESTION", default=list(QUESTIONS), help=", ".join(QUESTIONS))
     given = parser.parse_args()
     given.models = given.models or given.data.parent / "models"

@@ -46,7 +46,7 @@ _PAIRS_FOR_CHOOSING = 64  # of each training set, on which the layers are measur
 
 _NEW_SOURCES = 2.0  # for each training pair, unlabelled ones included
 _WORD_SWAPS = 0.1
-_TEACHER_WEIGHT = 2.0  # beside the cross-entropy, by which the references can add what the teacher lacks
+_TEACHER_WEIGHT = 0.5  # beside the cross-entropy. More keeps the references from adding what the teacher lacks
 _RATE_FACTOR = 2.0  # over fine-tuning: the layers have to take on other work
 _RELATIVE_RATE = 0.01  # likewise higher than for fine-tuning
 
