@@ -16,8 +16,8 @@ _LEAST_SHARE = 0.8  # of capitals among the letters. Even there, "5 km" and "iPH
 
 def is_in_capitals(sentence: str) -> bool:
     words = _UNIT.sub("", without_placeholders(sentence))
-    capitals, small = sum(map(str.isupper, words)), sum(map(str.islower, words))
-    return capitals > 1 and capitals >= _LEAST_SHARE * (capitals + small)
+    capitals, letters = sum(map(str.isupper, words)), sum(map(str.isalpha, words))
+    return capitals > 1 and capitals >= _LEAST_SHARE * letters
 
 
 def in_ordinary_case(sentence: str, speller: Speller, glossary: Glossary) -> str:

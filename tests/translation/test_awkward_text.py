@@ -60,6 +60,12 @@ def test_what_the_model_sees_and_what_comes_out(monkeypatch, translator, text, s
     assert (result.text, shown, result.doubts) == (right, seen, [])
 
 
+def test_an_abbreviation_in_a_script_without_case_is_no_text_in_capitals(monkeypatch):
+    script_the_model(monkeypatch, {"PDF 열기": "Open the PDF"}.get)
+    (result,) = ascii_translator("ko", "en", words=["열기"]).translate(["PDF 열기"])
+    assert result.text == "Open the PDF"
+
+
 def test_a_space_between_a_last_tag_and_the_stop_is_taken_out(monkeypatch, translator):
     script_the_model(monkeypatch, lambda text: "Mehr dazu unter [1] Preise [2] .")
     assert translator.translate(["See [prices](a.md) for more."])[0].text == "Mehr dazu unter [Preise](a.md)."
