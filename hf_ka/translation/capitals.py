@@ -5,7 +5,7 @@ import regex
 from hf_ka.languages import language_of
 from hf_ka.translation.glossary import Glossary
 from hf_ka.translation.masking import Speller
-from hf_ka.translation.placeholders import outside_placeholders, without_placeholders
+from hf_ka.translation.placeholders import find_placeholders, outside_placeholders, without_placeholders
 
 _WORD = regex.compile(r"[\p{L}\p{M}\d]+(?:['’]\p{L}+)?|(?<!\w)(?:\p{Lu}\.){2,}", regex.POSIX)
 _FIRST_LETTER = regex.compile(r"(?:<[^<>]*>|[^\w<])*\p{Lu}")
@@ -55,4 +55,8 @@ def in_capitals(translation: str, source: str, lang: str) -> str:
             return word[0]
         return (word[0].replace("i", "İ") if has_dotted_capital else word[0]).upper()
 
+    # In ordinary case, README.TXT was taken for code.
+    for span in reversed(find_placeholders(translation)):
+        if span.text not in source and span.text.upper() in source:
+            translation = translation[: span.start] + span.text.upper() + translation[span.end :]
     return outside_placeholders(translation, lambda words: _WORD.sub(upper, words))

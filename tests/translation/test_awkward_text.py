@@ -32,6 +32,7 @@ def test_an_entity_in_a_contraction_is_read(monkeypatch, translator, entity):
         ("Hel\xadlo, the fi&shy;le", ["Hello, the file"], "Hallo, der Datei"),
         ("THE DOG IN LONDON. THE BBC", ["The dog in London.", "The BBC"], "THE HUND IN LONDON. THE BBC"),
         ("SAVE THE FILE %s AS {name}", ["Save the file X1 as X2"], "SPEICHERN DER DATEI %s AS {name}"),
+        ("SAVE THE FILE README.TXT", ["Save the file readme.txt"], "SPEICHERN DER DATEI README.TXT"),
         ("THE DOG HAS 5 km", ["The dog has 5 km"], "THE HUND HAS 5 km"),
         ("the BBC and the USA", ["the BBC and the USA"], "der BBC and der USA"),
         ("Save [the file](a/file.md) now", ["Save [1] the file [2] now"], "Speichern [der Datei](a/file.md) now"),
