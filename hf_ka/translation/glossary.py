@@ -12,7 +12,8 @@ from hf_ka.languages import language_of
 from hf_ka.translation.placeholders import find_placeholders
 
 # Scripts without spaces have no words that a rule could find, and Korean joins its particles to the word.
-WORD_LETTER = regex.compile(r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Line_Break=SA}]]", regex.VERSION1)
+# Unicode counts the Japanese mark of a long vowel to no script.
+WORD_LETTER = regex.compile(r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Hangul}\p{Line_Break=SA}]]", regex.VERSION1)
 # A term begins and ends at the edge of one of these: a word, or else a character with its accents.
 _UNIT = regex.compile(rf"(?:{WORD_LETTER.pattern}\p{{M}}*)+|\S\p{{M}}*", regex.VERSION1)
 _PLAIN_MARKS = str.maketrans({"’": "'", "‐": "-", "‑": "-", "\N{SOFT HYPHEN}": None})

@@ -32,6 +32,7 @@ def found(terms, text, lang="en"):
         (["file", ("Node.js", "")], "{file} <file> ~/file file.txt Node.js file", ["Node.js", "file"]),
         (["café", "user's guide"], "cafe\u0301, user’s guide, cafe", ["cafe\u0301", "user’s guide"]),
         (["安全弁", "弁", "API"], "この安全弁と弁はAPIです", ["安全弁", "弁", "API"]),
+        (["ユーザー", "ID"], "ユーザーIDを入力", ["ユーザー", "ID"]),
         (["วาล์ว", "밸브"], "ปิดวาล์วน้ำ 밸브를", ["วาล์ว", "밸브"]),
     ],
 )
