@@ -9,6 +9,7 @@ from itertools import count
 import regex
 
 from hf_ka.models.codec import Codec
+from hf_ka.translation.glossary import WORD_LETTER
 from hf_ka.translation.placeholders import Kind, Span, find_placeholders, is_closing, tag_pairs
 
 # ----------------------------------------------------------------------------------------------------------------------
@@ -216,8 +217,8 @@ def _mask(sentence: str, spans: Sequence[Span], style: Style, meanings: Mapping[
     for span in joined(sentence, spans):
         before, after = sentence[: span.start][-1:].strip(), sentence[span.end :][:1].strip()
         # A tag that hugs its words in the source hugs them in the translation, whatever they begin or end with.
-        padded_left = before.isalnum() or (bool(before) and span.start in closing_starts)
-        padded_right = after.isalnum() or (bool(after) and span.end in opening_ends)
+        padded_left = _needs_a_space(before) or (bool(before) and span.start in closing_starts)
+        padded_right = _needs_a_space(after) or (bool(after) and span.end in opening_ends)
         template = style.tag if span.kind == Kind.TAG else style.word
         name = meanings.get(span.text) or template.format(next(numbers))
         stand_in = _StandIn(name, span.text, padded_left, padded_right, sentence.startswith((" .", " ,"), span.end))
@@ -227,6 +228,11 @@ def _mask(sentence: str, spans: Sequence[Span], style: Style, meanings: Mapping[
         position = span.end
 
     return Masked("".join(parts) + sentence[position:], stand_ins)
+
+
+def _needs_a_space(neighbour: str) -> bool:
+    """Japanese has none around a variable, but its translation must keep those that the model writes."""
+    return neighbour.isalnum() and WORD_LETTER.match(neighbour) is not None
 
 
 def joined(sentence: str, spans: Sequence[Span]) -> list[Span]:

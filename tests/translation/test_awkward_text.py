@@ -67,6 +67,19 @@ def test_an_abbreviation_in_a_script_without_case_is_no_text_in_capitals(monkeyp
     assert result.text == "Open the PDF"
 
 
+@pytest.mark.parametrize(
+    "text, written, right",
+    [
+        ("请{name}来", "Ask X1 to come", "Ask {name} to come"),
+        ("请<b>他</b>来", "Ask [1] him [2] to come", "Ask <b>him</b> to come"),
+    ],
+)
+def test_a_placeholder_from_a_script_without_spaces_gets_the_models_spaces(monkeypatch, text, written, right):
+    script_the_model(monkeypatch, lambda text: written)
+    (result,) = ascii_translator("zh", "en", words="请他来").translate([text])
+    assert (result.text, result.doubts) == (right, [])
+
+
 def test_a_space_between_a_last_tag_and_the_stop_is_taken_out(monkeypatch, translator):
     script_the_model(monkeypatch, lambda text: "Mehr dazu unter [1] Preise [2] .")
     assert translator.translate(["See [prices](a.md) for more."])[0].text == "Mehr dazu unter [Preise](a.md)."
