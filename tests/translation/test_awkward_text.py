@@ -40,6 +40,7 @@ def test_an_entity_in_a_contraction_is_read(monkeypatch, translator, entity):
         ("Save [the dog][file] now", ["Save [1] the dog [2] now"], "Speichern [der Hund][file] now"),
         ("Save :file as {the file}", ["Save X1 as X2"], "Speichern :file as {the file}"),
         ("Save $1 or {x} in [[file]]", ["Save X2 or X3 in X4"], "Speichern $1 or {x} in [[file]]"),
+        (r"Hello\n\nSave {x}", ["Hello X1 Save X2"], r"Hallo\n\nSpeichern {x}"),
         ("MMMM d, yyyy", [], "MMMM d, yyyy"),
         ("yyyy-MM-dd", [], "yyyy-MM-dd"),
         ("%d/%m/%Y", [], "%d/%m/%Y"),
