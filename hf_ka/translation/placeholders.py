@@ -38,6 +38,7 @@ ICU_HEAD = r"\{\s*+\w++\s*+,\s*+(?P<icu>plural|selectordinal|select)\s*+,"
 # Repeats are bounded, or start only at the start of a word, so that a very long line takes linear time.
 _VARIABLES = r"""
       %%
+    | %[A-Za-z_]\w{2,60}%(?![\w%(@]|[-.]\d)                     # %name%, but not %dpx%s
     | %(?:\(\w+\)|\d+\$)?[-+\#']*+(?:\d++|\*)?(?:\.(?:\d++|\*))?(?:hh|ll|[hlLqjzt])?[a-zA-Z@]  # printf
     | %\d+                                                      # Qt
     | \{\{[^{}\n]{1,200}\}\} | \{%[^{}\n]{1,200}%\}             # Jinja and its like
@@ -87,7 +88,7 @@ _PATTERNS = {Kind.VARIABLE: (_ICU, _VARIABLES), Kind.TAG: (_TAGS, _LINKS), Kind.
 _ANY_KIND = "|".join(f"(?P<{kind}>{'|'.join(patterns)})" for kind, patterns in _PATTERNS.items())
 _PLACEHOLDER = regex.compile(_ANY_KIND.replace(r"\w", _WORD_CHARACTER), regex.VERBOSE | regex.VERSION1)
 # These say by name or by number what fills them in, so a translation may move them.
-_MOVABLE = regex.compile(r"%%|%\(|%\d+(?:\$|$)|[$%#]?\{[^}:!]|\$|:|\[\[")
+_MOVABLE = regex.compile(r"%\w*%|%\(|%\d+(?:\$|$)|[$%#]?\{[^}:!]|\$|:|\[\[")
 _TAG_NAME = regex.compile(r"</?([^\s/>]*)")
 
 

@@ -6,7 +6,7 @@ WITHOUT_SPACES = r"""
     %s %d %5.2f %.250s %lld %-10s %02x %.*s %1$s %(file)s %@ %% %1 {} {0} {name} {x:>10} {{user}} ${HOME} %{count} $PATH
     <b> </b> <br/> <file> <1> &amp; &#160; ~/docs /usr/local/bin ./run.sh C:\Users\me \n --dry-run max_length
     notes.txt src/main.py https://example.org/a?b=1&c=2 me@example.org `ls` $USER$
-    $1 :name [[name]] && yyyy-MM-dd HH:mm:ss
+    $1 :name [[name]] && yyyy-MM-dd HH:mm:ss %name% %APPDATA%
 """
 WITH_SPACES = [
     '<a href="a b.html" title="Go. Now">',
@@ -45,6 +45,8 @@ def test_prose_has_none(prose):
         ("%s has %d", "%d hat %s", False),
         ("%1$s has %2$d", "%2$d hat %1$s", True),
         ("{a} has %(b)s", "%(b)s hat {a}", True),
+        ("%user% has %count%", "%count% hat %user%", True),
+        ("%dpx%s %lld%%", "%d px %s %lld %%", True),
         ("<b>a</b>", "</b>a<b>", False),
         ("no %s", "kein %s %s", False),
     ],
