@@ -12,6 +12,7 @@ WITH_SPACES = [
     '<a href="a b.html" title="Go. Now">',
     "{{ user.name }}",
     "{% if x %}",
+    "`print('a', 'b')`",
     "{0, number}",
     "{first name}",
     "MMMM d, yyyy",
@@ -31,6 +32,7 @@ def test_a_placeholder_is_found_whole(placeholder):
     "prose",
     [
         *["50% of them", "and/or 1/2 km/h", "a < b and c > d", "It costs $5.", "e.g. the U.S. at 3.5", "R&D"],
+        *["`a' or `b'", "`a' isn't `b'"],
         *[">>A dog<<", "$2.50 or $3 million", "Note:this at 7:45", "12 mm, M or L", "Byte-/Zeichenposition", "a[1](b)"],
     ],
 )
