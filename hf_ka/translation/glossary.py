@@ -145,7 +145,8 @@ class Glossary:
 
     def _term_for(self, words: str) -> Term | None:
         """The entry that is written just so goes before one in another case, and both before a singular."""
-        singulars = [words.removesuffix(plural) + own for plural, own in self._plurals if words.endswith(plural)]
+        word = words.lower() if words.isupper() and not _is_abbreviation(words) else words
+        singulars = [word.removesuffix(plural) + own for plural, own in self._plurals if word.endswith(plural)]
         for form in [words, *(one for one in singulars if len(one) >= _SHORTEST_SINGULAR or one.isupper())]:
             terms = self._by_key.get(form.casefold(), [])
             fitting = [term for term in terms if term.source == form] or [t for t in terms if not t.needs_its_case]

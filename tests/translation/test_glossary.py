@@ -28,6 +28,7 @@ def found(terms, text, lang="en"):
         (["data access", "access control list", "data"], "data access control list", ["data", "access control list"]),
         (["safety valve"], "SAFETY\N{NO-BREAK SPACE} VALVE, safety, valve", ["SAFETY\N{NO-BREAK SPACE} VALVE"]),
         (["IT", ("Word", "")], "it is a word in Word for IT", ["Word", "IT"]),
+        (["valve", "aid", "HTTP"], "VALVES, AIDS, HTTPS", ["VALVES"]),
         (["C++", ".NET"], "Use C++ or .NET. Net gain: C", ["C++", ".NET"]),
         (["file", ("Node.js", "")], "{file} <file> ~/file file.txt Node.js file", ["Node.js", "file"]),
         (["café", "user's guide"], "cafe\u0301, user’s guide, cafe", ["cafe\u0301", "user’s guide"]),
