@@ -131,6 +131,8 @@ class Steerer:
             bounds = [(tokens_before(start), tokens_before(end)) for start, end in wish.places]
             places = [slice(start, max(min(end, len(source) - 1), start + 1)) for start, end in bounds]
             lowered = {self._pieces.spelled(phrase)[1:].lower() for phrase in wish.phrases}
+            # Förderpumpe must not count as Pumpe too.
+            lowered = {one for one in lowered if not any(other in one for other in lowered - {one})}
             goals.append(_Goal(places, wish.phrases, wish.pressure, lowered))
         return _Search(slice(tokens_before(0), len(source) - 1), goals)
 

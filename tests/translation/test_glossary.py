@@ -95,6 +95,14 @@ def test_steering_writes_what_greedy_search_does_until_it_is_pressed(family):
     assert model.config._attn_implementation == attention
 
 
+def test_a_target_that_holds_another_counts_for_one_place():
+    model, tokenizer = tiny("t5")
+    codec = codec_for(model.config, tokenizer, "en-de")
+    wish = Wish([(0, 3), (4, 7)], ["Hund", "Haushund"], Pressure(reward=1000, least_attention=0, off_the_spot=0))
+    (text,) = Steerer(model, codec).translate(["dog dog"], [[wish]], 30).texts
+    assert text.lower().count("hund") == 2
+
+
 @pytest.mark.parametrize("num_beams", [1, 3])
 def test_a_trained_model_uses_a_term_and_leaves_the_rest_as_it_was(zoo, num_beams):
     texts = sentences("en")[300:340]
