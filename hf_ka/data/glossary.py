@@ -10,7 +10,7 @@ from datasets import Dataset
 from hf_ka.data.building import INVISIBLE
 from hf_ka.data.formats import arrow, ending, json_
 from hf_ka.data.job import Job, Rows
-from hf_ka.data.labels import means
+from hf_ka.data.labels import fits
 from hf_ka.data.sources import CorpusSource, open_source
 from hf_ka.data.text import DAMAGED
 from hf_ka.errors import HfKaError
@@ -57,7 +57,15 @@ def _rows_of(source: GlossarySource, job: Job) -> Rows:
 def _maps_terms_to_targets(mapping: Mapping[object, object], job: Job) -> bool:
     """As `{"valve": "Ventil"}` does, and `{"en": "valve", "de": "Ventil"}` does not."""
     are_texts = all(isinstance(target, str | None) for value in mapping.values() for target in _listed(value))
-    return are_texts and not all(any(means(str(key), lang) for key in mapping) for lang in job.langs)
+    return are_texts and not _is_a_table(mapping, job)
+
+
+def _is_a_table(mapping: Mapping[object, object], job: Job) -> bool:
+    """Whether its keys head columns. Among other terms, "source" and "English" are terms too."""
+    labels = [key for key in mapping if any(rank is not None for rank in fits(str(key), job))]
+    lengths = {len(_listed(value)) for value in mapping.values()}
+    has_columns = len(lengths) == 1 and min(lengths) > 1
+    return len(labels) >= 2 and (has_columns or 2 * len(labels) >= len(mapping))
 
 
 def _listed(cell: object) -> Sequence[object]:

@@ -88,6 +88,16 @@ def test_workbooks_and_values_in_memory(tmp_path):
         assert load_term_rows(source, "en-de") == WITH_A_NAME
 
 
+@pytest.mark.parametrize("labels", [[("text", "Text")], [("English", "Englisch"), ("German", "Deutsch")]])
+def test_a_term_may_look_like_the_name_of_a_column(tmp_path, labels):
+    rows = [*labels, *WITH_A_NAME]
+    for source in (dict(rows), write(tmp_path, "a.json", json.dumps(dict(rows)))):
+        assert load_term_rows(source, "en-de") == rows
+
+    columns = {"en": ["valve", "pump"], "de": ["Ventil", "Pumpe"]} | {lang: ["a", "b"] for lang in ("fr", "es", "it")}
+    assert load_term_rows(write(tmp_path, "b.json", json.dumps(columns)), "en-de") == WORKSHOP
+
+
 def test_several_targets_and_a_list_of_names(tmp_path):
     file = write(tmp_path, "a.tsv", "valve\tVentil; Klappe\nvalve\tHahn | Schieber\nTCP/IP\tTCP/IP\n")
     targets = ["Ventil", "Klappe", "Hahn", "Schieber", "TCP/IP"]
