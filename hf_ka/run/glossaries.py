@@ -62,7 +62,10 @@ def remembered_terms(run: Path, pair: str) -> list[TermRow]:
     history = History.load(run / FILENAME)
     if not history.stages or not Memory.is_in(run, history.round.number):
         return []
-    for own_pair, rows in Memory.load(run, history.round.number).glossaries.items():
+    glossaries = Memory.load(run, history.round.number).glossaries
+    if pair in glossaries:  # pt_BR and pt_PT may each have their own
+        return glossaries[pair]
+    for own_pair, rows in glossaries.items():
         if all(map(same_language, languages_of(own_pair), languages_of(pair))):
             return rows
     return []

@@ -11,6 +11,8 @@ from hf_ka import HfKaError, accumulate, translate
 from hf_ka.cli.main import main
 from hf_ka.history.history import History
 from hf_ka.publishing.card import _verdict_section
+from hf_ka.run.glossaries import remembered_terms
+from hf_ka.run.memory import Memory
 from hf_ka.translation import sentence_translator
 from tests.runs import arguments, trained_text
 from tests.tiny import save_tiny, sentences
@@ -99,6 +101,12 @@ def test_translate_uses_the_remembered_glossary_unless_it_is_given_another(run, 
     assert translate(run, ["the cat"], glossary={"cat": "Kind"}) == ["the Kind"]
     shutil.rmtree(run / "memory")
     assert translate(run, ["the cat"]) == ["the cat"]
+
+
+def test_each_variant_of_a_language_gets_its_own_glossary(run):
+    glossaries = {"en-pt_BR": [("file", "arquivo")], "en-pt_PT": [("file", "ficheiro")]}
+    Memory(glossaries=glossaries).save(run, History.load(run / "history.json").round.number)
+    assert {pair: remembered_terms(run, pair) for pair in glossaries} == glossaries
 
 
 def test_later_rounds_teach_it_again_and_a_new_glossary_begins_one(run, tmp_path, monkeypatch):
