@@ -8,7 +8,8 @@ from hf_ka.data.glossary import GlossarySource, TermRow, read_term_rows
 from hf_ka.data.job import Job
 from hf_ka.errors import HfKaError
 from hf_ka.history.history import FILENAME, History
-from hf_ka.languages import english_name, languages_of, same_language
+from hf_ka.languages import english_name, languages_of
+from hf_ka.models.varieties import same_writing
 from hf_ka.run.memory import Memory
 from hf_ka.terminal import get_logger
 
@@ -66,6 +67,6 @@ def remembered_terms(run: Path, pair: str) -> list[TermRow]:
     if pair in glossaries:  # pt_BR and pt_PT may each have their own
         return glossaries[pair]
     for own_pair, rows in glossaries.items():
-        if all(map(same_language, languages_of(own_pair), languages_of(pair))):
+        if all(map(same_writing, languages_of(own_pair), languages_of(pair))):
             return rows
     return []

@@ -108,6 +108,9 @@ def test_each_variant_of_a_language_gets_its_own_glossary(run):
     Memory(glossaries=glossaries).save(run, History.load(run / "history.json").round.number)
     assert {pair: remembered_terms(run, pair) for pair in glossaries} == glossaries
 
+    Memory(glossaries={"en-zh_Hans": [("file", "文件")]}).save(run, History.load(run / "history.json").round.number)
+    assert [len(remembered_terms(run, pair)) for pair in ("en-zh", "en-zh_Hant")] == [1, 0]
+
 
 def test_later_rounds_teach_it_again_and_a_new_glossary_begins_one(run, tmp_path, monkeypatch):
     def taught_in(**data):
