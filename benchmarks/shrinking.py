@@ -78,7 +78,7 @@ def shrunk_history(options):
     if (folder / "history.json").is_file() and (history := History.load(folder / "history.json")).round.is_finished:
         return history
     args = training_arguments(
-        folder, tolerance=1, num_train_epochs=options.epochs, splices=options.splices, clean=False
+        folder, tolerance=1, num_train_epochs=options.epochs, splices=options.splices, max_tokens=512, clean=False
     )
     return shrink(adapted(options), args=args, **text_of(options)).history
 
