@@ -14,7 +14,6 @@ from torch import Tensor
 
 from hf_ka.errors import HfKaError
 from hf_ka.losses.heads import Head
-from hf_ka.models.directions import T5_TYPES
 from hf_ka.models.families import check_trainable
 from hf_ka.models.memory import tensor_of
 
@@ -115,7 +114,7 @@ def default_learning_rate(config: PreTrainedConfig, has_adapters: bool = False, 
         return _MAX_LEARNING_RATE
 
     width = getattr(config, "d_model", None) or getattr(config, "hidden_size", 512)
-    is_t5 = config.model_type in T5_TYPES
+    is_t5 = "t5" in config.model_type
     rate = 5e-4 * 512 / width if is_t5 else 1e-3 * (128 / width) ** 1.5
 
     two_digits = f"{min(rate, _MAX_LEARNING_RATE):.2g}"

@@ -27,7 +27,6 @@ from hf_ka.losses.heads import chunk_rows
 from hf_ka.losses.targets import Compact
 from hf_ka.losses.weights import Weights
 from hf_ka.models.codec import max_positions
-from hf_ka.models.directions import T5_TYPES
 from hf_ka.models.loading import freeze_positions
 from hf_ka.models.memory import decoding_tokens, gpu_bytes
 from hf_ka.models.states import final_states, output_head
@@ -107,7 +106,7 @@ def precision_for(config: PretrainedConfig, args: KATrainingArguments, gpu: Gpu 
         return {"fp16": torch.float16, "bf16": torch.bfloat16}.get(args.mixed_precision, torch.float32)
     if gpu.has_bf16:
         return torch.bfloat16
-    return torch.float32 if config.model_type in T5_TYPES else torch.float16  # T5 overflows in it
+    return torch.float32 if "t5" in config.model_type else torch.float16  # T5 overflows in it
 
 
 def fit_on(gpu: Gpu, work: Workload, args: KATrainingArguments) -> Fit:

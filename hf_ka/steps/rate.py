@@ -16,7 +16,6 @@ from hf_ka.corpus.corpus import Corpus, PairOrigin
 from hf_ka.evaluation.forcing import mean_loss
 from hf_ka.history.history import FILENAME
 from hf_ka.history.records import RateSearch
-from hf_ka.models.directions import T5_TYPES
 from hf_ka.models.states import default_learning_rate
 from hf_ka.run.plan import PlannedWork, Speeds, effort_of
 from hf_ka.run.run import Run
@@ -119,7 +118,7 @@ def _kind(run: Run) -> str:
     if run.lora:
         return "adapters"
     # T5's tensors differ in size 500-fold. With relative rates it learns more, but also forgets more.
-    is_specialist_t5 = _config(run).model_type in T5_TYPES and not run.args.protects()
+    is_specialist_t5 = "t5" in _config(run).model_type and not run.args.protects()
     return "relative" if run.args.relative_rates or is_specialist_t5 else "plain"
 
 
