@@ -101,7 +101,7 @@ class Watch(ExitStack):
         self._wrap(Store, "fill", self._fill)
         self._wrap(Scorer, "_translate", self._scored)
         self._wrap(decoding, "translate", self._by_student)
-        self._wrap(pretrained.EncoderDecoder, "translate_at_least", self._by_teacher)
+        self._wrap(pretrained.EncoderDecoder, "search", self._by_teacher)
         for name, module in list(sys.modules.items()):
             if name.startswith(("hf_ka.pairs.", "hf_ka.steps.")) and hasattr(module, "forced"):
                 self._wrap(module, "forced", self._forced)
@@ -139,7 +139,7 @@ class Watch(ExitStack):
     def _by_student(self, call, model, codec, texts):
         return self._decode(call, weights_digest(model), texts)
 
-    def _by_teacher(self, call, teacher, direction, texts, max_length):
+    def _by_teacher(self, call, teacher, codec, texts, *_):
         return self._decode(call, "teacher", texts)
 
     def _decode(self, call, model, texts):

@@ -62,7 +62,7 @@ class LoadedTeacher:
 
     def translate_to_be_scored(self, eval_set: EvalSet, max_length: int) -> list[str]:
         """Under the student's length limit, neither a lower nor a higher one."""
-        outputs = self.translator.translate_at_least(eval_set.direction, eval_set.sources, max_length)
+        outputs = self.translator.translate_to_be_scored(eval_set.direction, eval_set.sources, max_length)
         return eval_set.within_limit(self._as_given_out(outputs), max_length)
 
     def has_weights(self, digest: str | None, parameters: int) -> bool:

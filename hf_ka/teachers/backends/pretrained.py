@@ -83,17 +83,13 @@ class EncoderDecoder(ModelTranslator, Addressed):
     def distributions(self) -> DistributionModel | None:
         return None if translates_only(self.config) else self
 
-    def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
-        return self.translate_at_least(direction, texts, 0)
-
-    def translate_at_least(self, direction: Direction, texts: Sequence[str], max_length: int) -> list[str]:
-        codec = self.codec(direction)
+    def search(self, codec: Codec, texts: Sequence[str], num_beams: int, max_length: int = 0) -> list[str]:
         sources = codec.encode_sources(texts)
         limit = max(generation_limit(self.model, expected=max(map(len, sources))), max_length)
 
-        if len(texts) >= WORTH_CONVERTING and self._can_use_engine(codec, texts[:_PROBE_SIZE]):
-            return translate(self._engine, codec, texts, max_length=limit).texts
-        return translate(self.model, codec, texts, max_length=limit).texts
+        converts = len(texts) >= WORTH_CONVERTING and self._can_use_engine(codec, texts[:_PROBE_SIZE])
+        model = self._engine if converts else self.model
+        return translate(model, codec, texts, num_beams=num_beams, max_length=limit).texts
 
     @cached_property
     def _engine(self) -> ConvertedModel | None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
@@ -51,8 +52,8 @@ class Translator(Protocol):
     def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
         """One translation for each text, in their order; an empty string where it has none."""
 
-    def translate_at_least(self, direction: Direction, texts: Sequence[str], max_length: int) -> list[str]:
-        """As `translate`. One that has a length limit of its own raises it to `max_length` tokens."""
+    def translate_to_be_scored(self, direction: Direction, texts: Sequence[str], max_length: int) -> list[str]:
+        """As `translate`, but on the student's terms if it can: greedily, and with room for `max_length` tokens."""
         return self.translate(direction, texts)
 
     def abilities(self) -> Abilities:
@@ -92,12 +93,25 @@ class Backend(Protocol):
 # A base for encoder-decoders, which have their own prefix or codes for each of the student's directions.
 
 
+BEAMS = 4  # for the translations that a student learns
+
+
 class Addressed(Translator):
     """A translator that is told the direction as its family requires."""
 
     spec: TeacherSpec
     config: PreTrainedConfig
     tokenizer: PreTrainedTokenizerBase
+
+    @abstractmethod
+    def search(self, codec: Codec, texts: Sequence[str], num_beams: int, max_length: int = 0) -> list[str]:
+        """Its translations. Its own length limit is raised to `max_length` tokens."""
+
+    def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
+        return self.search(self.codec(direction), texts, BEAMS)
+
+    def translate_to_be_scored(self, direction: Direction, texts: Sequence[str], max_length: int) -> list[str]:
+        return self.search(self.codec(direction), texts, 1, max_length)
 
     def codec(self, direction: Direction) -> Codec:
         if not direction.source_lang and self.spec.prefix is not None:
