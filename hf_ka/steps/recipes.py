@@ -22,7 +22,7 @@ _SPLICE_STEP = 0.25
 _FEWEST_EPOCHS = 2.0  # a made-up pair costs about as much to make as to learn, so it is learned twice
 _MOST_UPDATES_AN_EPOCH = 10  # times a plain stage's; past that the batches grow
 _WARM_UP = 0.05
-_PARTLY_MEMORISED, _MEMORISED = 0.25, 0.5
+_PARTLY_MEMORISED, MEMORISED = 0.25, 0.5
 _WEIGHT_OF_AN_EQUAL = 0.4  # or more, in the mixture
 _SENTENCES_FOR_MEMORISATION = 128  # of each training set
 MOST_DROPOUT_ON_NEW_TEXT = 0.1  # a rate that suited a small corpus holds the student back on a larger one
@@ -118,6 +118,8 @@ def memorised_as_it_came(run: Run) -> float:
     It is that of the model which the run began with. Fine-tuning would hide that its knowledge comes from elsewhere.
     """
     history = run.history
+    if not history.stages_of_round:  # a dry run
+        return 0.0
     for stage in history.stages_of_round:
         if "memorised" in stage.settings:
             return stage.settings["memorised"]
@@ -149,7 +151,7 @@ def _rate_factor(memorised: float) -> int:
     A model that came knowing the pairs by heart was made from them, and has nothing else to lose. One that had not
     seen them knows much else.
     """
-    if memorised >= _MEMORISED:
+    if memorised >= MEMORISED:
         return 4
     return 2 if memorised >= _PARTLY_MEMORISED else 1
 

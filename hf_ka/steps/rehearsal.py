@@ -38,6 +38,7 @@ from hf_ka.pairs.filters import FilterChain
 from hf_ka.pairs.made_up import PieceFrequencies, novelty
 from hf_ka.run.plan import Effort, Speeds
 from hf_ka.run.run import Run, Student
+from hf_ka.steps.recipes import MEMORISED, memorised_as_it_came
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments, changed
@@ -114,7 +115,9 @@ class Rehearsal:
     def _is_of_its_own_kind(self, direction: Direction) -> bool:
         """Such text makes the model forget nothing, and a teacher must be free to improve on it."""
         sources, targets = _training_text(self.run, direction.pair)
-        if self.frequencies.novelty_of(sources) > _MOST_SOURCE_NOVELTY:
+        # A tokenizer may serve more domains than its model does, so pairs that the model knows by heart pass too.
+        are_sources_novel = self.frequencies.novelty_of(sources) > _MOST_SOURCE_NOVELTY
+        if are_sources_novel and memorised_as_it_came(self.run) < MEMORISED:
             return False
 
         made_up = self._sources(direction, _CHECKED_SOURCES, [self.run.args.seed], may_be_real=False)

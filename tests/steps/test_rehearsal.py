@@ -81,3 +81,15 @@ def test_a_model_with_random_weights_is_not_held_to_them(tmp_path, family):
     text = {"train_dataset": pairs(0, 20), "eval_dataset": pairs(300, 304)}
     result = accumulate(model, args=arguments(tmp_path, max_steps=1), tokenizer=tokenizer, **text)
     assert "rehearsed" not in result.history.stages[1].settings
+
+
+@pytest.mark.parametrize(
+    ("memorised", "most_target_novelty", "is_rehearsed"), [(0.8, 1, False), (0.3, 1, True), (0.8, -1, True)]
+)
+def test_pairs_known_by_heart_need_no_replay_unless_the_model_writes_other_text(
+    tmp_path, zoo, monkeypatch, memorised, most_target_novelty, is_rehearsed
+):
+    monkeypatch.setattr(rehearsal, "_MOST_SOURCE_NOVELTY", -1)
+    monkeypatch.setattr(rehearsal, "_MOST_TARGET_NOVELTY", most_target_novelty)
+    monkeypatch.setattr(rehearsal, "memorised_as_it_came", lambda _: memorised)
+    assert ("rehearsed" in run(tmp_path, zoo.student, max_steps=1).history.stages[1].settings) == is_rehearsed

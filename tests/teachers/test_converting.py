@@ -1,5 +1,7 @@
 """A teacher with much to translate goes through CTranslate2, and writes what stock transformers writes."""
 
+from operator import eq
+
 import pytest
 import torch
 
@@ -7,18 +9,19 @@ from hf_ka import Teacher
 from hf_ka.models.codec import codec_for
 from hf_ka.models.converted import ConvertedModel
 from hf_ka.models.decoding import translate
+from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.teachers.backends import converted, pretrained
 from tests.runs import train_tiny
-from tests.teachers.asking import CPU, EN_DE, translations
+from tests.teachers.asking import CPU, EN_DE, greedy_translations, translations
 from tests.tiny import sentences, tiny
 
 ENGLISH = sentences("en")[: pretrained.WORTH_CONVERTING]
 
 
-def by_stock_generate(model, tokenizer, limit):
+def by_stock_generate(model, tokenizer, limit, num_beams=1):
     codec = codec_for(model.config, tokenizer, "en-de")
     inputs = tokenizer.pad({"input_ids": codec.encode_sources(ENGLISH)}, return_tensors="pt")
-    outputs = model.eval().generate(**inputs, max_length=limit, num_beams=1, **codec.generation_start())
+    outputs = model.eval().generate(**inputs, max_length=limit, num_beams=num_beams, **codec.generation_start())
     return [text.strip() for text in tokenizer.batch_decode(outputs, skip_special_tokens=True)]
 
 
@@ -44,10 +47,20 @@ def test_it_writes_what_stock_generate_does(tmp_path, decoded, family):
         config = model.config.to_dict()
         expected = by_stock_generate(model, tokenizer, 128 if "t5" in family else model.config.max_position_embeddings)
 
-        assert teacher.translate(EN_DE, ENGLISH) == expected
+        assert teacher.translator.translate_to_be_scored(EN_DE, ENGLISH, 0) == expected
         assert model.config.to_dict() == config
     assert len(set(expected)) > 1
     assert len(ENGLISH) in decoded
+
+
+def test_the_student_learns_from_four_beams(tmp_path, monkeypatch):
+    folder = train_tiny(tmp_path, "t5", steps=60)
+    greedy, with_beams = (by_stock_generate(*model_and_tokenizer(folder), 128, beams) for beams in (1, 4))
+    by_ctranslate2 = translations(Teacher(folder), ENGLISH)
+    assert sum(map(eq, by_ctranslate2, with_beams)) > sum(map(eq, by_ctranslate2, greedy))
+
+    monkeypatch.setattr(pretrained, "converted_copy", lambda *_: None)
+    assert translations(Teacher(folder), ENGLISH) == with_beams != greedy
 
 
 def test_a_few_sentences_and_half_precision_stay_with_torch(zoo, decoded):
@@ -57,11 +70,11 @@ def test_a_few_sentences_and_half_precision_stay_with_torch(zoo, decoded):
 
 
 def test_a_conversion_that_writes_something_else_is_not_used(zoo, monkeypatch):
-    expected = translations(Teacher(zoo.good), ENGLISH)
+    expected = greedy_translations(Teacher(zoo.good), ENGLISH)
     stranger = converted.converted_copy(*tiny("marian", seed=5))
     monkeypatch.setattr(pretrained, "converted_copy", lambda *_: stranger)
     assert stranger is not None
-    assert translations(Teacher(zoo.good), ENGLISH) == expected
+    assert greedy_translations(Teacher(zoo.good), ENGLISH) == expected
 
 
 def test_a_model_that_does_not_convert_is_decoded_by_torch():
