@@ -139,7 +139,7 @@ class Watch(ExitStack):
     def _by_student(self, call, model, codec, texts):
         return self._decode(call, weights_digest(model), texts)
 
-    def _by_teacher(self, call, teacher, codec, texts, *_):
+    def _by_teacher(self, call, teacher, direction, texts, *_):
         return self._decode(call, "teacher", texts)
 
     def _decode(self, call, model, texts):

@@ -44,7 +44,9 @@ class Cells:
         row = ROWS[name]
         if method == "start":
             name = Path(row.start.student).name
-        elif method in CONTROLS:
+        elif method == "fine-tuning":
+            name = f"{Path(row.start.student).name}-{row.controls.steps}"
+        elif method == "self-training":
             name = f"{Path(row.start.student).name}-{row.controls.steps}-{row.controls.rate:g}"
         return self._work / f"{name}-{method}-{seed}"
 
@@ -97,7 +99,7 @@ class Cells:
 
     def _control(self, row: Row, method: str, adapted: Path, folder: Path, seed: int) -> History:
         """Its best candidate on dev counts, also where the guard would refuse so small a gain."""
-        settings = self._as_long_as_the_plain_command(row, seed)
+        settings = self._as_long_as_the_plain_command(row, seed) | {"replay_share": 0}  # which would hold it back
         given = {}
         if method == "self-training":
             own = self._train_pairs(row.start)

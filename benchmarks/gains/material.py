@@ -25,8 +25,9 @@ class Material:
 
     def pairs(self, corpus: str, split: str, most: int | None = None):
         """`most` takes a seeded sample."""
-        if corpus == "software":
-            return self._small.pairs(corpus, "student") if split == "train" else short(self._data, corpus, split)
+        if corpus.startswith("short-"):
+            domain = corpus.removeprefix("short-")
+            return self._small.pairs(domain, "student") if split == "train" else short(self._data, domain, split)
         pairs = load_parallel(self._data / corpus / split, "en", "de")
         return pairs.shuffle(0, keep_in_memory=True).take(most) if most else pairs
 
@@ -39,8 +40,9 @@ class Material:
     def model(self, name: str) -> str:
         if "/" in name:
             return name
-        if name.startswith("software-"):
-            return self._small.model(*name.split("-"))
+        if name.startswith("small-"):
+            _, domain, role = name.split("-")
+            return self._small.model(domain, role)
         if self._given and (self._given / name).is_dir():
             return str(self._given / name)
         if not (self._work / name).is_dir():
@@ -49,7 +51,7 @@ class Material:
 
     @cached_property
     def _small(self) -> Cast:
-        return Cast(self._data, self._work)
+        return Cast(self._data, self._work / "small")
 
     @cached_property
     def _unseen(self):

@@ -49,7 +49,8 @@ class Row:
 CONTROLS = ("fine-tuning", "self-training")
 
 _CAPTIONS = Start("captions-student", "captions", "student-train")
-_SOFTWARE = Start("software-student", "software")
+_SOFTWARE = Start("small-software-student", "short-software")
+_SMALL_CAPTIONS = Start("small-captions-student", "short-captions")
 _FLAN = Start("google/flan-t5-small", "talks", train_pairs=400, dev_pairs=200)
 _T5 = Start("google-t5/t5-small", "captions", "student-train", train_pairs=1000, dev_pairs=400)
 
@@ -64,7 +65,7 @@ ROWS = {
     "unlabelled": Row(
         "The same, and 40,000 English sentences", _CAPTIONS, _LONG_STAGE, ("captions-teacher",), english=40000
     ),
-    "software": Row("The software student, a stronger one", _SOFTWARE, Controls(870, 4e-3), ("software-strong",)),
+    "software": Row("The software student, a stronger one", _SOFTWARE, Controls(870, 4e-3), ("small-software-strong",)),
     "talks": Row("flan-t5-small, t5-small, 400 talks pairs", _FLAN, Controls(350, 5e-4), ("google-t5/t5-small",)),
     "foreign": Row(
         "t5-small, captions-teacher, 1,000 pairs and 2,000 English sentences",
@@ -72,6 +73,9 @@ ROWS = {
         Controls(550, 5e-4, english=2000),
         ("captions-teacher",),
         english=2000,
+    ),
+    "leading": Row(
+        "The small captions student, captions-teacher", _SMALL_CAPTIONS, Controls(870, 4e-3), ("captions-teacher",)
     ),
     "german": Row("captions-student, 17,000 German sentences", _CAPTIONS, _LONG_STAGE, german=17000),
     "equals": Row(

@@ -76,6 +76,7 @@ class PairRequest:
     held_out: HeldOut = field(default_factory=HeldOut)
     word_swaps: float = 0.0  # the share of a spliced source's words that give way to others
     student_share: float = 0.0  # of the new sources, which it translates in the teacher's place
+    num_beams: int = 1  # of the teacher's search
 
 
 class TaughtCorpus(NamedTuple):
@@ -195,8 +196,8 @@ class _PairMaker:
         return zip(sources, chain(by_student, self._by_teacher(part, sources[own:])), strict=True)
 
     def _by_teacher(self, part: Part, sources: list[str]) -> list[str]:
-        translate = partial(self.teacher.translate, part.direction)
-        return self.cache.translations([self.teacher.key, part.pair], translate, sources)
+        translate = partial(self.teacher.translate, part.direction, num_beams=self.request.num_beams)
+        return self.cache.translations([self.teacher.key, part.pair, self.request.num_beams], translate, sources)
 
     def _by_student(self, part: Part, sources: list[str]) -> list[str]:
         limit = decoding.generation_limit(self.student, expected=int(self.corpus.labels.lengths.max()))

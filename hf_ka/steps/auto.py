@@ -14,7 +14,7 @@ from hf_ka.pairs.taught import PairRequest
 from hf_ka.run.run import Run
 from hf_ka.soft_targets.probe import LEAST_GAIN, fit_mixture
 from hf_ka.soft_targets.store import StoreKind
-from hf_ka.steps.recipes import Measurements, arguments_for, memorised_as_it_came, recipe_for
+from hf_ka.steps.recipes import Measurements, arguments_for, beams_for, memorised_as_it_came, recipe_for
 from hf_ka.steps.screening import Findings, log_ratios_on
 from hf_ka.teachers.teacher import Teacher, blamed_on
 from hf_ka.terminal import get_logger
@@ -79,6 +79,7 @@ def choose_recipe(run: Run, teacher: Teacher, findings: Findings, plain: Choice,
     )
     args = arguments_for(measured, args, run.inputs.corpus, len(request.unlabelled or ()))
     facts = StageSettings(recipe=recipe_for(measured).value, memorised=measured.memorised, splices=args.splices)
+    request = replace(request, num_beams=beams_for(measured.teacher_size, measured.student_weight))
     if fitted is None:
         return Choice(args, request, resources, facts)
 

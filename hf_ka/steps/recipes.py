@@ -24,6 +24,8 @@ _MOST_UPDATES_AN_EPOCH = 10  # times a plain stage's; past that the batches grow
 _WARM_UP = 0.05
 _PARTLY_MEMORISED, MEMORISED = 0.25, 0.5
 _WEIGHT_OF_AN_EQUAL = 0.4  # or more, in the mixture
+_BEAMS = 4
+_LARGEST_WITH_BEAMS = 2.0  # times the student. A larger teacher's beams would take most of the stage
 _SENTENCES_FOR_MEMORISATION = 128  # of each training set
 MOST_DROPOUT_ON_NEW_TEXT = 0.1  # a rate that suited a small corpus holds the student back on a larger one
 # Beside the cross-entropy, whose made-up references are only some model's guess.
@@ -79,6 +81,11 @@ def arguments_for(
         return changed(args, transfer="sequence") if args.transfer == "auto" else args
     # Whole distributions regularise enough, and dropout would keep the student from matching them.
     return unless_set(args, {"teacher_weight": _MIXTURE_STRENGTH, "max_dropout": 0.0})
+
+
+def beams_for(teacher_size: float, student_weight: float = 0.0) -> int:
+    """Of the teacher's search. An equal's translations teach no better for them."""
+    return _BEAMS if teacher_size <= _LARGEST_WITH_BEAMS and student_weight < _WEIGHT_OF_AN_EQUAL else 1
 
 
 def at_its_costliest(

@@ -10,11 +10,12 @@ from hf_ka.run.plan import PlannedWork, Speeds, effort_of
 from hf_ka.run.run import Run
 from hf_ka.soft_targets.store import COMPACT_BYTES
 from hf_ka.steps.judging import judging_seconds
-from hf_ka.steps.recipes import at_its_costliest
+from hf_ka.steps.recipes import at_its_costliest, beams_for
 from hf_ka.steps.training import training_cost
 from hf_ka.teachers.backends.protocol import Abilities, RequestCost
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.trainers.arguments import KATrainingArguments
+from hf_ka.trainers.methods import AUTO
 
 _FORWARD_SHARE = 1 / 3  # of a training step
 
@@ -34,9 +35,10 @@ def teacher_cost(run: Run, speeds: Speeds, teacher: Teacher, abilities: Abilitie
     effort = effort_of(args, corpus, made_up, run.replay_share)
 
     size = abilities.parameters / speeds.parameters
-    sentences = (made_up + args.screen_size) * size
+    beams = beams_for(size) if run.args.method == AUTO else 1
+    sentences = (made_up * beams + args.screen_size) * size
     if not abilities.parameters or args.transfer in ("sequence", "both"):
-        sentences += len(corpus) * (1 + size)
+        sentences += len(corpus) * (1 + size * beams)
     seconds = sentences * speeds.translating_a_sentence + judging_seconds(run, speeds)
     seconds += (1 + size) * effort.pairs * speeds.training_a_pair * _FORWARD_SHARE
     if args.control:

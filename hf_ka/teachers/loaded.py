@@ -56,13 +56,13 @@ class LoadedTeacher:
         """Show it the training pairs. This comes before any translation."""
         self.translator.prepare(replace(corpus, parts=self.parts_taught(corpus)))
 
-    def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
+    def translate(self, direction: Direction, texts: Sequence[str], num_beams: int = 1) -> list[str]:
         """One translation for each text; an empty string where it has none."""
-        return self._as_given_out(self.translator.translate(direction, texts) if texts else [])
+        return self._as_given_out(self.translator.search(direction, texts, num_beams) if texts else [])
 
     def translate_to_be_scored(self, eval_set: EvalSet, max_length: int) -> list[str]:
         """Under the student's length limit, neither a lower nor a higher one."""
-        outputs = self.translator.translate_to_be_scored(eval_set.direction, eval_set.sources, max_length)
+        outputs = self.translator.search(eval_set.direction, eval_set.sources, max_length=max_length)
         return eval_set.within_limit(self._as_given_out(outputs), max_length)
 
     def has_weights(self, digest: str | None, parameters: int) -> bool:

@@ -11,6 +11,7 @@ import torch
 from hf_ka import HfKaError, KATrainer, Teacher, accumulate
 from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.publishing.redaction import public_history
+from hf_ka.teachers.backends import pretrained
 from tests.runs import QUICK, arguments, corpora, run, same_weights, train_tiny
 from tests.tiny import pairs, sentences
 
@@ -163,3 +164,16 @@ def test_the_trainer_takes_ckd_by_default(tmp_path, zoo):
     assert KATrainer(zoo.student, arguments(tmp_path), teacher=zoo.good).args.method == "ckd"
     with pytest.raises(HfKaError, match="Set store_weight too"):
         KATrainer(zoo.student, arguments(tmp_path, teacher_weight=2), teacher=zoo.good)
+
+
+@pytest.mark.parametrize("method, most_beams", [("auto", 4), ("ckd", 1)])
+def test_only_auto_asks_a_teacher_for_beams(tmp_path, zoo, monkeypatch, method, most_beams):
+    asked, translate = set(), pretrained.translate
+
+    def watched(*given, num_beams=1, **options):
+        asked.add(num_beams)
+        return translate(*given, num_beams=num_beams, **options)
+
+    monkeypatch.setattr(pretrained, "translate", watched)
+    run(tmp_path, zoo.student, [zoo.good], method=method, splices=0.5, **UNJUDGED)
+    assert max(asked) == most_beams

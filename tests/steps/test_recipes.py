@@ -14,7 +14,7 @@ from hf_ka.cli.main import main
 from hf_ka.corpus.building import CorpusSettings, build_corpus
 from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.run.settings import with_method
-from hf_ka.steps.recipes import Measurements, arguments_for
+from hf_ka.steps.recipes import Measurements, arguments_for, beams_for
 from hf_ka.trainers.defaults import DefaultNumber
 from tests.runs import arguments, run, write_corpora
 from tests.tiny import pairs
@@ -42,6 +42,11 @@ def test_a_stage_stays_within_twice_the_cost_of_ckd(corpus, tmp_path, size, epoc
     cost = (1 + args.splices) * (3 * args.num_train_epochs + 1 + size) + 2 * size * args.splices
     assert cost <= 2 * (3 * (epochs or 5) + 1 + size)
     assert args.splices > 0 or size > 1
+
+
+@pytest.mark.parametrize("size, student_weight, beams", [(1, 0.1, 4), (2, 0.39, 4), (1, 0.5, 1), (8, 0.1, 1)])
+def test_beams_are_for_a_small_teacher_that_is_no_equal(size, student_weight, beams):
+    assert beams_for(size, student_weight) == beams
 
 
 def test_unlabelled_text_takes_the_place_of_splices(corpus, tmp_path):

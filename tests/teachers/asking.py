@@ -11,9 +11,3 @@ EN_DE = Direction("en", "de")
 def translations(teacher, texts, direction=EN_DE):
     with teacher.loaded(CPU) as loaded:
         return loaded.translate(direction, texts)
-
-
-def greedy_translations(teacher, texts):
-    """Two libraries agree on these. Their beam searches stop by different rules."""
-    with teacher.loaded(CPU) as loaded:
-        return loaded.translator.translate_to_be_scored(EN_DE, texts, 0)

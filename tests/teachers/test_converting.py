@@ -12,7 +12,7 @@ from hf_ka.models.decoding import translate
 from hf_ka.models.loading import model_and_tokenizer
 from hf_ka.teachers.backends import converted, pretrained
 from tests.runs import train_tiny
-from tests.teachers.asking import CPU, EN_DE, greedy_translations, translations
+from tests.teachers.asking import CPU, EN_DE, translations
 from tests.tiny import sentences, tiny
 
 ENGLISH = sentences("en")[: pretrained.WORTH_CONVERTING]
@@ -47,20 +47,21 @@ def test_it_writes_what_stock_generate_does(tmp_path, decoded, family):
         config = model.config.to_dict()
         expected = by_stock_generate(model, tokenizer, 128 if "t5" in family else model.config.max_position_embeddings)
 
-        assert teacher.translator.translate_to_be_scored(EN_DE, ENGLISH, 0) == expected
+        assert teacher.translate(EN_DE, ENGLISH) == expected
         assert model.config.to_dict() == config
     assert len(set(expected)) > 1
     assert len(ENGLISH) in decoded
 
 
-def test_the_student_learns_from_four_beams(tmp_path, monkeypatch):
+def test_a_teacher_searches_with_beams(tmp_path, monkeypatch):
     folder = train_tiny(tmp_path, "t5", steps=60)
     greedy, with_beams = (by_stock_generate(*model_and_tokenizer(folder), 128, beams) for beams in (1, 4))
-    by_ctranslate2 = translations(Teacher(folder), ENGLISH)
-    assert sum(map(eq, by_ctranslate2, with_beams)) > sum(map(eq, by_ctranslate2, greedy))
+    with Teacher(folder).loaded(CPU) as teacher:
+        by_ctranslate2 = teacher.translate(EN_DE, ENGLISH, num_beams=4)  # whose search stops by another rule
+        assert sum(map(eq, by_ctranslate2, with_beams)) > sum(map(eq, by_ctranslate2, greedy))
 
-    monkeypatch.setattr(pretrained, "converted_copy", lambda *_: None)
-    assert translations(Teacher(folder), ENGLISH) == with_beams != greedy
+        monkeypatch.setattr(pretrained, "WORTH_CONVERTING", len(ENGLISH) + 1)
+        assert teacher.translate(EN_DE, ENGLISH, num_beams=4) == with_beams != greedy
 
 
 def test_a_few_sentences_and_half_precision_stay_with_torch(zoo, decoded):
@@ -70,11 +71,11 @@ def test_a_few_sentences_and_half_precision_stay_with_torch(zoo, decoded):
 
 
 def test_a_conversion_that_writes_something_else_is_not_used(zoo, monkeypatch):
-    expected = greedy_translations(Teacher(zoo.good), ENGLISH)
+    expected = translations(Teacher(zoo.good), ENGLISH)
     stranger = converted.converted_copy(*tiny("marian", seed=5))
     monkeypatch.setattr(pretrained, "converted_copy", lambda *_: stranger)
     assert stranger is not None
-    assert greedy_translations(Teacher(zoo.good), ENGLISH) == expected
+    assert translations(Teacher(zoo.good), ENGLISH) == expected
 
 
 def test_a_model_that_does_not_convert_is_decoded_by_torch():

@@ -7,7 +7,7 @@ from ctranslate2.converters import TransformersConverter
 from hf_ka import HfKaError, Teacher, screen
 from tests.pretended_device import pretending
 from tests.runs import arguments, corpora, run, train_tiny
-from tests.teachers.asking import greedy_translations, translations
+from tests.teachers.asking import translations
 from tests.tiny import sentences, tiny_tokenizer
 
 ENGLISH = sentences("en")[300:316]
@@ -24,13 +24,13 @@ FAMILIES = {"t5": {}, "nllb": {}, "m2m100": {"spare_rows": 8}}
 @pytest.mark.parametrize("family", FAMILIES)
 def test_it_translates_as_the_original_does(tmp_path, family):
     original = train_tiny(tmp_path / "original", family, steps=100, **FAMILIES[family])
-    expected = greedy_translations(Teacher(original), ENGLISH)
+    expected = translations(Teacher(original), ENGLISH)
     assert len(set(expected)) > 1
 
     folder = converted(original, tmp_path / "converted")
-    assert greedy_translations(Teacher(folder, original), ENGLISH) == expected
+    assert translations(Teacher(folder, original), ENGLISH) == expected
     tiny_tokenizer(family).save_pretrained(folder)
-    assert greedy_translations(Teacher(folder), ENGLISH) == expected
+    assert translations(Teacher(folder), ENGLISH) == expected
 
 
 def test_it_is_screened_by_its_translations(tmp_path, zoo):

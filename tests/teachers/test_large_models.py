@@ -6,7 +6,6 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_ka import HfKaError, Teacher, accumulate
 from hf_ka.models.loading import weights_digest
-from hf_ka.teachers.backends.protocol import BEAMS
 from tests.runs import QUICK, arguments, assert_same_update, briefly_trained, corpora
 from tests.teachers.asking import CPU, translations
 from tests.tiny import sentences
@@ -66,7 +65,7 @@ def with_room_for(sentences_at_once, folder):
 @pytest.mark.parametrize("name, store", [("good", "live"), ("foreign", "exact")])
 def test_a_batch_that_does_not_fit_is_split(tmp_path, zoo, name, store):
     folder = getattr(zoo, name)
-    cramped = with_room_for(BEAMS + 1, folder)
+    cramped = with_room_for(3, folder)
     assert translations(cramped, ENGLISH) == translations(Teacher(folder), ENGLISH)
     assert_same_update(*(briefly_trained(tmp_path, zoo, one, store=store) for one in (cramped, folder)))
 

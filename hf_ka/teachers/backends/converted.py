@@ -11,11 +11,10 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_ka.errors import HfKaError, first_line
-from hf_ka.models.codec import Codec
 from hf_ka.models.converted import ConvertedModel, load_converted
 from hf_ka.models.converting import LOADERS, convert
 from hf_ka.models.decoding import generation_limit, translate
-from hf_ka.models.directions import declared_languages
+from hf_ka.models.directions import Direction, declared_languages
 from hf_ka.models.greedy import supports_greedy_search
 from hf_ka.models.locating import CONVERTED_WEIGHTS, is_converted
 from hf_ka.teachers.backends.protocol import Abilities, Addressed, Backend, Translator, hash_files
@@ -68,7 +67,11 @@ class ConvertedTranslator(Addressed):
         parameters = _weights(self.spec).stat().st_size // 4
         return Abilities(parameters=parameters, declared_languages=declared_languages(self.tokenizer))
 
-    def search(self, codec: Codec, texts: Sequence[str], num_beams: int, max_length: int = 0) -> list[str]:
+    def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
+        return self.search(direction, texts)
+
+    def search(self, direction: Direction, texts: Sequence[str], num_beams: int = 1, max_length: int = 0) -> list[str]:
+        codec = self.codec(direction)
         limit = max(generation_limit(self._model, expected=max(map(len, codec.encode_sources(texts)))), max_length)
         return translate(self._model, codec, texts, num_beams=num_beams, max_length=limit).texts
 

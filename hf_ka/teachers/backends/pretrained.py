@@ -83,7 +83,11 @@ class EncoderDecoder(ModelTranslator, Addressed):
     def distributions(self) -> DistributionModel | None:
         return None if translates_only(self.config) else self
 
-    def search(self, codec: Codec, texts: Sequence[str], num_beams: int, max_length: int = 0) -> list[str]:
+    def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
+        return self.search(direction, texts)
+
+    def search(self, direction: Direction, texts: Sequence[str], num_beams: int = 1, max_length: int = 0) -> list[str]:
+        codec = self.codec(direction)
         sources = codec.encode_sources(texts)
         limit = max(generation_limit(self.model, expected=max(map(len, sources))), max_length)
 

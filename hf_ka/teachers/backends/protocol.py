@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
@@ -52,8 +51,8 @@ class Translator(Protocol):
     def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
         """One translation for each text, in their order; an empty string where it has none."""
 
-    def translate_to_be_scored(self, direction: Direction, texts: Sequence[str], max_length: int) -> list[str]:
-        """As `translate`, but on the student's terms if it can: greedily, and with room for `max_length` tokens."""
+    def search(self, direction: Direction, texts: Sequence[str], num_beams: int = 1, max_length: int = 0) -> list[str]:
+        """As `translate`. One that can has so many beams, and raises its length limit to `max_length` tokens."""
         return self.translate(direction, texts)
 
     def abilities(self) -> Abilities:
@@ -93,25 +92,12 @@ class Backend(Protocol):
 # A base for encoder-decoders, which have their own prefix or codes for each of the student's directions.
 
 
-BEAMS = 4  # for the translations that a student learns
-
-
 class Addressed(Translator):
     """A translator that is told the direction as its family requires."""
 
     spec: TeacherSpec
     config: PreTrainedConfig
     tokenizer: PreTrainedTokenizerBase
-
-    @abstractmethod
-    def search(self, codec: Codec, texts: Sequence[str], num_beams: int, max_length: int = 0) -> list[str]:
-        """Its translations. Its own length limit is raised to `max_length` tokens."""
-
-    def translate(self, direction: Direction, texts: Sequence[str]) -> list[str]:
-        return self.search(self.codec(direction), texts, BEAMS)
-
-    def translate_to_be_scored(self, direction: Direction, texts: Sequence[str], max_length: int) -> list[str]:
-        return self.search(self.codec(direction), texts, 1, max_length)
 
     def codec(self, direction: Direction) -> Codec:
         if not direction.source_lang and self.spec.prefix is not None:
