@@ -45,7 +45,7 @@ def add_settings(group: Group, *names: str) -> None:
 def add_epochs_and_rate(group: Group) -> None:
     """The two of the Trainer's flags that most users want."""
     group.add_argument("--num-train-epochs", metavar="N", help="Passes over your text. Default: 5, or as auto chooses.")
-    group.add_argument("--learning-rate", metavar="X", help="Default: by the model's family and size.")
+    group.add_argument("--learning-rate", metavar="X", help="Default: found by short trials on your text.")
 
 
 def add_publishing_arguments(parser: argparse.ArgumentParser) -> None:
