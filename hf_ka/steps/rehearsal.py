@@ -59,6 +59,8 @@ _BLOCK_SOURCES = 500
 # Text is of the model's own kind if its sources are like the tokenizer's, and its targets like what the model writes.
 _MOST_SOURCE_NOVELTY = 0.25
 _MOST_TARGET_NOVELTY = 0.16
+# For pairs that the model knows by heart. Those that made it scored up to 0.17, and those that only tuned it from 0.29.
+_MOST_TARGET_NOVELTY_BY_HEART = 0.22
 _SENTENCES_FOR_NOVELTY = 2000
 _MOST_OTHER_PAIRS = 24  # of a model that has more, so many are drawn anew in each round
 _SOURCE_LANGUAGES_DRAWN = 3
@@ -116,8 +118,8 @@ class Rehearsal:
         """Such text makes the model forget nothing, and a teacher must be free to improve on it."""
         sources, targets = _training_text(self.run, direction.pair)
         # A tokenizer may serve more domains than its model does, so pairs that the model knows by heart pass too.
-        are_sources_novel = self.frequencies.novelty_of(sources) > _MOST_SOURCE_NOVELTY
-        if are_sources_novel and memorised_as_it_came(self.run) < MEMORISED:
+        is_known_by_heart = memorised_as_it_came(self.run) >= MEMORISED
+        if self.frequencies.novelty_of(sources) > _MOST_SOURCE_NOVELTY and not is_known_by_heart:
             return False
 
         made_up = self._sources(direction, _CHECKED_SOURCES, [self.run.args.seed], may_be_real=False)
@@ -126,7 +128,8 @@ class Rehearsal:
             Counter(token for row in encode(texts) for token in row[:-1])
             for texts in (self._translations(direction, made_up, may_cache=False), targets)
         )
-        return novelty(written, wanted) <= _MOST_TARGET_NOVELTY
+        most_novelty = _MOST_TARGET_NOVELTY_BY_HEART if is_known_by_heart else _MOST_TARGET_NOVELTY
+        return novelty(written, wanted) <= most_novelty
 
     @property
     def pairs(self) -> list[str]:

@@ -84,12 +84,19 @@ def test_a_model_with_random_weights_is_not_held_to_them(tmp_path, family):
 
 
 @pytest.mark.parametrize(
-    ("memorised", "most_target_novelty", "is_rehearsed"), [(0.8, 1, False), (0.3, 1, True), (0.8, -1, True)]
+    ("memorised", "of_sources", "of_targets", "is_rehearsed"),
+    [
+        (0.8, 0.26, 0.17, False),
+        (0.8, 0.26, 0.29, True),
+        (0.3, 0.26, 0.1, True),
+        (0.3, 0.2, 0.17, True),
+        (0.3, 0.2, 0.1, False),
+    ],
 )
 def test_pairs_known_by_heart_need_no_replay_unless_the_model_writes_other_text(
-    tmp_path, zoo, monkeypatch, memorised, most_target_novelty, is_rehearsed
+    tmp_path, zoo, monkeypatch, memorised, of_sources, of_targets, is_rehearsed
 ):
-    monkeypatch.setattr(rehearsal, "_MOST_SOURCE_NOVELTY", -1)
-    monkeypatch.setattr(rehearsal, "_MOST_TARGET_NOVELTY", most_target_novelty)
+    monkeypatch.setattr(rehearsal.PieceFrequencies, "novelty_of", lambda *_: of_sources)
+    monkeypatch.setattr(rehearsal, "novelty", lambda *_: of_targets)
     monkeypatch.setattr(rehearsal, "memorised_as_it_came", lambda _: memorised)
     assert ("rehearsed" in run(tmp_path, zoo.student, max_steps=1).history.stages[1].settings) == is_rehearsed
