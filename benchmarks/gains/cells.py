@@ -108,6 +108,7 @@ class Cells:
             made = zip(sources, _translations(adapted, sources), strict=True)
             given["train_dataset"] = [*own["translation"], *({"en": en, "de": de} for en, de in made)]
             settings |= {"learning_rate": row.controls.rate, "warmup_steps": 0.05, "clean": False}
+            settings["relative_rates"] = row.start.is_from_hub
 
         with mock.patch.object(judging, "objection_to", return_value=None):
             return self._accumulate(row.start, adapted, folder, seed, given, **settings)

@@ -23,7 +23,7 @@ class Controls:
     """Rows with the same controls share them."""
 
     steps: int  # at least those of the plain command
-    rate: float  # of self-training: the plain command's
+    rate: float  # of self-training: the plain command's, which for a Hub student is relative
     english: int = 0  # unlabelled sentences for self-training. Without them it gets spliced ones
 
 
@@ -66,11 +66,11 @@ ROWS = {
         "The same, and 40,000 English sentences", _CAPTIONS, _LONG_STAGE, ("captions-teacher",), english=40000
     ),
     "software": Row("The software student, a stronger one", _SOFTWARE, Controls(870, 4e-3), ("small-software-strong",)),
-    "talks": Row("flan-t5-small, t5-small, 400 talks pairs", _FLAN, Controls(350, 5e-4), ("google-t5/t5-small",)),
+    "talks": Row("flan-t5-small, t5-small, 400 talks pairs", _FLAN, Controls(350, 3e-3), ("google-t5/t5-small",)),
     "foreign": Row(
         "t5-small, captions-teacher, 1,000 pairs and 2,000 English sentences",
         _T5,
-        Controls(550, 5e-4, english=2000),
+        Controls(550, 3e-3, english=2000),
         ("captions-teacher",),
         english=2000,
     ),
