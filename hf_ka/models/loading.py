@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from logging import LogRecord
 from pathlib import Path
 from typing import NoReturn, TypeAlias
 from unittest import mock
@@ -81,6 +82,21 @@ def _only_reading_files(trust_remote_code: bool) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _no_warning_of_an_own_head() -> Iterator[None]:
+    """transformers gives it each time that flan-t5 loads, rightly keeps the head, and a run loads often."""
+
+    def is_about_something_else(record: LogRecord) -> bool:
+        return "will NOT tie them" not in record.getMessage()
+
+    logger = logging.get_logger("transformers.modeling_utils")
+    logger.addFilter(is_about_something_else)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_about_something_else)
+
+
 def _address(name: str | Path, revision: str | None) -> tuple[str, str | None]:
     """The name and the revision to give `from_pretrained`. A model that is not there fails here, with the cause."""
     folder = locate(name, revision)
@@ -133,7 +149,7 @@ def load_model(
         raise HfKaError(f"{name} is a {config.model_type} model. Name an encoder-decoder, such as Marian or T5.")
 
     auto_class = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-    with _loading("weights", name), _only_reading_files(trust_remote_code):
+    with _loading("weights", name), _only_reading_files(trust_remote_code), _no_warning_of_an_own_head():
         model, loading_info = outlasts_busy_hub(auto_class.from_pretrained)(
             address,
             revision=revision,

@@ -5,6 +5,8 @@ from unittest import mock
 import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM
+from transformers.testing_utils import CaptureLogger
+from transformers.utils.logging import get_logger
 
 from hf_ka import HfKaError
 from hf_ka.models.loading import load_model, load_tokenizer, model_and_tokenizer, save_model
@@ -21,6 +23,15 @@ def test_a_head_that_is_not_tied_survives_saving(tmp_path):
     ids = torch.tensor([[5, 6, 1]])
     assert torch.equal(again(ids, labels=ids).logits, model(ids, labels=ids).logits)
     assert again.generation_config.max_length == 99 and model.generation_config.max_length != 99
+
+
+def test_a_head_that_is_not_tied_loads_without_the_stock_warning(tmp_path):
+    folder = save_tiny(tmp_path, "flan-t5")
+    with CaptureLogger(get_logger("transformers.modeling_utils")) as ours:
+        load_model(folder)
+    with CaptureLogger(get_logger("transformers.modeling_utils")) as stock:
+        AutoModelForSeq2SeqLM.from_pretrained(folder)
+    assert not ours.out and "tie_word_embeddings" in stock.out
 
 
 def test_half_precision_loads_as_float32(tmp_path):
