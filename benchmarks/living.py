@@ -116,7 +116,7 @@ def t5(options):
 
 
 def extension(options):
-    """captions-student learns to read Czech, with its old pairs and without."""
+    """captions-student learns to read Czech, with its old pairs, with pairs of another domain, and with neither."""
     model = str(options.models / "captions-student")
     old = {"en-de": pairs_of(options, "captions", "test")}
     text = {
@@ -139,6 +139,8 @@ def extension(options):
     with_old["eval_dataset"] = text["eval_dataset"] | {"en-de": pairs_of(options, "captions", "dev", range(500, 1000))}
     with_old["test_dataset"] = text["test_dataset"] | old
     runs = {"the defaults": run("defaults", {}), "with --old": run("old", with_old)}
+    of_another_kind = {"old": {"en-de/software": pairs_of(options, "software", "train", range(2500))}}
+    runs["with software as --old"] = run("software", of_another_kind)
     runs["no guard"] = run("unguarded", {}, guard=False)
     start = runs["the defaults"]["start"] | remembered(options, "extension-start", partial(scores_of, model, old))
     return comparison("captions-student reads cs-de", "cs-de", start, runs["with --old"], runs, old)

@@ -136,6 +136,7 @@ def memorised_as_it_came(run: Run) -> float:
     dev = run.inputs.dev_sample(run.inputs.corpus.pairs)
     if (
         history.round.number > 1
+        or run.new_pairs  # the text is in ids that the model did not have
         or fine_tuned_from_the_hub
         or run.inputs.corpus.stands_in
         or dev is None

@@ -98,7 +98,7 @@ class Rehearsal:
         without_old_text = [one for one in trained if not any(same_pair(one, other) for other in with_old_text)]
 
         others = _other_pairs(run, old, [*trained, *with_old_text])
-        rehearsal = cls(run, old, frequencies, [] if run.new_pairs else without_old_text, others)
+        rehearsal = cls(run, old, frequencies, without_old_text, others)
         if not any(map(rehearsal._can_translate, [*rehearsal.taught, *others][:3])):
             return None
         taught = [direction for direction in rehearsal.taught if not rehearsal._is_of_its_own_kind(direction)]

@@ -62,6 +62,19 @@ def test_an_extension_without_old_text_keeps_its_old_pair(tmp_path, zoo):
     assert old_score("kept") > old_score("lost", guard=False) + 20
 
 
+@pytest.mark.parametrize(("of_sources", "rehearsed"), [(0.6, ["en-de"]), (0.0, None)])
+def test_an_extension_replays_an_old_pair_whose_text_is_of_another_kind(
+    tmp_path, zoo, monkeypatch, of_sources, rehearsed
+):
+    monkeypatch.setattr(rehearsal.PieceFrequencies, "novelty_of", lambda *_: of_sources)
+    monkeypatch.setattr(rehearsal, "novelty", lambda *_: 0.0)
+    args = arguments(tmp_path, source_lang=None, target_lang=None, max_steps=1, generation_max_length=12)
+    text = {"old": {"en-de": pairs(0, 40)}, "new": {"en-ru": pairs(0, 40, target="ru")}}
+    dev = {"en-de": pairs(300, 304), "en-ru": pairs(300, 304, target="ru")}
+    stage = extend(zoo.good, args=args, eval_dataset=dev, strategy="expansion", **text).history.best
+    assert stage.settings.get("rehearsed") == rehearsed
+
+
 def test_novelty_by_hand():
     usual = {"a": 3, "b": 1}
     assert novelty(Counter(a=30_000, b=10_000), usual) == pytest.approx(0, abs=0.01)
