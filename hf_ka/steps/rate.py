@@ -145,15 +145,15 @@ def _trial_arguments(args: KATrainingArguments, rate: float, steps: int) -> KATr
 
 
 def _judged_on(run: Run) -> list[tuple[Corpus, float]]:
-    """With their weights: a sample of dev, and one of the old text that is replayed, or else of made-up sources."""
+    """With their weights: a sample of dev, and one of made-up sources or of the old text that is replayed."""
     dev = run.inputs.dev_sample(run.texts.taught_pairs)
     assert dev is not None
     old = [part for part in run.training_corpus.parts if part.replay_share and part.origin != PairOrigin.GLOSSARY]
-    if old:
-        replayed: Corpus | None = replace(run.training_corpus, parts=old).sample(
-            math.ceil(_SENTENCES / len(old)), seed=0
-        )
-    else:
-        rehearsal = Rehearsal.of(run)
-        replayed = rehearsal.sample(_SENTENCES // 2) if rehearsal else None
+    rehearsal = Rehearsal.of(run)
+    replayed = None
+    # Where a taught pair needs made-up sources, the replayed text does not stand for all that the model knew.
+    if rehearsal and (rehearsal.taught or not old):
+        replayed = rehearsal.sample(_SENTENCES // 2)
+    elif old:
+        replayed = replace(run.training_corpus, parts=old).sample(math.ceil(_SENTENCES / len(old)), seed=0)
     return [(dev.sample(_SENTENCES, seed=0), 1.0), *([(replayed, _REPLAY_WEIGHT)] if replayed else [])]

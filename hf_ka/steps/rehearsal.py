@@ -38,6 +38,7 @@ from hf_ka.pairs.filters import FilterChain
 from hf_ka.pairs.made_up import PieceFrequencies, novelty
 from hf_ka.run.plan import Effort, Speeds
 from hf_ka.run.run import Run, Student
+from hf_ka.run.texts import rows_in
 from hf_ka.steps.recipes import MEMORISED, memorised_as_it_came
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger
@@ -80,7 +81,7 @@ class Rehearsal:
     old: Student  # whose behaviour is kept
     frequencies: PieceFrequencies
     taught: list[Direction]  # the pairs whose new text is unlike the model's own
-    others: list[Direction]  # the model's pairs that the round has no text for
+    others: list[Direction]  # the model's pairs that the round does not train
 
     @classmethod
     def of(cls, run: Run) -> "Rehearsal | None":
@@ -91,18 +92,15 @@ class Rehearsal:
         config, markers = old.model.config, run.args.corpus_settings().markers
         frequencies = PieceFrequencies(old.model, old.tokenizer)
 
-        # A pair has better than nonsense where the user gave old text for it.
-        with_old_text = [codec_for(config, old.tokenizer, name, markers).direction for name in run.texts.replay]
         old_pairs = [pair for pair in run.inputs.corpus.pairs if pair not in run.new_pairs]
         trained = [codec_for(config, old.tokenizer, pair, markers).direction for pair in old_pairs]
-        without_old_text = [one for one in trained if not any(same_pair(one, other) for other in with_old_text)]
 
-        others = _other_pairs(run, old, [*trained, *with_old_text])
-        rehearsal = cls(run, old, frequencies, without_old_text, others)
-        if not any(map(rehearsal._can_translate, [*rehearsal.taught, *others][:3])):
+        rehearsal = cls(run, old, frequencies, trained, _other_pairs(run, old, trained))
+        if not any(map(rehearsal._can_translate, [*rehearsal.taught, *rehearsal.others][:3])):
             return None
-        taught = [direction for direction in rehearsal.taught if not rehearsal._is_of_its_own_kind(direction)]
-        return replace(rehearsal, taught=taught) if taught or others else None
+        taught = [one for one in trained if not (rehearsal._has_old_text(one) or rehearsal._learns_its_own_kind(one))]
+        others = [one for one in rehearsal.others if not rehearsal._has_old_text(one)]
+        return replace(rehearsal, taught=taught, others=others) if taught or others else None
 
     def _can_translate(self, direction: Direction) -> bool:
         """A model with random weights writes nothing, or never stops. It has nothing to forget."""
@@ -114,14 +112,32 @@ class Rehearsal:
         found = decoding.translate(model, codec, sources, max_length=_LONGEST_OUTPUT)
         return found.at_limit + found.texts.count("") < 0.9 * len(sources)
 
-    def _is_of_its_own_kind(self, direction: Direction) -> bool:
+    def _has_old_text(self, direction: Direction) -> bool:
+        """Text to replay is better than nonsense only if it is the model's own kind. Last month's memory is not."""
+        config, markers = self.old.model.config, self.run.args.corpus_settings().markers
+        for name, text in self.run.texts.replay.items():
+            if same_pair(direction, codec_for(config, self.old.tokenizer, name, markers).direction):
+                spread = range(0, len(text), len(text) // _SENTENCES_FOR_NOVELTY + 1)
+                rows = list(rows_in(text.select(spread, keep_in_memory=True), name))
+                sources, targets = [source for source, _ in rows], [target for _, target in rows if target]
+                if self._is_of_its_own_kind(direction, sources, targets):
+                    return True
+        return False
+
+    def _learns_its_own_kind(self, direction: Direction) -> bool:
         """Such text makes the model forget nothing, and a teacher must be free to improve on it."""
-        sources, targets = _training_text(self.run, direction.pair)
-        # A tokenizer may serve more domains than its model does, so pairs that the model knows by heart pass too.
         is_known_by_heart = memorised_as_it_came(self.run) >= MEMORISED
+        return self._is_of_its_own_kind(direction, *_training_text(self.run, direction.pair), is_known_by_heart)
+
+    def _is_of_its_own_kind(
+        self, direction: Direction, sources: list[str], targets: list[str], is_known_by_heart: bool = False
+    ) -> bool:
+        """Without `targets`, the model's translations stand for them."""
+        # A tokenizer may serve more domains than its model does, so pairs that the model knows by heart pass too.
         if self.frequencies.novelty_of(sources) > _MOST_SOURCE_NOVELTY and not is_known_by_heart:
             return False
 
+        targets = targets or self._translations(direction, sources[:_BLOCK_SOURCES], may_cache=False)
         made_up = self._sources(direction, _CHECKED_SOURCES, [self.run.args.seed], may_be_real=False)
         encode = Codec(self.old.model.config, self.old.tokenizer, direction).encode_targets
         written, wanted = (

@@ -75,6 +75,25 @@ def test_an_extension_replays_an_old_pair_whose_text_is_of_another_kind(
     assert stage.settings.get("rehearsed") == rehearsed
 
 
+@pytest.mark.parametrize("sources_alone", [False, True])
+@pytest.mark.parametrize("is_of_its_own_kind", [False, True])
+def test_replayed_text_stands_in_for_made_up_sources_only_if_it_is_of_the_models_own_kind(
+    tmp_path, zoo, monkeypatch, is_of_its_own_kind, sources_alone
+):
+    old = sentences("en")[200:260]
+
+    def novelty_of(_, sources):
+        return 0.0 if is_of_its_own_kind and set(sources) <= set(old) else 0.6
+
+    monkeypatch.setattr(rehearsal.PieceFrequencies, "novelty_of", novelty_of)
+    monkeypatch.setattr(rehearsal, "novelty", lambda *_: 0.0)
+    monkeypatch.setattr(rehearsal, "memorised_as_it_came", lambda _: 0.0)
+    text = {"train_dataset": pairs(0, 40), "eval_dataset": pairs(300, 304)}
+    replay = old if sources_alone else pairs(200, 260)
+    stage = accumulate(zoo.good, args=arguments(tmp_path, max_steps=1), replay=replay, **text).history.stages[1]
+    assert stage.settings.get("rehearsed") == (None if is_of_its_own_kind else ["en-de"])
+
+
 def test_novelty_by_hand():
     usual = {"a": 3, "b": 1}
     assert novelty(Counter(a=30_000, b=10_000), usual) == pytest.approx(0, abs=0.01)
