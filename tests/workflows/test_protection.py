@@ -54,7 +54,7 @@ def test_a_candidate_that_gains_but_forgets_is_blended(tmp_path, zoo):
 
 def test_replayed_sources_keep_the_other_pair_and_survive_the_first_student(tmp_path, zoo):
     data = {"keep": FRENCH, "replay": {"en-fr": sentences("en")[:200]}}
-    settings = {**HARD, "num_train_epochs": 12, "tolerance": 10}
+    settings = {**HARD, "num_train_epochs": 12, "tolerance": 10, "allow_forgetting": True}  # no made-up sources
     result = run(tmp_path, zoo.two_pairs, data=data, **settings)
     assert result.verdict == "better" and keep_change(result) >= -10 and not result.history.unwatched
 
