@@ -5,10 +5,10 @@ pair is first told apart as old, new or corrected.
 """
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from datasets import Dataset, concatenate_datasets
@@ -20,12 +20,14 @@ from hf_ka.history.history import History
 from hf_ka.history.run import RoundFate
 from hf_ka.languages import languages_of, pair_of
 from hf_ka.run.memory import PAIRS, ROLES, SEEN, Memory, Row, TrainedSentences, hashes_of, pair_hashes
-from hf_ka.run.texts import Texts, rows_in, selected
+from hf_ka.run.texts import Texts, dataset_of, rows_in, selected
 from hf_ka.terminal import get_logger
 
 logger = get_logger(__name__)
 
 Sampled = TypeVar("Sampled", Row, tuple[str, str, int])
+# Whether the model already knows a domain's training pairs, given its name, those pairs and its dev set.
+KnowsAlready: TypeAlias = Callable[[str, Dataset, Dataset], bool]
 
 LEARNED_BEFORE, REFUSED_BEFORE = 0, -1  # the rounds of the pairs that a branch takes along
 
@@ -125,7 +127,9 @@ class Intake:
                     return True
         return any(self._are_new(domain).any() for domain in self._texts)
 
-    def admit(self, seed: int, learns_all: bool, is_trained_already: bool = False) -> Memory:
+    def admit(
+        self, seed: int, learns_all: bool, is_trained_already: bool = False, knows_already: KnowsAlready | None = None
+    ) -> Memory:
         """With `learns_all`, pairs that the run has been given before are learned again.
 
         A round that an earlier release began `is_trained_already`, on all but its dev and keep sets.
@@ -140,7 +144,7 @@ class Intake:
         to_learn = {domain: self._add_hashes(domain, learns_all) for domain in self._texts}
         refused = self._rejoined()
         to_learn = {domain: text for domain, text in to_learn.items() if len(text) or domain in refused}
-        self._hold_out(to_learn, seed, may_test=not is_trained_already)
+        self._hold_out(to_learn, seed, may_test=not is_trained_already, knows_already=knows_already)
 
         held_out = memory.held_out()
         for domain, text in to_learn.items():
@@ -286,19 +290,36 @@ class Intake:
                 domains.append(name)
         return domains
 
-    def _hold_out(self, to_learn: Mapping[str, Dataset], seed: int, may_test: bool) -> None:
+    def _hold_out(
+        self, to_learn: Mapping[str, Dataset], seed: int, may_test: bool, knows_already: KnowsAlready | None
+    ) -> None:
         """A domain gets a dev set unless it has one, and from 1,000 pairs up a test set."""
         sets, given = self.memory.sets, list(self.memory.given)
         given_to_score = self.memory.held_out()
         for domain, text in to_learn.items():
             pair = pair_of(domain)
             is_given = {role for role, name in given if pair_of(name) == pair}
+            dev = self._dev_for(domain)  # before any is drawn from this very text
             if "dev" not in is_given and len(sets["dev"].get(domain, [])) < _SMALL_DEV:
                 text = self._draw("dev", domain, text, seed, given_to_score)
 
             size = sum(len(other) for name, other in to_learn.items() if pair_of(name) == pair)
-            if may_test and "test" not in is_given and domain not in sets["test"] and size >= _PAIRS_FOR_A_TEST_SET:
+            if not may_test or "test" in is_given or domain in sets["test"] or size < _PAIRS_FOR_A_TEST_SET:
+                continue
+
+            can_tell = dev and len(text) and pair not in self.given.new_pairs
+            if can_tell and knows_already and knows_already(domain, text, dataset_of(dev, domain)):
+                logger.warning(
+                    "The model seems to have been trained on the pairs of %s, so none can test it. Give --test.", domain
+                )
+            else:
                 self._draw("test", domain, text, seed, self.memory.held_out(("dev", "keep")))
+
+    def _dev_for(self, domain: str) -> list[Row]:
+        """Its own dev set, or else those that this command gives for its pair."""
+        sets = self.memory.sets["dev"]
+        given = [name for role, name in self.memory.given if role == "dev" and pair_of(name) == pair_of(domain)]
+        return sets.get(domain) or [row for name in given for row in sets[name]]
 
     def _draw(self, role: str, domain: str, text: Dataset, seed: int, scored: HeldOut) -> Dataset:
         """Move some pairs of the `text` into the domain's set, and return the others."""

@@ -12,6 +12,7 @@ import copy
 import datetime
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -30,6 +31,7 @@ from hf_ka.models.locating import is_hub_id
 from hf_ka.run.dirt import Dirt, cleaned
 from hf_ka.run.domains import Intake, as_branch, learned_pairs
 from hf_ka.run.folder import RunFolder
+from hf_ka.run.known_text import knows_already
 from hf_ka.run.memory import Memory, TrainedSentences
 from hf_ka.run.migration import is_text_of_migrated_round, memory_of, remember_migrated_round
 from hf_ka.run.recall import texts_of
@@ -217,7 +219,8 @@ def _new_round(
 ) -> Run:
     history = folder.history
     intake.memory.drop(dirt.hashes)
-    memory = intake.admit(args.seed, learns_all=learns_all or text.kind != RunKind.ACCUMULATION)
+    learns_all = learns_all or text.kind != RunKind.ACCUMULATION
+    memory = intake.admit(args.seed, learns_all, knows_already=partial(knows_already, student, args))
     texts = texts_of(memory, text, history, intake.number, args)
 
     history.kind = text.kind

@@ -13,6 +13,7 @@ from hf_ka.history.history import History
 from hf_ka.history.verdict import verdict_on
 from hf_ka.models.loading import load_model, model_and_tokenizer
 from hf_ka.publishing.hub import find_releases
+from hf_ka.run import domains
 from tests import samples
 from tests.runs import run, same_weights, stock_bleu, trained_text, write_corpora
 from tests.tiny import pairs, sentences
@@ -148,6 +149,19 @@ def test_a_test_set_is_held_out_from_a_thousand_pairs_up(tmp_path, zoo, monkeypa
     held_out = result.history.best.test.pairs["en-de"].sentences if result.history.best.test else 0
     assert held_out == (100 if is_tested else 0) and len(seen) == size - held_out
     assert ("dev decides this verdict" in str(result)) != is_tested
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+def test_pairs_that_the_model_was_trained_on_do_not_test_it(tmp_path, zoo, monkeypatch, caplog, is_known):
+    monkeypatch.setattr(domains, "_PAIRS_FOR_A_TEST_SET", 100)
+    student = zoo.specialists[0] if is_known else zoo.random  # the first was trained on these pairs, and knows no dog
+    train = [pair for pair in PAIRS[:300] if "dog" not in pair[0]]
+    dev = [pair for pair in PAIRS[300:] if "dog" in pair[0]]
+    data = {"train_dataset": train, "eval_dataset": dev, "test_dataset": None}
+    result = run(tmp_path, student, data=data, **BRIEF)
+
+    assert (result.history.best.test is None) == is_known
+    assert ("none can test it" in caplog.text) == is_known
 
 
 def test_a_test_set_that_is_the_dev_set_is_no_test_set(tmp_path, zoo):
