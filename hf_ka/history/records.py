@@ -174,6 +174,7 @@ class StageSettings(TypedDict, total=False):
     candidate: str  # the one whose scores the stage has
     candidates: list[CandidateRecord]
     passed: bool  # False where an extension kept a candidate that failed a check
+    collapsed: bool  # True where that check was the one on made-up sources
     shrinkage: Shrinkage
     layers: list[int]  # of the decoder that are left, from 0, as the model that came counts them
 

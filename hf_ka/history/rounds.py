@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from hf_ka.history.run import Round, RoundFate, RunRecord
 from hf_ka.history.stage import Stage, StageKind
-from hf_ka.history.verdict import outcome_of
+from hf_ka.history.verdict import outcome_at
 from hf_ka.metrics import metric_title
 
 _BY_TRUST = ("test", "keep", "dev")
@@ -63,7 +63,7 @@ def _fate(history: RunRecord, one: Round) -> str:
     fate = history.fate_of(one.number)
     last = _last_student(history, one)
     if last is not None and last.changes and (fate == RoundFate.LEARNED or last.shrinks):
-        return outcome_of(last.changes).value
+        return outcome_at(history, last).value
     if fate == RoundFate.REFUSED:
         return "nothing kept" if one.is_finished else "unfinished"
     return "rolled back" if fate == RoundFate.UNDONE else "not judged"

@@ -51,7 +51,17 @@ def verdict_on(history: RunRecord) -> Verdict | None:
     if not history.kept or not history.current.changes:
         return None
     credits = [credit for stage in history.students_of_round for credit in stage.credits]
-    return Verdict(outcome_of(history.current.changes).value, history.current.changes, credits, history.current.round)
+    return Verdict(outcome_at(history, history.current).value, history.current.changes, credits, history.current.round)
+
+
+def outcome_at(history: RunRecord, stage: Stage) -> Outcome:
+    """Of its round, up to this stage. No set need show a collapse, since it is found on made-up sources."""
+    return Outcome.WORSE if _has_collapsed(history, stage) else outcome_of(stage.changes)
+
+
+def _has_collapsed(history: RunRecord, stage: Stage) -> bool:
+    so_far = [one for one in history.kept if one.round == stage.round and one.index <= stage.index]
+    return any(one.settings.get("collapsed") for one in so_far)
 
 
 def outcome_of(changes: Sequence[SetChange]) -> Outcome:
@@ -209,9 +219,12 @@ def old_text_notes(verdict: Verdict, history: RunRecord) -> list[str]:
         notes.append(f"Old text, measured with references: {some_of(with_references)}.")
     if agreement:
         shares = ", ".join(f"{share:.0%} in {pair}" for pair, share in agreement.items())
+        meaning = "That rules out a collapse, and not a small loss. To measure one, give --keep."
+        if _has_collapsed(history, history.current):
+            meaning = "It has lost much of what it knew. Try a lower --learning-rate."
         notes.append(
             f"Old text, measured without references: on made-up sources the model chooses the tokens that it used to, "
-            f"{shares}. That rules out a collapse, and not a small loss. To measure one, give --keep."
+            f"{shares}. {meaning}"
         )
     return notes or [f"Old text: {OLD_TEXT_UNMEASURED}."]
 

@@ -11,7 +11,7 @@ from hf_ka.history.history import FILENAME, History, runs_of
 from hf_ka.history.origin import EVS_FILE, history_of_report
 from hf_ka.history.records import Outcome
 from hf_ka.history.stage import Stage, StageKind, Status
-from hf_ka.history.verdict import outcome_of
+from hf_ka.history.verdict import outcome_at
 from hf_ka.models.locating import is_converted
 from hf_ka.publishing.card import make_card
 from hf_ka.publishing.files import Files, holds_whole_model, is_model_file, model_files, weight_files
@@ -159,7 +159,7 @@ def _warn_of_edits(model: Path, student: Path) -> None:
 def _is_worse(release: Release) -> bool:
     """A later round that kept nothing does not make good the one that the weights come from."""
     history = release.history
-    return bool(history.kept) and outcome_of(history.best.changes) == Outcome.WORSE
+    return bool(history.kept) and outcome_at(history, history.best) == Outcome.WORSE
 
 
 def _without_worse_models(releases: list[Release]) -> list[Release]:

@@ -12,6 +12,7 @@ from hf_ka.models.codec import codec_for
 from hf_ka.models.directions import UnknownPair
 from hf_ka.models.memory import take_turn
 from hf_ka.run.run import Student
+from hf_ka.run.texts import spread_sample
 from hf_ka.trainers.arguments import KATrainingArguments
 
 _SENTENCES = 256  # of each text
@@ -27,8 +28,7 @@ def knows_already(student: Student, args: KATrainingArguments, name: str, train:
     model = take_turn(student.model, args.device)
 
     def loss_on(text: Dataset) -> float:
-        spread = range(0, len(text), len(text) // _SENTENCES + 1)
-        rows = EvalSet.of(codec, text.select(spread, keep_in_memory=True)).features()
+        rows = EvalSet.of(codec, spread_sample(text, _SENTENCES)).features()
         return mean_loss(model, Ragged.of(row["input_ids"] for row in rows), Ragged.of(row["labels"] for row in rows))
 
     return loss_on(train) < _MOST_LOSS * loss_on(dev)

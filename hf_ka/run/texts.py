@@ -132,6 +132,11 @@ def selected(text: Dataset, is_wanted: np.ndarray) -> Dataset:
     return text if is_wanted.all() else text.select(np.flatnonzero(is_wanted), keep_in_memory=True)
 
 
+def spread_sample(text: Dataset, most: int) -> Dataset:
+    """Evenly spaced rows, since a file's first ones may all be of one topic."""
+    return text.select(range(0, len(text), len(text) // most + 1), keep_in_memory=True)
+
+
 def dataset_of(rows: list[Row], name: str) -> Dataset:
     if all(target for _, target in rows):
         return dataset_of_pairs(rows, *languages_of(name))

@@ -64,6 +64,14 @@ class Case:
     def gain(self) -> float:
         return fmean(self.changes[name] for name in self.taught)
 
+    @property
+    def collapsed_pairs(self) -> list[str]:
+        return [
+            pair
+            for pair, (before, after) in self.agreement.items()
+            if after < min(_LEAST_AGREEMENT, before - _MOST_FURTHER_FALL)
+        ]
+
 
 def _dev_must_rise(case: Case) -> str | None:
     if case.gain > case.delta:
@@ -89,13 +97,12 @@ def _nothing_may_be_forgotten(case: Case) -> str | None:
 
 
 def _model_must_not_collapse(case: Case) -> str | None:
-    for pair, (before, after) in case.agreement.items():
-        if after < min(_LEAST_AGREEMENT, before - _MOST_FURTHER_FALL):
-            return (
-                f"The model has lost much of what it knew of {pair}. Try a lower --learning-rate, or "
-                "--allow-forgetting if you want a specialist."
-            )
-    return None
+    if not case.collapsed_pairs:
+        return None
+    return (
+        f"The model has lost much of what it knew of {case.collapsed_pairs[0]}. Try a lower --learning-rate, or "
+        "--allow-forgetting if you want a specialist."
+    )
 
 
 def _no_dev_set_may_fall(case: Case) -> str | None:

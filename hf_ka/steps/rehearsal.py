@@ -38,7 +38,7 @@ from hf_ka.pairs.filters import FilterChain
 from hf_ka.pairs.made_up import PieceFrequencies, novelty
 from hf_ka.run.plan import Effort, Speeds
 from hf_ka.run.run import Run, Student
-from hf_ka.run.texts import rows_in
+from hf_ka.run.texts import rows_in, spread_sample
 from hf_ka.steps.recipes import MEMORISED, memorised_as_it_came
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger
@@ -63,6 +63,7 @@ _MOST_TARGET_NOVELTY = 0.16
 # For pairs that the model knows by heart. Those that made it scored up to 0.17, and those that only tuned it from 0.29.
 _MOST_TARGET_NOVELTY_BY_HEART = 0.22
 _SENTENCES_FOR_NOVELTY = 2000
+_FEWEST_OLD_LINES = 1000  # that can stand in for made-up sources. Fewer leave most of the vocabulary unused
 _MOST_OTHER_PAIRS = 24  # of a model that has more, so many are drawn anew in each round
 _SOURCE_LANGUAGES_DRAWN = 3
 _RARE = 3  # occurrences in the training text, under which a piece's row is left as it is
@@ -116,9 +117,9 @@ class Rehearsal:
         """Text to replay is better than nonsense only if it is the model's own kind. Last month's memory is not."""
         config, markers = self.old.model.config, self.run.args.corpus_settings().markers
         for name, text in self.run.texts.replay.items():
-            if same_pair(direction, codec_for(config, self.old.tokenizer, name, markers).direction):
-                spread = range(0, len(text), len(text) // _SENTENCES_FOR_NOVELTY + 1)
-                rows = list(rows_in(text.select(spread, keep_in_memory=True), name))
+            is_of_pair = same_pair(direction, codec_for(config, self.old.tokenizer, name, markers).direction)
+            if is_of_pair and len(text) >= _FEWEST_OLD_LINES:
+                rows = list(rows_in(spread_sample(text, _SENTENCES_FOR_NOVELTY), name))
                 sources, targets = [source for source, _ in rows], [target for _, target in rows if target]
                 if self._is_of_its_own_kind(direction, sources, targets):
                     return True
@@ -126,8 +127,21 @@ class Rehearsal:
 
     def _learns_its_own_kind(self, direction: Direction) -> bool:
         """Such text makes the model forget nothing, and a teacher must be free to improve on it."""
-        is_known_by_heart = memorised_as_it_came(self.run) >= MEMORISED
-        return self._is_of_its_own_kind(direction, *_training_text(self.run, direction.pair), is_known_by_heart)
+        run = self.run
+        sources, targets = _training_text(run, direction.pair)
+        if run.new_pairs:  # they make it forget, and this text must hold it
+            lines = sum(len(text) for name, text in run.texts.train.items() if pair_of(name) == direction.pair)
+            return lines >= _FEWEST_OLD_LINES and self._is_of_its_own_kind(direction, sources, targets)
+
+        # Text in one language is learned too, and may far outweigh the pairs.
+        texts = [(sources, targets)]
+        if run.inputs.unlabelled and not run.inputs.corpus.stands_in:
+            texts.append((list(spread_sample(run.inputs.unlabelled, _SENTENCES_FOR_NOVELTY)["text"]), []))
+        if run.inputs.targets:
+            texts.append((sources, list(spread_sample(run.inputs.targets, _SENTENCES_FOR_NOVELTY)["text"])))
+
+        is_known_by_heart = memorised_as_it_came(run) >= MEMORISED
+        return all(self._is_of_its_own_kind(direction, *text, is_known_by_heart) for text in texts)
 
     def _is_of_its_own_kind(
         self, direction: Direction, sources: list[str], targets: list[str], is_known_by_heart: bool = False
@@ -333,7 +347,7 @@ def _training_text(run: Run, pair: str) -> tuple[list[str], list[str]]:
 def _other_pairs(run: Run, old: Student, with_text: Sequence[Direction]) -> list[Direction]:
     """Those that the model's files name, and for a model with language codes a sample of all that it could have."""
     config, tokenizer = old.model.config, old.tokenizer
-    names = {name for _, name in run.inputs.sets if pair_of(name) not in run.new_pairs}
+    names = {name for _, name in run.inputs.sets if pair_of(name) not in run.new_pairs} | set(run.texts.replay)
     scored = [
         codec_for(config, tokenizer, name, run.args.corpus_settings().markers).direction for name in sorted(names)
     ]

@@ -104,6 +104,8 @@ class TrainNewPairs:
         if chosen.objection and run.args.guard:
             chosen = _loses_least(candidates, run.args.tolerance)
             stage.settings["passed"] = False
+            if chosen.case and chosen.case.collapsed_pairs:
+                stage.settings["collapsed"] = True
         settle(run, stage, chosen, candidates)
         stage.status = Status.KEPT
         stage.seconds = round(time.monotonic() - started, 1)
@@ -128,10 +130,13 @@ def _distilling(args: KATrainingArguments, weight: float) -> KATrainingArguments
 def _loses_least(candidates: Sequence[Candidate], tolerance: float) -> Candidate:
     """Among those with at least half of the best gain on the new pairs: less would undo the training."""
 
-    def worst_loss(candidate: Candidate) -> float:
-        assert candidate.case is not None
-        return max([tolerance, *(loss.points for loss in candidate.case.losses)])
+    def harm(candidate: Candidate) -> tuple[float, float]:
+        """How deep a collapse is, and then the worst loss on a protected set."""
+        case = candidate.case
+        assert case is not None
+        collapse = max((1 - case.agreement[pair][1] for pair in case.collapsed_pairs), default=0.0)
+        return collapse, max([tolerance, *(loss.points for loss in case.losses)])
 
     best_gain = max(candidate.gain for candidate in candidates)
     trained = [candidate for candidate in candidates if candidate.gain >= best_gain / 2 > 0] or candidates[:1]
-    return min(trained, key=lambda candidate: (worst_loss(candidate), -candidate.gain))
+    return min(trained, key=lambda candidate: (harm(candidate), -candidate.gain))

@@ -62,10 +62,13 @@ def test_an_extension_without_old_text_keeps_its_old_pair(tmp_path, zoo):
     assert old_score("kept") > old_score("lost", guard=False) + 20
 
 
-@pytest.mark.parametrize(("of_sources", "rehearsed"), [(0.6, ["en-de"]), (0.0, None)])
-def test_an_extension_replays_an_old_pair_whose_text_is_of_another_kind(
-    tmp_path, zoo, monkeypatch, of_sources, rehearsed
+@pytest.mark.parametrize(
+    ("of_sources", "fewest", "rehearsed"), [(0.6, 40, ["en-de"]), (0, 41, ["en-de"]), (0, 40, None)]
+)
+def test_an_extension_replays_an_old_pair_whose_text_is_scarce_or_of_another_kind(
+    tmp_path, zoo, monkeypatch, of_sources, fewest, rehearsed
 ):
+    monkeypatch.setattr(rehearsal, "_FEWEST_OLD_LINES", fewest)
     monkeypatch.setattr(rehearsal.PieceFrequencies, "novelty_of", lambda *_: of_sources)
     monkeypatch.setattr(rehearsal, "novelty", lambda *_: 0.0)
     args = arguments(tmp_path, source_lang=None, target_lang=None, max_steps=1, generation_max_length=12)
@@ -75,11 +78,14 @@ def test_an_extension_replays_an_old_pair_whose_text_is_of_another_kind(
     assert stage.settings.get("rehearsed") == rehearsed
 
 
-@pytest.mark.parametrize("sources_alone", [False, True])
-@pytest.mark.parametrize("is_of_its_own_kind", [False, True])
+@pytest.mark.parametrize(
+    ("is_of_its_own_kind", "sources_alone", "is_enough"),
+    [(True, False, True), (True, True, True), (False, True, True), (True, False, False)],
+)
 def test_replayed_text_stands_in_for_made_up_sources_only_if_it_is_of_the_models_own_kind(
-    tmp_path, zoo, monkeypatch, is_of_its_own_kind, sources_alone
+    tmp_path, zoo, monkeypatch, is_of_its_own_kind, sources_alone, is_enough
 ):
+    monkeypatch.setattr(rehearsal, "_FEWEST_OLD_LINES", 60 if is_enough else 61)
     old = sentences("en")[200:260]
 
     def novelty_of(_, sources):
@@ -91,7 +97,32 @@ def test_replayed_text_stands_in_for_made_up_sources_only_if_it_is_of_the_models
     text = {"train_dataset": pairs(0, 40), "eval_dataset": pairs(300, 304)}
     replay = old if sources_alone else pairs(200, 260)
     stage = accumulate(zoo.good, args=arguments(tmp_path, max_steps=1), replay=replay, **text).history.stages[1]
+    assert stage.settings.get("rehearsed") == (None if is_of_its_own_kind and is_enough else ["en-de"])
+
+
+@pytest.mark.parametrize("is_of_its_own_kind", [False, True])
+@pytest.mark.parametrize("role", ["monolingual", "target_monolingual"])
+def test_text_in_one_language_must_be_of_the_models_own_kind_too(tmp_path, zoo, monkeypatch, role, is_of_its_own_kind):
+    extra = sentences("en" if role == "monolingual" else "de")[200:240]
+
+    def is_own(self, direction, sources, targets, is_known_by_heart=False):
+        return is_of_its_own_kind or set(extra).isdisjoint([*sources, *targets])
+
+    monkeypatch.setattr(rehearsal.Rehearsal, "_is_of_its_own_kind", is_own)
+    teachers = [zoo.good] if role == "monolingual" else []
+    stage = run(tmp_path, zoo.student, teachers, {role: extra}, max_steps=1).history.stages[1]
     assert stage.settings.get("rehearsed") == (None if is_of_its_own_kind else ["en-de"])
+
+
+def test_an_extension_that_had_to_keep_a_collapse_is_worse(tmp_path, zoo, monkeypatch):
+    monkeypatch.setattr(rehearsal, "_WEIGHT", 0.0)
+    monkeypatch.setattr("hf_ka.steps.guard._LEAST_AGREEMENT", 1.0)
+    args = arguments(tmp_path, source_lang=None, target_lang=None, eval_steps=999, **HARD)
+    result = extend(zoo.good, new={"en-ru": pairs(0, 200, target="ru")}, args=args)
+
+    assert all(change["outcome"] != "worse" for change in result.verdict.sets if change["is_added"])
+    assert result.history.best.settings["collapsed"] and result.verdict == "worse"
+    assert "It has lost much of what it knew" in str(result) and "rules out" not in str(result)
 
 
 def test_novelty_by_hand():
