@@ -24,7 +24,7 @@ from hf_ka.corpus.corpus import Corpus, PairOrigin
 from hf_ka.corpus.ragged import pad_batch
 from hf_ka.errors import HfKaError
 from hf_ka.evaluation.forcing import forced
-from hf_ka.history.stage import Stage
+from hf_ka.history.stage import Stage, StageKind
 from hf_ka.languages import pair_name, pair_of, same_language
 from hf_ka.losses.chunked import chunked_loss
 from hf_ka.models import decoding
@@ -323,6 +323,8 @@ def _old_model(run: Run) -> Student:
         return run.incoming or run.stored_student(history.kept[0])
 
     def was_free(stage: Stage) -> bool:
+        if stage.kind == StageKind.TEACHER:  # a model from before it would pull back what the teacher taught
+            return True
         rehearsed = stage.settings.get("rehearsed", [])
         return stage.is_trained and not set(history.rounds[stage.round - 1].pairs) <= set(rehearsed)
 

@@ -6,10 +6,10 @@ import pytest
 import sacrebleu
 
 from hf_ka import accumulate, extend, translate
-from hf_ka.models.loading import model_and_tokenizer
+from hf_ka.models.loading import load_model, model_and_tokenizer
 from hf_ka.pairs.made_up import PieceFrequencies, novelty
 from hf_ka.steps import rehearsal
-from tests.runs import arguments, run, train_tiny, trained_text
+from tests.runs import arguments, run, same_weights, train_tiny, trained_text
 from tests.tiny import pairs, sentences, tiny
 
 HARD = {"learning_rate": 1e-2, "num_train_epochs": 6}
@@ -123,6 +123,19 @@ def test_an_extension_that_had_to_keep_a_collapse_is_worse(tmp_path, zoo, monkey
     assert all(change["outcome"] != "worse" for change in result.verdict.sets if change["is_added"])
     assert result.history.best.settings["collapsed"] and result.verdict == "worse"
     assert "It has lost much of what it knew" in str(result) and "rules out" not in str(result)
+
+
+@pytest.mark.parametrize("is_taught", [False, True])
+def test_a_later_round_keeps_what_a_teacher_taught_and_else_the_model_as_it_came(tmp_path, zoo, monkeypatch, is_taught):
+    monkeypatch.setattr(rehearsal.Rehearsal, "_is_of_its_own_kind", lambda *_: False)
+    monkeypatch.setattr("hf_ka.steps.judging.objection_to", lambda _: None)
+    first = run(tmp_path, zoo.student, [zoo.good] if is_taught else [], max_steps=2)
+    assert not same_weights(first.model, load_model(zoo.student))
+
+    old_models, old_model = [], rehearsal._old_model
+    monkeypatch.setattr(rehearsal, "_old_model", lambda run: old_models.append(old_model(run)) or old_models[-1])
+    accumulate(str(tmp_path), args=arguments(tmp_path), train_dataset=pairs(100, 220))
+    assert same_weights(old_models[0].model, first.model if is_taught else load_model(zoo.student))
 
 
 def test_novelty_by_hand():
