@@ -75,7 +75,7 @@ ROWS = {
         english=2000,
     ),
     "leading": Row(
-        "The small captions student, captions-teacher", _SMALL_CAPTIONS, Controls(870, 4e-3), ("captions-teacher",)
+        "The small captions student, captions-teacher", _SMALL_CAPTIONS, Controls(400, 4e-3), ("captions-teacher",)
     ),
     "german": Row("captions-student, 17,000 German sentences", _CAPTIONS, _LONG_STAGE, german=17000),
     "equals": Row(
