@@ -25,9 +25,10 @@ TEACHER = "google-t5/t5-small"
 # Which hundredths of the messages play which part.
 MESSAGES = {"dev": range(0, 10), "test": range(10, 20), "train": range(20, 25), "untranslated": range(25, 48)}
 LABELS = {"dev": range(0, 3), "test": range(10, 13), "train": range(20, 28)}
-RUSSIAN = {"dev": range(0, 3), "test": range(10, 14), "train": range(20, 42)}
+RUSSIAN = {"dev": range(0, 3), "test": range(10, 14), "train": range(20, 55)}
 
 METRIC = "chrf"  # steadier than BLEU on few and short sentences
+LONGEST_OUTPUT = 32  # tokens. The messages are short, and one long loop would swing the score of so small a set
 SECOND_ROUND_EPOCHS = 1
 
 _LONGEST_MESSAGE = 10  # words; the longer help texts would take most of the time
@@ -85,10 +86,17 @@ def first_round(student: str, teacher: str, folder: Path) -> "Result":
     )
     print(f"{teacher}. It must not get worse at everyday sentences, which are model-written.\n")
 
+    settings = KATrainingArguments(
+        str(folder),
+        source_lang="en",
+        target_lang="fr",
+        metric=METRIC,
+        generation_max_length=LONGEST_OUTPUT,
+    )
     return accumulate(
         student,
         teacher,
-        args=KATrainingArguments(str(folder), source_lang="en", target_lang="fr", metric=METRIC),
+        args=settings,
         train_dataset={"en-fr/messages": messages["train"]},
         eval_dataset={"en-fr/messages": messages["dev"]},
         test_dataset={"en-fr/messages": messages["test"]},
