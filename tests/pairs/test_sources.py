@@ -49,8 +49,8 @@ def test_flaws(output, expected):
 
 
 def test_translations_are_made_once(tmp_path, zoo, monkeypatch):
-    asked, real = [], EncoderDecoder.translate
-    monkeypatch.setattr(EncoderDecoder, "translate", lambda *args: asked.append(args[2]) or real(*args))
+    asked, real = [], EncoderDecoder.search
+    monkeypatch.setattr(EncoderDecoder, "search", lambda *args: asked.append(args[2]) or real(*args))
 
     class Stop(tf.TrainerCallback):
         def on_step_end(self, *_, **__):
