@@ -16,7 +16,7 @@ from hf_ka.run.texts import spread_sample
 from hf_ka.trainers.arguments import KATrainingArguments
 
 _SENTENCES = 256  # of each text
-_MOST_LOSS = 0.75  # on known pairs, over that on dev. Two samples of one text differ by about a twentieth
+_MOST_LOSS = 0.75  # on known pairs, over that on dev
 
 
 def knows_already(student: Student, args: KATrainingArguments, name: str, train: Dataset, dev: Dataset) -> bool:
