@@ -11,10 +11,11 @@ from hf_ka.errors import TeacherError
 from hf_ka.history.records import MixtureMember, StageSettings
 from hf_ka.models.memory import input_device
 from hf_ka.pairs.taught import PairRequest
+from hf_ka.run.known_text import memorised_as_it_came
 from hf_ka.run.run import Run
 from hf_ka.soft_targets.probe import LEAST_GAIN, fit_mixture
 from hf_ka.soft_targets.store import StoreKind
-from hf_ka.steps.recipes import Measurements, arguments_for, beams_for, memorised_as_it_came, recipe_for
+from hf_ka.steps.recipes import Measurements, arguments_for, beams_for, recipe_for
 from hf_ka.steps.screening import Findings, log_ratios_on
 from hf_ka.teachers.teacher import Teacher, blamed_on
 from hf_ka.terminal import get_logger

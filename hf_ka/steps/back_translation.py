@@ -21,11 +21,12 @@ from hf_ka.models.reversing import can_be_turned, knows_reverse, reversed_codec,
 from hf_ka.pairs.back_translated import back_translated
 from hf_ka.pairs.cache import TranslationCache
 from hf_ka.pairs.filters import FilterChain
+from hf_ka.run.known_text import memorised_as_it_came
 from hf_ka.run.plan import Effort, PlannedWork, Speeds, effort_of
 from hf_ka.run.run import Run
 from hf_ka.run.texts import GivenText
 from hf_ka.steps.diagnosis import does_the_task
-from hf_ka.steps.recipes import MOST_DROPOUT_ON_NEW_TEXT, for_new_text, memorised_as_it_came, unless_set
+from hf_ka.steps.recipes import MOST_DROPOUT_ON_NEW_TEXT, for_new_text, unless_set
 from hf_ka.steps.training import Training, train
 from hf_ka.teachers.teacher import Teacher, TeacherSource, blamed_on
 from hf_ka.terminal import get_logger

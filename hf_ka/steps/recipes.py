@@ -3,14 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import cast
 
-from hf_ka import ranks
 from hf_ka.corpus.batching import default_budget
 from hf_ka.corpus.corpus import Corpus
-from hf_ka.evaluation.forcing import mean_loss
-from hf_ka.history.records import ModelRecord
-from hf_ka.run.run import Run
+from hf_ka.run.known_text import MEMORISED, PARTLY_MEMORISED
 from hf_ka.teachers.backends.protocol import Abilities
 from hf_ka.trainers.arguments import KATrainingArguments, changed
 from hf_ka.trainers.defaults import is_set
@@ -22,11 +18,9 @@ _SPLICE_STEP = 0.25
 _FEWEST_EPOCHS = 2.0  # a made-up pair costs about as much to make as to learn, so it is learned twice
 _MOST_UPDATES_AN_EPOCH = 10  # times a plain stage's; past that the batches grow
 _WARM_UP = 0.05
-_PARTLY_MEMORISED, MEMORISED = 0.25, 0.5
 _WEIGHT_OF_AN_EQUAL = 0.4  # or more, in the mixture
 _BEAMS = 4
 _LARGEST_WITH_BEAMS = 2.0  # times the student. A larger teacher's beams would take most of the stage
-_SENTENCES_FOR_MEMORISATION = 128  # of each training set
 MOST_DROPOUT_ON_NEW_TEXT = 0.1  # a rate that suited a small corpus holds the student back on a larger one
 # Beside the cross-entropy, whose made-up references are only some model's guess.
 _MIXTURE_STRENGTH = 16.0
@@ -68,7 +62,7 @@ def arguments_for(
     own_pairs = 0 if corpus.stands_in else len(corpus)
     # A student that is a large part of the mixture has much to lose, however well it knows the pairs.
     is_an_equal = measured.student_weight >= _WEIGHT_OF_AN_EQUAL
-    memorised = min(measured.memorised, _PARTLY_MEMORISED) if is_an_equal else measured.memorised
+    memorised = min(measured.memorised, PARTLY_MEMORISED) if is_an_equal else measured.memorised
     args = for_new_text(changed(args, method="kd"), corpus, unlabelled, memorised, measured.has_adapters)
     args = unless_set(args, {"splices": _affordable_splices(measured, args, corpus, unlabelled)})
 
@@ -119,40 +113,6 @@ def unless_set(args: KATrainingArguments, settings: Mapping[str, float]) -> KATr
     return changed(args, **{name: value for name, value in settings.items() if not is_set(getattr(args, name))})
 
 
-def memorised_as_it_came(run: Run) -> float:
-    """The share by which the model's loss is lower on the training pairs than on dev: 0 for text that is new to it.
-
-    It is that of the model which the run began with. Fine-tuning would hide that its knowledge comes from elsewhere.
-    """
-    history = run.history
-    if not history.stages_of_round:  # a dry run
-        return 0.0
-    for stage in history.stages_of_round:
-        if "memorised" in stage.settings:
-            return stage.settings["memorised"]
-
-    first = history.stages_of_round[0]
-    fine_tuned_from_the_hub = any(cast(ModelRecord, earlier["student"]).get("revision") for earlier in history.lineage)
-    dev = run.inputs.dev_sample(run.inputs.corpus.pairs)
-    if (
-        history.round.number > 1
-        or run.new_pairs  # the text is in ids that the model did not have
-        or fine_tuned_from_the_hub
-        or run.inputs.corpus.stands_in
-        or dev is None
-        or not run.folder.has_student(first)
-    ):
-        return 0.0
-
-    def measure() -> float:
-        model = run.stored_student(first).model
-        train = run.inputs.corpus.sample(_SENTENCES_FOR_MEMORISATION, seed=0)
-        on_train, on_dev = (mean_loss(model, one.sources, one.labels) for one in (train, dev))
-        return round(1 - on_train / on_dev, 2) if on_train < on_dev else 0.0
-
-    return ranks.on_first(measure)
-
-
 def _rate_factor(memorised: float) -> int:
     """A high rate wipes out whatever the training text does not teach again.
 
@@ -161,7 +121,7 @@ def _rate_factor(memorised: float) -> int:
     """
     if memorised >= MEMORISED:
         return 4
-    return 2 if memorised >= _PARTLY_MEMORISED else 1
+    return 2 if memorised >= PARTLY_MEMORISED else 1
 
 
 def _affordable_splices(measured: Measurements, args: KATrainingArguments, corpus: Corpus, unlabelled: int) -> float:

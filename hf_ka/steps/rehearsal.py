@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -36,10 +36,10 @@ from hf_ka.models.states import final_states, output_head
 from hf_ka.pairs.cache import TranslationCache
 from hf_ka.pairs.filters import FilterChain
 from hf_ka.pairs.made_up import PieceFrequencies, novelty
+from hf_ka.run.known_text import MEMORISED, memorised_as_it_came
 from hf_ka.run.plan import Effort, Speeds
 from hf_ka.run.run import Run, Student
 from hf_ka.run.texts import rows_in, spread_sample
-from hf_ka.steps.recipes import MEMORISED, memorised_as_it_came
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger
 from hf_ka.trainers.arguments import KATrainingArguments, changed
@@ -60,8 +60,7 @@ _BLOCK_SOURCES = 500
 # Text is of the model's own kind if its sources are like the tokenizer's, and its targets like what the model writes.
 _MOST_SOURCE_NOVELTY = 0.25
 _MOST_TARGET_NOVELTY = 0.16
-# For pairs that the model knows by heart. Those that made it scored up to 0.17, and those that only tuned it from 0.29.
-_MOST_TARGET_NOVELTY_BY_HEART = 0.22
+_MOST_TARGET_NOVELTY_BY_HEART = 0.22  # it parts the pairs that made a model from those that only tuned it
 _SENTENCES_FOR_NOVELTY = 2000
 _FEWEST_OLD_LINES = 1000  # that can stand in for made-up sources. Fewer leave most of the vocabulary unused
 _MOST_OTHER_PAIRS = 24  # of a model that has more, so many are drawn anew in each round
@@ -83,6 +82,7 @@ class Rehearsal:
     frequencies: PieceFrequencies
     taught: list[Direction]  # the pairs whose new text is unlike the model's own
     others: list[Direction]  # the model's pairs that the round does not train
+    _written: dict[Direction, list[str]] = field(default_factory=dict)  # by the old model, for made-up sources
 
     @classmethod
     def of(cls, run: Run) -> "Rehearsal | None":
@@ -152,11 +152,14 @@ class Rehearsal:
             return False
 
         targets = targets or self._translations(direction, sources[:_BLOCK_SOURCES], may_cache=False)
-        made_up = self._sources(direction, _CHECKED_SOURCES, [self.run.args.seed], may_be_real=False)
+        if direction not in self._written:
+            made_up = self._sources(direction, _CHECKED_SOURCES, [self.run.args.seed], may_be_real=False)
+            self._written[direction] = self._translations(direction, made_up, may_cache=False)
+
         encode = Codec(self.old.model.config, self.old.tokenizer, direction).encode_targets
         written, wanted = (
             Counter(token for row in encode(texts) for token in row[:-1])
-            for texts in (self._translations(direction, made_up, may_cache=False), targets)
+            for texts in (self._written[direction], targets)
         )
         most_novelty = _MOST_TARGET_NOVELTY_BY_HEART if is_known_by_heart else _MOST_TARGET_NOVELTY
         return novelty(written, wanted) <= most_novelty
