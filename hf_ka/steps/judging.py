@@ -104,7 +104,7 @@ def judge(run: Run, trained: TrainedModel, pairs: Collection[str]) -> list[Candi
         student = run.take_best()
         blend = copy.deepcopy(student.cpu())  # it serves for each share in turn
         shares = (_LIGHTEST_BLEND, *_TRAINED_SHARES) if unmeasured else _TRAINED_SHARES
-        makers |= {f"{share:.0%} blend": partial(_blend, blend, student, trained.model, share) for share in shares}
+        makers |= {f"{share:.0%} blend": partial(_blend, blend, student, trained, share) for share in shares}
 
     # The trained candidate is itself the best of its checkpoints.
     models = max(sum("eval_score" in entry for entry in trained.record.log), 1) + len(makers) - 1
@@ -175,11 +175,14 @@ def settle(run: Run, stage: Stage, chosen: Candidate, candidates: Sequence[Candi
 
 
 @torch.no_grad()
-def _blend(blend: PreTrainedModel, student: PreTrainedModel, trained: PreTrainedModel, share: float) -> PreTrainedModel:
+def _blend(blend: PreTrainedModel, student: PreTrainedModel, trained: TrainedModel, share: float) -> PreTrainedModel:
     """Set the weights of `blend` this share of the way from the student's to the trained ones. On the CPU."""
-    before, after = student.cpu().state_dict(), trained.cpu().state_dict()
+    before, after = student.cpu().state_dict(), trained.model.cpu().state_dict()
     for name, weight in blend.cpu().named_parameters():
         torch.lerp(before[name], after[name], share, out=weight)
+        if name in trained.new_rows:  # they had nothing to forget
+            is_new = trained.new_rows[name].is_new
+            weight[is_new] = after[name][is_new]
     return blend
 
 

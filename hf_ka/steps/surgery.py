@@ -93,7 +93,7 @@ class TrainNewPairs:
         args = _distilling(run.args, self.hold_old)
         title = "Training on old and new pairs"
         training = Training(args, run.training_corpus, mean_merit, workspace_for(run, teacher), title, teacher)
-        training = replace(training, rehearsal=Rehearsal.of(run))
+        training = replace(training, rehearsal=Rehearsal.of(run), old_tokenizer=run.as_round_began().tokenizer)
         candidates = judge(run, train(run, training), run.new_pairs)
 
         chosen = best_of(candidates)

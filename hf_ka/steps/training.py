@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from accelerate.state import AcceleratorState
 from torch import Tensor
-from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, set_seed
+from transformers import PreTrainedModel, PreTrainedTokenizerBase, PrinterCallback, ProgressCallback, set_seed
 from transformers.trainer_utils import IntervalStrategy, SaveStrategy
 
 from hf_ka import ranks
@@ -38,6 +38,7 @@ from hf_ka.trainers.defaults import unmarked
 from hf_ka.trainers.early_stopping import EarlyStopping, Merit
 from hf_ka.trainers.evaluating import as_log_entry
 from hf_ka.trainers.fitting import Batch, in_parts
+from hf_ka.trainers.new_rows import FasterNewRows, NewRows, new_rows_of
 from hf_ka.trainers.supervision import Resources
 from hf_ka.trainers.trainer import KATrainer
 
@@ -64,6 +65,7 @@ class Training:
     evaluate: Callable[[PreTrainedModel], Evaluation] | None = None  # by default on the round's dev sets
     is_trial: bool = False  # its model is thrown away, so nothing is decoded, saved or logged
     start: Callable[[], PreTrainedModel] | None = None  # gives the model to train; by default the best student
+    old_tokenizer: PreTrainedTokenizerBase | None = None  # from before a surgery. The pieces that it lacks learn faster
 
 
 @dataclass
@@ -81,6 +83,7 @@ class TrainedModel:
     record: TrainingRecord
     rehearsal: Rehearsal | None
     dev_holds: bool  # whether the model, as it would be shipped, translates dev just so
+    new_rows: Mapping[str, NewRows] = field(default_factory=dict)
 
 
 def without_teacher(args: KATrainingArguments) -> KATrainingArguments:
@@ -126,6 +129,7 @@ def train(run: Run, training: Training) -> TrainedModel:
     is_precision_ours = not is_precision_given(args)
     fit = _fit_to_gpu(run, training, args)
     model = (training.start or run.take_best)()
+    new_rows = new_rows_of(model, run.inputs.tokenizer, training.old_tokenizer) if training.old_tokenizer else {}
     rehearse = _rehearsal_loss(run, training, model, args)
     if training.rehearsal is not None and training.rehearsal.taught and args.max_dropout is None:
         args.max_dropout = 0.0  # the replay regularises enough, and with dropout the model learns less and loses more
@@ -138,6 +142,8 @@ def train(run: Run, training: Training) -> TrainedModel:
         trainer = _StageTrainer(model, args, training, evaluate, stopping, rehearse)
         trainer.tokens_at_once = fit.tokens_at_once if fit and fit.is_split else None
         trainer.may_leave_half_precision = is_precision_ours and args.mixed_precision != "no"
+        if new_rows:
+            trainer.add_callback(FasterNewRows(new_rows, lambda: trainer.bare(trainer.model_wrapped)))
         if not training.is_trial:
             logger.info("%s: the learning rate is %g.", printable(training.title), trainer.args.learning_rate)
         record = trainer.train_or_resume()
@@ -154,9 +160,8 @@ def train(run: Run, training: Training) -> TrainedModel:
     if run.lora:
         model = model.merge_and_unload()
     # Merging adapters rounds the weights, so after that, as with beams, the checkpoint's translations no longer hold.
-    return TrainedModel(
-        model.eval(), dev, record, training.rehearsal, dev_holds=not run.lora and run.scorer.num_beams == 1
-    )
+    dev_holds = not run.lora and run.scorer.num_beams == 1
+    return TrainedModel(model.eval(), dev, record, training.rehearsal, dev_holds, new_rows)
 
 
 def _fit_to_gpu(run: Run, training: Training, args: KATrainingArguments) -> Fit | None:

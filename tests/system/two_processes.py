@@ -8,12 +8,14 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import torch
 from transformers import TrainerCallback
 
 from hf_ka import KATrainer, ranks
 from hf_ka.cli.main import main
 from hf_ka.models.loading import load_model, weights_digest
 from hf_ka.soft_targets.store import Store
+from hf_ka.trainers.new_rows import FasterNewRows, NewRows
 from tests.runs import arguments
 from tests.tiny import pairs, tiny
 
@@ -25,7 +27,11 @@ SHARDED_FAMILIES = ("marian", "flan-t5", "m2m100")
 def trainer_of(folder, teacher, family="marian", **settings):
     model, tokenizer = tiny(family, zero_pad_row=family == "marian")
     args = arguments(folder, **{**SETTINGS, **settings})
-    return KATrainer(model, args, None, pairs(0, 16), None, tokenizer, teacher=teacher)
+    trainer = KATrainer(model, args, None, pairs(0, 16), None, tokenizer, teacher=teacher)
+    if family == "flan-t5":  # as after a surgery: every third row takes steps four times as long
+        rows = NewRows(torch.arange(len(model.lm_head.weight)) % 3 == 1, size=20.0)
+        trainer.add_callback(FasterNewRows({"lm_head.weight": rows}, lambda: trainer.bare(trainer.model_wrapped)))
+    return trainer
 
 
 def updated(folder, teacher, **settings):
