@@ -1,7 +1,4 @@
-"""`hf-ka demo`: two rounds in the life of a Hub model, with only such settings as a user would give.
-
-Its text is programs' messages as their volunteers translated them, and model-written everyday sentences.
-"""
+"""`hf-ka demo`: two rounds in the life of a Hub model, on programs' messages that volunteers translated."""
 
 import argparse
 import hashlib
@@ -23,22 +20,19 @@ STUDENT = "google/flan-t5-small"
 TEACHER = "google-t5/t5-small"
 
 # Which hundredths of the messages play which part.
-MESSAGES = {"dev": range(0, 10), "test": range(10, 20), "train": range(20, 25), "untranslated": range(25, 48)}
-LABELS = {"dev": range(0, 3), "test": range(10, 13), "train": range(20, 28)}
-RUSSIAN = {"dev": range(0, 3), "test": range(10, 14), "train": range(20, 55)}
+JUPYTERLAB = {"dev": range(0, 14), "test": range(14, 40), "untranslated": range(40, 85)}
+OTHER_APPS = {"dev": range(0, 14), "test": range(14, 34), "train": range(34, 100)}
+RUSSIAN = {"dev": range(0, 4), "test": range(14, 19), "train": range(40, 70)}
 
-METRIC = "chrf"  # steadier than BLEU on few and short sentences
-LONGEST_OUTPUT = 32  # tokens. The messages are short, and one long loop would swing the score of so small a set
-SECOND_ROUND_EPOCHS = 1
+SECOND_ROUND_EPOCHS = 1  # to save time. It is the only setting that is not a default
 
 _LONGEST_MESSAGE = 10  # words; the longer help texts would take most of the time
-_SHORTEST_SENTENCE = 4
+_SHORTEST_MESSAGE = 3  # of the French ones. BLEU says little about labels of a word or two
 _CODE_MARKS = frozenset("%{<`$_\n")  # of placeholders and markup
-_HERE = Path(__file__).parent
 
 _DESCRIPTION = """\
-Teach a small Hub model French messages, and in a second round French labels
-and Russian, with no files of yours. It needs the `demo` extra.
+Teach a small Hub model one program's French messages, and in a second round
+those of other programs, and Russian. It needs the `demo` extra, and no files.
 
 example:
   hf-ka demo --output-dir run"""
@@ -78,30 +72,18 @@ def first_round(student: str, teacher: str, folder: Path) -> "Result":
     from hf_ka.trainers.arguments import KATrainingArguments
     from hf_ka.workflows.accumulate import accumulate
 
-    messages = parts_of(french_messages(), MESSAGES)
-    print(f"Round 1 of 2. {student} learns to translate the messages of Django and JupyterLab into French.")
-    untranslated = [english for english, _ in messages["untranslated"]] + everyday_english()
-    print(
-        f"It has {len(messages['train'])} translated messages, {len(untranslated)} untranslated lines, and a teacher:"
-    )
-    print(f"{teacher}. It must not get worse at everyday sentences, which are model-written.\n")
+    messages = parts_of(jupyterlab_in_french(), JUPYTERLAB)
+    untranslated = [english for english, _ in messages["untranslated"]]
+    print(f"Round 1 of 2. {student} learns to translate JupyterLab's messages into French.")
+    print(f"It has {len(untranslated)} of them in English alone, and a teacher: {teacher}.\n")
 
-    settings = KATrainingArguments(
-        str(folder),
-        source_lang="en",
-        target_lang="fr",
-        metric=METRIC,
-        generation_max_length=LONGEST_OUTPUT,
-    )
     return accumulate(
         student,
         teacher,
-        args=settings,
-        train_dataset={"en-fr/messages": messages["train"]},
-        eval_dataset={"en-fr/messages": messages["dev"]},
-        test_dataset={"en-fr/messages": messages["test"]},
+        args=KATrainingArguments(str(folder), source_lang="en", target_lang="fr"),
         monolingual=untranslated,
-        keep={"en-fr/everyday": everyday_pairs()},
+        eval_dataset={"en-fr/jupyterlab": messages["dev"]},
+        test_dataset={"en-fr/jupyterlab": messages["test"]},
     )
 
 
@@ -109,22 +91,21 @@ def second_round(folder: Path) -> "Result":
     from hf_ka.trainers.arguments import KATrainingArguments
     from hf_ka.workflows.extend import extend
 
-    labels = parts_of(french_labels(), LABELS)
+    french = parts_of(other_apps_in_french(), OTHER_APPS)
     russian = {
         role: [(russian, english) for english, russian in pairs]
         for role, pairs in parts_of(russian_messages(), RUSSIAN).items()
     }
-    print(f"\nRound 2 of 2. The model learns {len(labels['train'])} French labels of buttons and menus, and learns to")
-    print(f"read Russian from {len(russian['train']):,} messages. It remembers round 1's messages by itself.\n")
+    print(f"\nRound 2 of 2. The model learns from {len(french['train'])} French messages of other programs, and learns")
+    print(f"to read Russian from {len(russian['train'])} messages. It must not get worse at round 1's text.\n")
 
     return extend(
         str(folder),
-        old={"en-fr/labels": labels["train"]},
-        new={"ru-en": russian["train"]},
-        replay={"en-fr/everyday": everyday_english()},  # a run does not remember untranslated text
-        args=KATrainingArguments(str(folder), num_train_epochs=SECOND_ROUND_EPOCHS, relative_rates=True),
-        eval_dataset={"en-fr/labels": labels["dev"], "ru-en": russian["dev"]},
-        test_dataset={"en-fr/labels": labels["test"], "ru-en": russian["test"]},
+        old={"en-fr/other-apps": french["train"]},
+        new={"ru-en/apps": russian["train"]},
+        args=KATrainingArguments(str(folder), num_train_epochs=SECOND_ROUND_EPOCHS),
+        eval_dataset={"en-fr/other-apps": french["dev"], "ru-en/apps": russian["dev"]},
+        test_dataset={"en-fr/other-apps": french["test"], "ru-en/apps": russian["test"]},
     )
 
 
@@ -151,34 +132,21 @@ def _show_sentences(result: "Result", pair: str) -> None:
         print()
 
 
-def french_messages() -> Pairs:
+def jupyterlab_in_french() -> Pairs:
     """As (English, French)."""
-    return [pair for pair in _of_both_programs("fr", "fr_FR") if len(pair[0].split()) >= _SHORTEST_SENTENCE]
+    return _without_labels(messages_of("jupyterlab_language_pack_fr_FR", "fr_FR", catalog="jupyterlab"))
 
 
-def french_labels() -> Pairs:
-    """Those of a few words, which are unlike the sentences that the models were trained on."""
-    return [pair for pair in _of_both_programs("fr", "fr_FR") if len(pair[0].split()) < _SHORTEST_SENTENCE]
+def other_apps_in_french() -> Pairs:
+    """Those of Django, and of JupyterLab's extensions."""
+    in_jupyterlab = {english.casefold() for english, _ in jupyterlab_in_french()}
+    return [pair for pair in _without_labels(_of_all_apps("fr", "fr_FR")) if pair[0].casefold() not in in_jupyterlab]
 
 
 def russian_messages() -> Pairs:
     """As (English, Russian). Each Russian message is there once, so that it cannot be in two parts."""
-    by_russian = {russian.casefold(): (english, russian) for english, russian in _of_both_programs("ru", "ru_RU")}
+    by_russian = {russian.casefold(): (english, russian) for english, russian in _of_all_apps("ru", "ru_RU")}
     return sorted(by_russian.values())
-
-
-def everyday_pairs() -> Pairs:
-    """Model-written, as (English, French)."""
-    from hf_ka.data import load_parallel
-    from hf_ka.data.pairs import iter_pairs
-
-    batches = iter_pairs(load_parallel(_HERE / "demo_everyday.tsv", "en", "fr"), "en", "fr")
-    return [pair for english, french in batches for pair in zip(english, french, strict=True)]
-
-
-def everyday_english() -> list[str]:
-    """Model-written too, and without translations."""
-    return (_HERE / "demo_everyday.txt").read_text("utf-8").splitlines()
 
 
 def parts_of(pairs: Pairs, roles: dict[str, range]) -> dict[str, Pairs]:
@@ -194,20 +162,24 @@ def part(pairs: Pairs, percentiles: range) -> Pairs:
     return [pair for pair in pairs if percentile(pair[0]) in percentiles]
 
 
-def _of_both_programs(language: str, locale: str) -> Pairs:
+def _without_labels(pairs: Pairs) -> Pairs:
+    return [pair for pair in pairs if len(pair[0].split()) >= _SHORTEST_MESSAGE]
+
+
+def _of_all_apps(language: str, locale: str) -> Pairs:
     messages = messages_of("django", language) + messages_of(f"jupyterlab_language_pack_{locale}", locale)
     return sorted(dict(messages).items())
 
 
-def messages_of(package: str, locale: str) -> Pairs:
+def messages_of(package: str, locale: str, catalog: str = "*") -> Pairs:
     """The short, plain messages in the gettext catalogs of an installed package."""
     spec = find_spec(package)
     if spec is None or spec.origin is None:
         raise HfKaError(f"The demo reads the translations in the package {package}. Install hf-ka's `demo` extra.")
 
     messages = {}
-    for catalog in sorted(Path(spec.origin).parent.glob(f"**/locale/{locale}/LC_MESSAGES/*.mo")):
-        for entry in polib.mofile(str(catalog)):
+    for file in sorted(Path(spec.origin).parent.glob(f"**/locale/{locale}/LC_MESSAGES/{catalog}.mo")):
+        for entry in polib.mofile(str(file)):
             is_translated = entry.msgstr not in ("", entry.msgid)
             if is_translated and len(entry.msgid.split()) <= _LONGEST_MESSAGE and _CODE_MARKS.isdisjoint(entry.msgid):
                 messages[entry.msgid.strip()] = entry.msgstr.strip()

@@ -146,7 +146,8 @@ class _PairMaker:
         if self.corpus.stands_in and not made:
             raise TeacherError(f"No translation by {self.teacher.name} is fit to learn from ({self.chain.summary()}).")
         if self.chain.counts:
-            logger.info("Using %d made-up pairs. All translations, used or dropped: %s.", made, self.chain.summary())
+            total = self.chain.counts.total()
+            logger.info("%d of %d new translations are fit to learn from (%s).", made, total, self.chain.summary())
         return builder.finish()
 
     def _sources_for(self, part: Part) -> list[tuple[PairOrigin, Callable[[Part], Pairs]]]:

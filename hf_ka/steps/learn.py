@@ -213,12 +213,13 @@ def _announce(run: Run, title: str, choice: Choice) -> None:
     made_up = made_up_sources(run, choice.args, corpus.share_of(trusted)) if trusted else 0
     updates = effort_of(choice.args, corpus, made_up, run.replay_share).updates
 
-    way = choice.facts.get("recipe", choice.args.method)
-    if "mixture" in choice.facts:
-        weights = ", ".join(f"{member['teacher']} at {member['weight']:.2f}" for member in choice.facts["mixture"])
-        way = f"the student mixed with {weights}"
+    way = (
+        f"The recipe is {choice.facts['recipe']}" if "recipe" in choice.facts else f"The method is {choice.args.method}"
+    )
+    for member in choice.facts.get("mixture", []):
+        way += f", {member['weight']:.0%} of it {member['teacher']}"
     logger.info(
-        "%s, by %s: about %s new sources to translate, and %s updates.", title, way, f"{made_up:,}", f"{updates:,}"
+        "%s. %s. It has about %s new sources to translate, and %s updates.", title, way, f"{made_up:,}", f"{updates:,}"
     )
 
 

@@ -154,7 +154,7 @@ def _warn_if_dev_is_small(run: Run) -> None:
 
     if sentences < needed:
         logger.warning(
-            "Dev has %d sentences, so only a large gain can be kept. A modest one takes about %d to tell from noise.",
+            "Dev has %d sentences, so only a large gain can be kept. To show a modest one, give about %d.",
             sentences,
             needed,
         )

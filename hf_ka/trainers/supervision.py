@@ -177,7 +177,7 @@ class Supervision:
         self.facts["vocabulary"] = "foreign" if alignment.foreign else "same"
         self.facts["coverage"] = alignment.coverage
         self.facts["too_long_for_teacher"] = alignment.too_long
-        if alignment.foreign:
+        if alignment.foreign and alignment.coverage < 0.99:
             percent = 100 * alignment.coverage
             logger.info("The teacher (%s) has another vocabulary, which covers %.1f%% of the tokens.", name, percent)
         if alignment.too_long:

@@ -19,8 +19,8 @@ pytest.importorskip("jupyterlab_language_pack_ru_RU")
 @pytest.mark.parametrize(
     ("read", "parts"),
     [
-        (demo.french_messages, demo.MESSAGES),
-        (demo.french_labels, demo.LABELS),
+        (demo.jupyterlab_in_french, demo.JUPYTERLAB),
+        (demo.other_apps_in_french, demo.OTHER_APPS),
         (demo.russian_messages, demo.RUSSIAN),
     ],
 )
@@ -30,17 +30,18 @@ def test_no_message_is_in_two_parts(read, parts):
 
 
 def test_the_catalogs_are_read():
-    assert ("This field is required.", "Ce champ est obligatoire.") in demo.french_messages()
+    assert ("This field is required.", "Ce champ est obligatoire.") in demo.other_apps_in_french()
     assert ("# Files Changed", "# Файлы изменены") in demo.russian_messages()
 
 
-def test_no_keep_sentence_is_among_the_untranslated_ones():
-    keep, untranslated = dict(demo.everyday_pairs()), demo.everyday_english()
-    assert (len(keep), len(untranslated)) == (142, 203) and keep.keys().isdisjoint(untranslated)
+def test_the_second_rounds_french_is_other_text():
+    assert dict(demo.jupyterlab_in_french()).keys().isdisjoint(dict(demo.other_apps_in_french()))
 
 
 def test_a_small_set_of_short_labels_is_not_taken_for_cut_off_sentences():
-    labels = load_parallel(demo.parts_of(demo.french_labels(), demo.LABELS)["test"], "en", "fr")
+    messages = demo.part(demo.messages_of("jupyterlab_language_pack_fr_FR", "fr_FR"), range(10, 14))
+    labels = load_parallel([pair for pair in messages if len(pair[0].split()) < 4], "en", "fr")
+    assert len(labels) > 50
     assert len(find_dirt(PairList(labels, "en", "fr"), ("en", "fr"), None)) < 0.1 * len(labels)
 
 
@@ -56,15 +57,10 @@ def test_the_demo_shows_both_rounds_and_ends_with_the_report(tmp_path, capsys, m
         """The tiny vocabulary has no room for capitals, digits and marks."""
         return "".join(sign for sign in text.lower() if sign.isalpha() or sign == " ")
 
-    def short_messages(package, locale):
-        return [(letters(source), letters(target)) for source, target in read(package, locale) if len(source) < 22]
+    def short_messages(*where, **catalog):
+        return [(letters(source), letters(target)) for source, target in read(*where, **catalog) if len(source) < 22]
 
     monkeypatch.setattr(demo, "messages_of", short_messages)
-    monkeypatch.setattr(demo, "MESSAGES", demo.MESSAGES | {"train": range(50, 100)})  # few of them are that short
-    everyday = [(letters(english), letters(french)) for english, french in demo.everyday_pairs()]
-    monkeypatch.setattr(demo, "everyday_pairs", lambda: everyday)
-    untranslated = [letters(english) for english in demo.everyday_english()]
-    monkeypatch.setattr(demo, "everyday_english", lambda: untranslated)
     brief = {"max_steps": 2, "generation_max_length": 8}
     for name in ("accumulate", "extend"):
         monkeypatch.setattr(f"hf_ka.workflows.{name}.own_copy", lambda args: changed(args, **brief))
@@ -76,7 +72,7 @@ def test_the_demo_shows_both_rounds_and_ends_with_the_report(tmp_path, capsys, m
     printed = capsys.readouterr().out
     assert printed.count("Verdict:") == 2 and "Some dev messages of ru-en" in printed
     second = printed[printed.index("Round 2 of 2") :]
-    assert all(name in second for name in ("keep en-fr/everyday", "test en-fr/messages", "test en-fr/labels"))
+    assert all(name in second for name in ("test en-fr/jupyterlab", "test en-fr/other-apps", "test ru-en/apps"))
     assert printed.splitlines()[-1] == f"Report: {folder / 'report.html'}"
 
     assert main(command) == 0
