@@ -35,6 +35,7 @@ def measure(data: Path, folder: Path, pair: str, init: str) -> dict[str, float]:
         generation_max_length=LONGEST,
         guard=False,  # the rows are compared as trained, without blends
         replay_share=0,
+        clean=False,  # it would take longer than the training
         disable_tqdm=True,
     )
     result = extend(

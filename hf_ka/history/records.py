@@ -164,6 +164,7 @@ class StageSettings(TypedDict, total=False):
     learning_rate: float
     too_long: int
     characters: str  # that the student lacked, and has from this stage on
+    new_pieces: list[str]  # of a surgery: those of the sources and those of the targets, each joined by spaces
     max_tokens: int | None
     batches_an_epoch: int
     discarded_updates: int

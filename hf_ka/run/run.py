@@ -77,6 +77,7 @@ class Run:
     has_new_settings: bool = False  # so that the checkpoints of the stage under way cannot be resumed
 
     added_characters: str = ""
+    new_pieces: list[str] = field(default_factory=list)  # of a surgery that has yet to be stored
     _respelled: int | None = None  # the stage whose student has been given them
     _best: dict[int, PreTrainedModel] = field(default_factory=dict)  # at most one, by its stage
     _results: dict[int, Results] = field(default_factory=dict)  # by stage

@@ -10,6 +10,7 @@ from hf_ka.errors import HfKaError
 from hf_ka.history.records import surgery_record
 from hf_ka.history.stage import Stage, StageKind, Status
 from hf_ka.languages import pair_of
+from hf_ka.models.converted import vocabularies
 from hf_ka.run.plan import PlannedWork, Speeds, effort_of
 from hf_ka.run.recording import FinishedStage, ScoredModel
 from hf_ka.run.run import Run, Student
@@ -42,6 +43,8 @@ def operate(run: Run, options: Mapping[str, object]) -> None:
     # The options are a user's, and the surgery checks them.
     substitute: Callable[..., tuple[PreTrainedModel, PreTrainedTokenizerBase, EVSReport]] = substitute_vocabulary
     model, tokenizer, report = substitute(*run.student, old=old, new=new, seed=run.args.seed, **options)
+    sides = zip(vocabularies(tokenizer), vocabularies(run.student.tokenizer), strict=True)
+    run.new_pieces = [" ".join(sorted(after.keys() - before.keys())) for after, before in sides]
     run.student = Student(model, tokenizer)
     run.history.vocabulary = report.to_dict()
 
@@ -63,6 +66,7 @@ class Surgery:
         report = surgery_record(run.history.vocabulary)
         reason = f"{report['added']:,} pieces added and {report['evicted']:,} evicted."
         stage = Stage(run.folder.next_index(), StageKind.SURGERY, Status.KEPT, reason)
+        stage.settings["new_pieces"] = run.new_pieces
         yield FinishedStage(stage, ScoredModel(run.student.model, run.inputs.sets, {}))
 
 
@@ -93,7 +97,7 @@ class TrainNewPairs:
         args = _distilling(run.args, self.hold_old)
         title = "Training on old and new pairs"
         training = Training(args, run.training_corpus, mean_merit, workspace_for(run, teacher), title, teacher)
-        training = replace(training, rehearsal=Rehearsal.of(run), old_tokenizer=run.as_round_began().tokenizer)
+        training = replace(training, rehearsal=Rehearsal.of(run))
         candidates = judge(run, train(run, training), run.new_pairs)
 
         chosen = best_of(candidates)

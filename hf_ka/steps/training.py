@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from accelerate.state import AcceleratorState
 from torch import Tensor
-from transformers import PreTrainedModel, PreTrainedTokenizerBase, PrinterCallback, ProgressCallback, set_seed
+from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, set_seed
 from transformers.trainer_utils import IntervalStrategy, SaveStrategy
 
 from hf_ka import ranks
@@ -65,7 +65,6 @@ class Training:
     evaluate: Callable[[PreTrainedModel], Evaluation] | None = None  # by default on the round's dev sets
     is_trial: bool = False  # its model is thrown away, so nothing is decoded, saved or logged
     start: Callable[[], PreTrainedModel] | None = None  # gives the model to train; by default the best student
-    old_tokenizer: PreTrainedTokenizerBase | None = None  # from before a surgery. The pieces that it lacks learn faster
 
 
 @dataclass
@@ -129,7 +128,7 @@ def train(run: Run, training: Training) -> TrainedModel:
     is_precision_ours = not is_precision_given(args)
     fit = _fit_to_gpu(run, training, args)
     model = (training.start or run.take_best)()
-    new_rows = new_rows_of(model, run.inputs.tokenizer, training.old_tokenizer) if training.old_tokenizer else {}
+    new_rows = _untrained_rows(run, training, model)
     rehearse = _rehearsal_loss(run, training, model, args)
     if training.rehearsal is not None and training.rehearsal.taught and args.max_dropout is None:
         args.max_dropout = 0.0  # the replay regularises enough, and with dropout the model learns less and loses more
@@ -139,11 +138,9 @@ def train(run: Run, training: Training) -> TrainedModel:
 
     stopping = EarlyStopping(Path(args.output_dir), training.merit, args.patience, training.title)
     with _logged_apart(run.folder, name, args):
-        trainer = _StageTrainer(model, args, training, evaluate, stopping, rehearse)
+        trainer = _StageTrainer(model, args, training, evaluate, stopping, rehearse, new_rows)
         trainer.tokens_at_once = fit.tokens_at_once if fit and fit.is_split else None
         trainer.may_leave_half_precision = is_precision_ours and args.mixed_precision != "no"
-        if new_rows:
-            trainer.add_callback(FasterNewRows(new_rows, lambda: trainer.bare(trainer.model_wrapped)))
         if not training.is_trial:
             logger.info("%s: the learning rate is %g.", printable(training.title), trainer.args.learning_rate)
         record = trainer.train_or_resume()
@@ -162,6 +159,16 @@ def train(run: Run, training: Training) -> TrainedModel:
     # Merging adapters rounds the weights, so after that, as with beams, the checkpoint's translations no longer hold.
     dev_holds = not run.lora and run.scorer.num_beams == 1
     return TrainedModel(model.eval(), dev, record, training.rehearsal, dev_holds, new_rows)
+
+
+def _untrained_rows(run: Run, training: Training, model: PreTrainedModel) -> dict[str, NewRows]:
+    """Those of the pieces or characters that the student has just been given."""
+    if training.is_trial or training.start is not None or run.lora:
+        return {}
+    sides = run.history.best.settings.get("new_pieces", ["", ""])
+    characters = run.added_characters if run.is_respelled else ""
+    pieces = [{*side.split(" "), *characters} - {""} for side in sides]
+    return new_rows_of(model, training.corpus, pieces) if any(pieces) else {}
 
 
 def _fit_to_gpu(run: Run, training: Training, args: KATrainingArguments) -> Fit | None:
@@ -214,6 +221,7 @@ class _StageTrainer(KATrainer):
         evaluate: Callable[[PreTrainedModel], Evaluation],
         stopping: EarlyStopping,
         rehearse: RehearsalLoss | None,
+        new_rows: Mapping[str, NewRows],
     ) -> None:
         tokenizer = training.corpus.parts[0].codec.tokenizer
         super().__init__(model, args, None, training.corpus, None, tokenizer, teacher=training.teacher)
@@ -221,6 +229,7 @@ class _StageTrainer(KATrainer):
         self._on_dev = evaluate
         self._stopping = stopping
         self._rehearse = rehearse
+        self._new_rows = new_rows
         self.frozen_rows = rehearse.rare_rows if rehearse else None
 
         for callback in list(self.callback_handler.callbacks):
@@ -228,6 +237,12 @@ class _StageTrainer(KATrainer):
                 self.remove_callback(callback)
         if not training.is_trial:
             self.add_callback(stopping)
+        if new_rows:
+            self.add_callback(FasterNewRows(new_rows, lambda: self.bare(self.model_wrapped)))
+
+    def get_decay_parameter_names(self, model: torch.nn.Module) -> list[str]:
+        """A weight decay would be stretched with the new rows' steps, and wipe them out."""
+        return [name for name in super().get_decay_parameter_names(model) if name not in self._new_rows]
 
     def batches_with(self, batch: Batch, place: int) -> list[Batch]:
         if self._rehearse is None:

@@ -1,18 +1,20 @@
-"""Give the embedding rows of a surgery's new pieces a learning rate of their own.
+"""Give the embedding rows of new pieces and characters a learning rate of their own.
 
 They have everything to learn and nothing to forget. At the rate that suits the other weights they would hardly move,
-least of all in T5, whose embeddings are a hundred times as large as its other weights.
+least of all in T5, whose embeddings are far larger than its other weights.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.distributed.tensor import DTensor
-from transformers import PreTrainedModel, PreTrainedTokenizerBase, TrainerCallback, TrainerState
+from transformers import PreTrainedModel, TrainerCallback, TrainerState
 
 from hf_ka import ranks
+from hf_ka.corpus.corpus import Corpus
 from hf_ka.models.converted import vocabularies
 from hf_ka.trainers.arguments import KATrainingArguments
 
@@ -26,13 +28,14 @@ class NewRows(NamedTuple):
     size: float  # the root mean square of the table's weights
 
 
-def new_rows_of(
-    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, old_tokenizer: PreTrainedTokenizerBase
-) -> dict[str, NewRows]:
-    """By the name of each table's parameter."""
+def new_rows_of(model: PreTrainedModel, corpus: Corpus, pieces: Sequence[Collection[str]]) -> dict[str, NewRows]:
+    """By the name of each table's parameter. `pieces` are the new ones of the sources, and those of the targets.
+
+    A piece counts only on a side where the corpus has it. Elsewhere its row could learn nothing but to hide.
+    """
+    sides = zip(pieces, vocabularies(corpus.parts[0].codec.tokenizer), (corpus.sources, corpus.labels), strict=True)
     sources, targets = (
-        [row for piece, row in new.items() if piece not in old]
-        for new, old in zip(vocabularies(tokenizer), vocabularies(old_tokenizer), strict=True)
+        np.intersect1d([ids[piece] for piece in new if piece in ids], text.values).tolist() for new, ids, text in sides
     )
     tables = [
         (model.get_encoder().get_input_embeddings().weight, sources),
