@@ -20,11 +20,13 @@ STUDENT = "google/flan-t5-small"
 TEACHER = "google-t5/t5-small"
 
 # Which hundredths of the messages play which part.
-JUPYTERLAB = {"dev": range(0, 14), "test": range(14, 40), "untranslated": range(40, 85)}
-OTHER_APPS = {"dev": range(0, 14), "test": range(14, 34), "train": range(34, 100)}
-RUSSIAN = {"dev": range(0, 4), "test": range(14, 19), "train": range(40, 70)}
+JUPYTERLAB = {"dev": range(0, 14), "test": range(14, 30), "untranslated": range(40, 85)}
+OTHER_APPS = {"dev": range(0, 14), "test": range(14, 27), "train": range(34, 100)}
+RUSSIAN = {"dev": range(0, 4), "test": range(14, 19), "train": range(40, 62)}
 
-SECOND_ROUND_EPOCHS = 1  # to save time. It is the only setting that is not a default
+# The only settings that are not the defaults. Both save time.
+LONGEST_OUTPUT = 32  # tokens, which is enough for these messages
+SECOND_ROUND_EPOCHS = 1
 
 _LONGEST_MESSAGE = 10  # words; the longer help texts would take most of the time
 _SHORTEST_MESSAGE = 3  # of the French ones. BLEU says little about labels of a word or two
@@ -80,7 +82,7 @@ def first_round(student: str, teacher: str, folder: Path) -> "Result":
     return accumulate(
         student,
         teacher,
-        args=KATrainingArguments(str(folder), source_lang="en", target_lang="fr"),
+        args=KATrainingArguments(str(folder), source_lang="en", target_lang="fr", generation_max_length=LONGEST_OUTPUT),
         monolingual=untranslated,
         eval_dataset={"en-fr/jupyterlab": messages["dev"]},
         test_dataset={"en-fr/jupyterlab": messages["test"]},
