@@ -5,16 +5,17 @@ python -m benchmarks.demo_choice
 
 from benchmarks.small import markdown
 from hf_ka import load_parallel
-from hf_ka.cli.demo import JUPYTERLAB, messages_of, part
+from hf_ka.cli.demo import messages_of, part
 from hf_ka.evaluation.eval_set import EvalSet
 from hf_ka.evaluation.scoring import Scorer
 from hf_ka.models.codec import codec_for
 from hf_ka.models.loading import model_and_tokenizer
 
 LANGUAGES = ("de", "fr", "ro")
+DEV = range(0, 10)  # hundredths of the messages, all of which are dev in the demo too
 
 if __name__ == "__main__":
-    dev = {lang: load_parallel(part(messages_of("django", lang), JUPYTERLAB["dev"]), "en", lang) for lang in LANGUAGES}
+    dev = {lang: load_parallel(part(messages_of("django", lang), DEV), "en", lang) for lang in LANGUAGES}
     rows = [["Dev BLEU / chrF", *(f"{lang} ({len(dev[lang])})" for lang in LANGUAGES)]]
     for name in ("google/flan-t5-small", "google-t5/t5-small"):
         model, tokenizer = model_and_tokenizer(name)
