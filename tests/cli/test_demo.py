@@ -7,6 +7,7 @@ from hf_ka.cli import demo
 from hf_ka.cli.main import main
 from hf_ka.data.pairs import PairList
 from hf_ka.errors import HfKaError
+from hf_ka.pairs import filters
 from hf_ka.pairs.cleaning import find_dirt
 from hf_ka.trainers.arguments import changed
 from tests.tiny import save_tiny
@@ -61,6 +62,7 @@ def test_the_demo_shows_both_rounds_and_ends_with_the_report(tmp_path, capsys, m
         return [(letters(source), letters(target)) for source, target in read(*where, **catalog) if len(source) < 22]
 
     monkeypatch.setattr(demo, "messages_of", short_messages)
+    monkeypatch.setattr(filters, "FILTERS", filters.FILTERS[:3])  # a teacher with random weights only loops
     brief = {"max_steps": 2, "generation_max_length": 8}
     for name in ("accumulate", "extend"):
         monkeypatch.setattr(f"hf_ka.workflows.{name}.own_copy", lambda args: changed(args, **brief))

@@ -20,7 +20,7 @@ def dictionary(source, target):
 
 def test_back_translation_and_a_teacher_serve_the_new_pair_alone(tmp_path, zoo, monkeypatch):
     seen = trained_text(monkeypatch)
-    args = arguments(tmp_path, num_train_epochs=2, learning_rate=1e-2, generation_max_length=60, eval_steps=999)
+    args = arguments(tmp_path, num_train_epochs=5, learning_rate=1e-2, generation_max_length=60, eval_steps=999)
     args.tolerance = 100
     given = {"old": OLD, "new": NEW, "args": args, "eval_dataset": DEV, "monolingual": sentences("en")[150:300]}
     given |= {"target_monolingual": sentences("ru")[100:150], "reverse_model": dictionary("ru", "en")}
