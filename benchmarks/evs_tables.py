@@ -138,7 +138,7 @@ def main() -> None:
     runs = {"before": Experiment.before}
     runs |= {name: partial(Experiment.incremental, strategy=name) for name in STRATEGIES}
     runs["guarded, init=spelling"] = partial(Experiment.incremental, strategy="guarded", init="spelling")
-    # As many swaps as the oracle makes.
+    # Nearly as many swaps as the oracle makes.
     runs["guarded, max_swaps=320"] = partial(Experiment.incremental, strategy="guarded", max_swaps=320)
     runs |= {
         f"entropy, respelled by {name}": partial(Experiment.respelled, method=name) for name in ("min_cost", "forward")
