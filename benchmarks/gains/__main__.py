@@ -61,7 +61,7 @@ def _check_controls(name: str, stages: list[dict]) -> None:
     row = ROWS[name]
     compared = [stage for stage in stages if stage["steps"] and (stage["kind"] == "teacher" or row.german)]
     steps = sum(stage["steps"] for stage in compared)
-    if steps > row.controls.steps or any(stage["learning_rate"] != row.controls.rate for stage in compared[:1]):
+    if steps > row.controls.steps or any(stage["learning_rate"] != row.controls.rate for stage in compared):
         print(f"The controls of `{name}` do not match the plain command's {steps} steps or its rate. Mend rows.py.")
 
 

@@ -68,9 +68,9 @@ def memorised_as_it_came(run: Run) -> float:
         train = run.inputs.corpus.sample(_SENTENCES_OF_A_TRAINING_SET, seed=0)
         return _memorised(mean_loss(model, train.sources, train.labels), mean_loss(model, dev.sources, dev.labels))
 
-    return ranks.on_first(measure)
+    return round(ranks.on_first(measure), 2)
 
 
 def _memorised(on_train: float, on_dev: float) -> float:
     """The share by which the loss is lower on the training pairs than on dev: 0 for text that is new to the model."""
-    return round(1 - on_train / on_dev, 2) if on_train < on_dev else 0.0
+    return 1 - on_train / on_dev if on_train < on_dev else 0.0

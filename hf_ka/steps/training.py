@@ -82,7 +82,7 @@ class TrainedModel:
     record: TrainingRecord
     rehearsal: Rehearsal | None
     dev_holds: bool  # whether the model, as it would be shipped, translates dev just so
-    new_rows: Mapping[str, NewRows] = field(default_factory=dict)
+    new_rows: Mapping[str, NewRows]
 
 
 def without_teacher(args: KATrainingArguments) -> KATrainingArguments:
