@@ -141,11 +141,11 @@ class CorpusBuilder:
     def finish(self) -> Corpus:
         dropped = []
         if self._too_long:
-            dropped.append(f"{self._too_long} pairs with a side of more than {self._max_length} tokens")
+            dropped.append(f"{_pairs(self._too_long)} with a side of more than {self._max_length} tokens")
         if self._misspelled:
-            dropped.append(f"{self._misspelled} pairs with a rare character that the model lacks")
+            dropped.append(f"{_pairs(self._misspelled)} with a rare character that the model lacks")
         if not self._rows:
-            raise HfKaError(f"No pair is left: there are only {' and '.join(dropped)}.")
+            raise HfKaError(f"No pair is left: the text has only {' and '.join(dropped)}.")
         if dropped and not self._is_quiet:
             logger.warning("Dropped %s.", " and ".join(dropped))
 
@@ -217,3 +217,7 @@ def _pair_of_tokenizer(tokenizer: PreTrainedTokenizerBase) -> str | None:
     if not source_lang or not target_lang or has_tags:
         return None
     return pair_name(str(source_lang), str(target_lang))
+
+
+def _pairs(count: int) -> str:
+    return "1 pair" if count == 1 else f"{count:,} pairs"

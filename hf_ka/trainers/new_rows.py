@@ -15,8 +15,10 @@ from transformers import PreTrainedModel, TrainerCallback, TrainerState
 
 from hf_ka import ranks
 from hf_ka.corpus.corpus import Corpus
+from hf_ka.corpus.ragged import Ragged
 from hf_ka.models.converted import vocabularies
 from hf_ka.trainers.arguments import KATrainingArguments
+from hf_ka.trainers.relative_rates import root_mean_square
 
 _MOST_RATE = 0.1  # as a share of the table's size
 
@@ -33,10 +35,9 @@ def new_rows_of(model: PreTrainedModel, corpus: Corpus, pieces: Sequence[Collect
 
     A piece counts only on a side where the corpus has it. Elsewhere its row could learn nothing but to hide.
     """
-    sides = zip(pieces, vocabularies(corpus.parts[0].codec.tokenizer), (corpus.sources, corpus.labels), strict=True)
-    sources, targets = (
-        np.intersect1d([ids[piece] for piece in new if piece in ids], text.values).tolist() for new, ids, text in sides
-    )
+    source_ids, target_ids = vocabularies(corpus.parts[0].codec.tokenizer)
+    sources = _used_rows(pieces[0], source_ids, corpus.sources)
+    targets = _used_rows(pieces[1], target_ids, corpus.labels)
     tables = [
         (model.get_encoder().get_input_embeddings().weight, sources),
         (model.get_decoder().get_input_embeddings().weight, targets),
@@ -48,8 +49,13 @@ def new_rows_of(model: PreTrainedModel, corpus: Corpus, pieces: Sequence[Collect
         rows = [row for table, own_rows in tables if table is weight for row in own_rows]
         if rows:
             is_new = torch.isin(torch.arange(len(weight)), torch.tensor(rows))
-            found[name] = NewRows(is_new, weight.detach().float().square().mean().sqrt().item())
+            found[name] = NewRows(is_new, root_mean_square(weight))
     return found
+
+
+def _used_rows(pieces: Collection[str], ids: Mapping[str, int], text: Ragged) -> list[int]:
+    rows = np.array([ids[piece] for piece in pieces if piece in ids], dtype=int)
+    return list(rows[np.isin(rows, text.values, kind="table")])
 
 
 class FasterNewRows(TrainerCallback):

@@ -170,16 +170,13 @@ class Supervision:
 
         alignment = align_teacher(teacher, self.corpus, self._student)
         if model is self._teacher:
-            self._note_coverage(model.name, alignment)
+            self._note_coverage(alignment)
         return teacher_outputs(teacher, alignment, device)
 
-    def _note_coverage(self, name: str, alignment: Alignment) -> None:
+    def _note_coverage(self, alignment: Alignment) -> None:
         self.facts["vocabulary"] = "foreign" if alignment.foreign else "same"
         self.facts["coverage"] = alignment.coverage
         self.facts["too_long_for_teacher"] = alignment.too_long
-        if alignment.foreign and alignment.coverage < 0.99:
-            percent = 100 * alignment.coverage
-            logger.info("The teacher (%s) has another vocabulary, which covers %.1f%% of the tokens.", name, percent)
         if alignment.too_long:
             logger.warning("%d pairs exceed the teacher's positions, and are learned without it.", alignment.too_long)
 

@@ -41,11 +41,11 @@ from hf_ka.trainers.fitting import Batch, FittingTrainer
 from hf_ka.trainers.methods import AUTO, Hold
 from hf_ka.trainers.objective import Objective, choose_store, objective_of
 from hf_ka.trainers.penalties import BiasCorrection
+from hf_ka.trainers.relative_rates import make_rates_relative
 from hf_ka.trainers.streams import fixed_rows, rows_for_training
 from hf_ka.trainers.supervision import Resources, Supervision, store_folder
 
 logger = get_logger(__name__)
-_LEAST_SIZE = 1e-3  # of a tensor under relative rates, so that one of zeros learns too
 MODEL_INPUTS = ("input_ids", "attention_mask", "decoder_input_ids")
 
 
@@ -253,6 +253,9 @@ class KATrainer(FittingTrainer):
         try:
             with making_room(self.model):
                 supervision.prepare()
+            if supervision.facts.get("vocabulary") == "foreign":
+                percent = 100 * supervision.facts["coverage"]
+                logger.info("The teacher has another vocabulary, which covers %.1f%% of the tokens.", percent)
             self.stage_facts = {**supervision.facts, **facts}
             self.stage_facts["learning_rate"] = self.args.learning_rate
             self.stage_facts["too_long"] = supervision.corpus.too_long
@@ -378,16 +381,3 @@ def _make_trainable(model: PreTrainedModel) -> PreTrainedModel:
         logger.warning("The student's float16 weights are cast to float32: they would go non-finite under AdamW.")
         model.float()
     return model
-
-
-def make_rates_relative(optimizer: torch.optim.Optimizer) -> None:
-    """Rates in proportion to each tensor's size, as in T5's pretraining with Adafactor (Shazeer and Stern 2018).
-
-    Each tensor gets a group of its own. The old groups stay, empty, since the Trainer logs the first one's rate.
-    """
-    for group in list(optimizer.param_groups):
-        tensors = group["params"]
-        group["params"] = []
-        for tensor in tensors:
-            size = (tensor.detach().float().square().sum() / tensor.numel()).sqrt().item()
-            optimizer.add_param_group({**group, "params": [tensor], "lr": group["lr"] * max(size, _LEAST_SIZE)})

@@ -146,6 +146,15 @@ def test_stores_agree_across_vocabularies(tmp_path, zoo):
     assert 0.8 < live.state.log_history[0]["coverage"] == pytest.approx(live.stage_facts["coverage"])
 
 
+def test_only_a_teacher_with_another_vocabulary_is_said_to_have_one(tmp_path, zoo, caplog):
+    caplog.set_level("INFO", logger="hf_ka")
+    trained(tmp_path, *tiny(), Teacher(*tiny()), **PLAIN_STEP)
+    assert "another vocabulary" not in caplog.text
+
+    trainer = trained(tmp_path, *tiny(), zoo.foreign, **PLAIN_STEP)
+    assert f"another vocabulary, which covers {trainer.stage_facts['coverage']:.1%} of the tokens" in caplog.text
+
+
 def test_low_coverage_falls_back_on_translations(tmp_path, caplog):
     data = [{"en": row["en"], "de": row["ru"]} for row in pairs(0, 8, target="ru")["translation"]]
     trainer = trained(tmp_path, *tiny("bart"), Teacher(*tiny("t5")), data, **PLAIN_STEP)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from hf_ka import HfKaError, KATrainingArguments
-from hf_ka.trainers.trainer import make_rates_relative
+from hf_ka.trainers.relative_rates import make_rates_relative
 from tests.runs import PLAIN_STEP, same_weights, trained
 from tests.tiny import pairs, tiny
 
