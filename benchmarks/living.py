@@ -25,6 +25,7 @@ from hf_ka.run.memory import Memory
 
 MAX_LENGTH = 128
 T5 = "google-t5/t5-small"
+FLAN = "google/flan-t5-small"
 
 
 def pairs_of(options, domain, split, rows=None, pair="en-de"):
@@ -70,8 +71,8 @@ def remembered(options, name, measure):
     return small.remembered(options.work / "living" / f"{name}.json", measure)
 
 
-def unaided(options, title, model, domain, rows, old, dev_rows=None, **settings):
-    """Adapt to `domain` with no old text, with the defaults, and at the same rate without the guard."""
+def unaided(options, title, model, domain, rows, old, dev_rows=None, variants=(), **settings):
+    """Adapt to `domain` with no old text: by default, at the same rate unguarded, and with each flag in `variants`."""
     name = f"en-de/{domain}"
     text = {
         "train_dataset": {name: pairs_of(options, domain, "train", rows)},
@@ -88,7 +89,8 @@ def unaided(options, title, model, domain, rows, old, dev_rows=None, **settings)
     protected = run("defaults")
     plain = run("unguarded", guard=False, learning_rate=protected["rate"])
     start = remembered(options, f"{title}-{domain}-start", partial(scores_of, model, old | text["test_dataset"]))
-    return comparison(f"{title} to {domain}", name, start, plain, {"no guard": plain, "the defaults": protected}, old)
+    runs = {"no guard": plain, "the defaults": protected} | {flag: run(flag, **{flag: True}) for flag in variants}
+    return comparison(f"{title} to {domain}", name, start, plain, runs, old)
 
 
 def comparison(title, new, start, yardstick, runs, old):
@@ -112,7 +114,16 @@ def captions_to(domain, options):
 def t5(options):
     old = {"en-de/news": pairs_of(options, "news", "test")}
     old |= {pair: pairs_of(options, "ntrex", "news", range(1500, 1997), pair) for pair in ("en-fr", "en-ro")}
-    return unaided(options, "t5-small", T5, "software", range(1000), old, range(300), num_train_epochs=3)
+    return unaided(
+        options, "t5-small", T5, "software", range(1000), old, range(300), ["relative_rates"], num_train_epochs=3
+    )
+
+
+def flan(options):
+    """A general model, for which translating is one task of many."""
+    old = {f"en-de/{domain}": pairs_of(options, domain, "test") for domain in ("news", "everyday")}
+    old["en-fr"] = pairs_of(options, "ntrex", "news", range(1500, 1997), "en-fr")
+    return unaided(options, "flan-t5-small", FLAN, "software", range(1000), old, range(300), num_train_epochs=3)
 
 
 def extension(options):
@@ -256,7 +267,7 @@ def many_rounds(options):
 
 
 QUESTIONS = {domain: partial(captions_to, domain) for domain in ("everyday", "software")}
-QUESTIONS |= {question.__name__: question for question in (t5, extension, six_rounds, t5_rounds, many_rounds)}
+QUESTIONS |= {question.__name__: question for question in (t5, flan, extension, six_rounds, t5_rounds, many_rounds)}
 
 if __name__ == "__main__":
     parser = small.parser(__doc__)
