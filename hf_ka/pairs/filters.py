@@ -40,8 +40,8 @@ def _is_copied(pair: Translated) -> bool:
     return pair.output.casefold().split() == pair.original.casefold().split()
 
 
-def _loops(pair: Translated) -> bool:
-    return _repetition(pair.output) > _repetition(pair.original) + _LOOP_MARGIN
+def loops(original: str, output: str) -> bool:
+    return _repetition(output) > _repetition(original) + _LOOP_MARGIN
 
 
 def _has_wrong_length(pair: Translated) -> bool:
@@ -64,7 +64,7 @@ FILTERS: list[tuple[str, Callable[[Translated], bool], Collection[PairOrigin]]] 
     (SCORED, lambda pair: pair.held_out.forbids([pair.original]), [PairOrigin.MADE_UP]),
     ("empty", _is_empty, (*_WITHOUT_REFERENCE, PairOrigin.SELF_TRANSLATED, PairOrigin.MADE_UP)),
     ("copied", _is_copied, _WITHOUT_REFERENCE),
-    ("looping", _loops, (*_WITHOUT_REFERENCE, PairOrigin.SELF_TRANSLATED)),
+    ("looping", lambda pair: loops(pair.original, pair.output), (*_WITHOUT_REFERENCE, PairOrigin.SELF_TRANSLATED)),
     ("wrong length", _has_wrong_length, _WITHOUT_REFERENCE),
 ]
 

@@ -2,7 +2,7 @@
 
 1. The mean of the taught dev sets rises by more than `delta`.
 2. No protected set has lost more than `tolerance`, by any measure.
-3. On made-up sources the model has not collapsed.
+3. On made-up sources the model has not collapsed, or begun to loop in its other pairs.
 4. No dev set falls by more than `tolerance`, and the mean of all does not fall.
 5. The rise shows in both BLEU and chrF, and is beyond noise. The likelihood may confirm one that is borderline.
 
@@ -23,7 +23,8 @@ _CONFIRMING_LIKELIHOOD = 0.1  # nats a token. More training on known text can gi
 
 # Below this share of its old tokens, models had lost several points on their old text: see docs/results.md.
 _LEAST_AGREEMENT = 0.55
-_MOST_FURTHER_FALL = 0.05  # for a student that is near or below that already
+_MOST_ADDED_LOOPS = 0.1  # of the sources. Chance moves that share by about 0.03
+_MOST_FURTHER_FALL = 0.05  # for a student that is near or past either bar already
 
 
 class Loss(NamedTuple):
@@ -59,6 +60,7 @@ class Case:
     losses: Sequence[Loss] = ()
     noise: Noise | None = None
     agreement: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # the student's and its own, by pair
+    added_loops: tuple[float, float] = (0.0, 0.0)  # the student's and its own, in the pairs that are not trained
 
     @property
     def gain(self) -> float:
@@ -71,6 +73,11 @@ class Case:
             for pair, (before, after) in self.agreement.items()
             if after < min(_LEAST_AGREEMENT, before - _MOST_FURTHER_FALL)
         ]
+
+    @property
+    def has_begun_to_loop(self) -> bool:
+        before, after = self.added_loops
+        return after > max(_MOST_ADDED_LOOPS, before + _MOST_FURTHER_FALL)
 
 
 def _dev_must_rise(case: Case) -> str | None:
@@ -97,12 +104,12 @@ def _nothing_may_be_forgotten(case: Case) -> str | None:
 
 
 def _model_must_not_collapse(case: Case) -> str | None:
-    if not case.collapsed_pairs:
-        return None
-    return (
-        f"The model has lost much of what it knew of {case.collapsed_pairs[0]}. Try a lower --learning-rate, or "
-        "--allow-forgetting if you want a specialist."
-    )
+    advice = "Try a lower --learning-rate, or --allow-forgetting if you want a specialist."
+    if case.collapsed_pairs:
+        return f"The model has lost much of what it knew of {case.collapsed_pairs[0]}. {advice}"
+    if case.has_begun_to_loop:
+        return f"The model has begun to repeat itself in its other language pairs. {advice}"
+    return None
 
 
 def _no_dev_set_may_fall(case: Case) -> str | None:

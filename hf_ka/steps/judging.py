@@ -128,11 +128,14 @@ def judge(run: Run, trained: TrainedModel, pairs: Collection[str]) -> list[Candi
 
     # Old text grows with every round. So it is decoded from the highest gain down, and only until one passes.
     before = rehearsal.agreement_of(student) if rehearsal is not None and run.args.guard else {}
+    students_loops = cache(lambda: rehearsal.loops_added_by(student) if rehearsal else 0.0)
     old_sets = [key for key in run.inputs.sets if key[0] != "test" and key not in ranking]
     for place in sorted(range(len(candidates)), key=lambda place: -candidates[place].gain):
         candidate = candidates[place]
         if candidate.objection is None or run.new_pairs or candidate.name == "trained":
             candidate = candidates[place] = _with_old_text(run, candidate, old_sets, rehearsal, before)
+        if rehearsal is not None and run.args.guard and (candidate.objection is None or run.new_pairs):
+            candidate = candidates[place] = _with_loops(candidate, rehearsal, students_loops)
         if candidate.name == "trained" and _has_drifted(candidate, unmeasured):
             candidates[place] = replace(candidate, has_drifted=True)
         elif candidate.objection is None:
@@ -208,6 +211,16 @@ def _with_old_text(
     agreement = {pair: (students_agreement[pair], share) for pair, share in own.items()}
     case = replace(candidate.case, losses=_losses(run, results), agreement=agreement)
     return replace(candidate, results=results, case=case)
+
+
+def _with_loops(candidate: Candidate, rehearsal: Rehearsal, students_loops: Callable[[], float]) -> Candidate:
+    """The student is decoded only if its own loops could excuse the candidate's."""
+    assert candidate.case is not None
+    own = rehearsal.loops_added_by(candidate.make_model())
+    case = replace(candidate.case, added_loops=(0.0, own))
+    if case.has_begun_to_loop:
+        case = replace(case, added_loops=(students_loops(), own))
+    return replace(candidate, case=case)
 
 
 def _has_drifted(candidate: Candidate, pairs: Collection[str]) -> bool:

@@ -34,7 +34,7 @@ from hf_ka.models.known_pairs import other_directions, same_pair
 from hf_ka.models.memory import making_room, take_turn
 from hf_ka.models.states import final_states, output_head
 from hf_ka.pairs.cache import TranslationCache
-from hf_ka.pairs.filters import FilterChain
+from hf_ka.pairs.filters import FilterChain, loops
 from hf_ka.pairs.made_up import PieceFrequencies, novelty
 from hf_ka.run.known_text import MEMORISED, memorised_as_it_came
 from hf_ka.run.plan import Effort, Speeds
@@ -185,11 +185,26 @@ class Rehearsal:
         checks = self._checks  # all processes share the making of them
         return ranks.on_first(lambda: {title: _predicted(model, corpus) for title, corpus in checks})
 
+    def loops_added_by(self, model: PreTrainedModel) -> float:
+        """On what share of the other pairs' sources `model` loops, less the old model's share.
+
+        Agreement cannot show this: there the model continues the old model's words, and here its own.
+        """
+        corpus = dict(self._checks).get(self._title_of_others)
+        if corpus is None:
+            return 0.0
+        take_turn(model, self.run.args.device)
+        return ranks.on_first(lambda: _added_loops(model, corpus))
+
+    @property
+    def _title_of_others(self) -> str:
+        return ", ".join(one.pair for one in self.others) if len(self.others) <= 3 else _OTHER_PAIRS
+
     @cached_property
     def _checks(self) -> list[tuple[str, Corpus]]:
         groups = {direction.pair: [direction] for direction in self.taught}
         if self.others:
-            groups[", ".join(one.pair for one in self.others) if len(self.others) <= 3 else _OTHER_PAIRS] = self.others
+            groups[self._title_of_others] = self.others
 
         checks = []
         for title, directions in groups.items():
@@ -404,3 +419,12 @@ def _predicted(model: PreTrainedModel, corpus: Corpus) -> float:
         right += int(is_right.sum())
         begun += int(is_right[np.unique(rows, return_index=True)[1] + first_word].sum())
     return begun / len(corpus) if begun < _HARDLY_ANY * len(corpus) else right / len(corpus.labels.values)
+
+
+def _added_loops(model: PreTrainedModel, corpus: Corpus) -> float:
+    added = 0
+    for part in corpus.parts:
+        for _, sources, old_outputs in corpus.texts(part):
+            outputs = decoding.translate(model, part.codec, sources, max_length=_LONGEST_OUTPUT).texts
+            added += sum(map(loops, sources, outputs)) - sum(map(loops, sources, old_outputs))
+    return added / len(corpus)

@@ -108,7 +108,7 @@ class TrainNewPairs:
         if chosen.objection and run.args.guard:
             chosen = _loses_least(candidates, run.args.tolerance)
             stage.settings["passed"] = False
-            if chosen.case and chosen.case.collapsed_pairs:
+            if chosen.case and (chosen.case.collapsed_pairs or chosen.case.has_begun_to_loop):
                 stage.settings["collapsed"] = True
         settle(run, stage, chosen, candidates)
         stage.status = Status.KEPT
@@ -139,6 +139,8 @@ def _loses_least(candidates: Sequence[Candidate], tolerance: float) -> Candidate
         case = candidate.case
         assert case is not None
         collapse = max((1 - case.agreement[pair][1] for pair in case.collapsed_pairs), default=0.0)
+        if case.has_begun_to_loop:
+            collapse = max(collapse, case.added_loops[1])
         return collapse, max([tolerance, *(loss.points for loss in case.losses)])
 
     best_gain = max(candidate.gain for candidate in candidates)

@@ -43,6 +43,13 @@ def test_a_collapse_on_made_up_sources_is_refused_unless_the_student_was_no_bett
     assert objection(5.0, agreement={"en-de": (0.32, 0.3)}) is None
 
 
+def test_new_loops_in_other_pairs_are_refused_unless_the_student_had_them():
+    assert "begun to repeat itself" in objection(5.0, added_loops=(0.0, 0.11))
+    assert objection(5.0, added_loops=(0.0, 0.09)) is None
+    assert objection(5.0, added_loops=(0.2, 0.24)) is None
+    assert "begun to repeat itself" in objection(5.0, added_loops=(0.2, 0.26))
+
+
 def test_the_likelihood_confirms_a_borderline_lead_but_keeps_nothing_by_itself():
     def is_kept(lead, nats, chrf=2.0):
         return objection(1.0, noise=noise(lead, models=5, chrf=chrf)._replace(likelihood_gain=nats)) is None

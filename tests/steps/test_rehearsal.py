@@ -6,6 +6,7 @@ import pytest
 import sacrebleu
 
 from hf_ka import accumulate, extend, translate
+from hf_ka.models import decoding
 from hf_ka.models.loading import load_model, model_and_tokenizer
 from hf_ka.pairs.made_up import PieceFrequencies, novelty
 from hf_ka.steps import rehearsal
@@ -37,6 +38,20 @@ def test_a_collapse_is_refused_or_blended_away(tmp_path, zoo, monkeypatch):
     stage = run(tmp_path, zoo.two_pairs, **HARD).history.stages[1]
     assert "has lost much of what it knew" in stage.settings["candidates"][0]["objection"]
     assert not stage.kept or stage.settings["candidate"] != "trained"
+
+
+def test_a_model_that_begins_to_loop_in_another_pair_is_refused_though_it_agrees(tmp_path, zoo, monkeypatch):
+    original, translate_soundly = load_model(zoo.two_pairs), decoding.translate
+
+    def loop_in_french_once_trained(model, codec, texts, **settings):
+        if codec.direction.pair == "en-fr" and not same_weights(model, original):
+            return decoding.Translations(["de la maison " * 8] * len(texts))
+        return translate_soundly(model, codec, texts, **settings)
+
+    monkeypatch.setattr(decoding, "translate", loop_in_french_once_trained)
+    stage = run(tmp_path, zoo.two_pairs, **HARD).history.stages[1]
+    assert not stage.kept
+    assert any("begun to repeat itself" in one["objection"] for one in stage.settings["candidates"])
 
 
 @pytest.mark.parametrize("family", ["marian", "t5", "bart", "m2m100", "nllb", "mbart"])
