@@ -117,7 +117,7 @@ def gains(title, domain, size, dev_rows, test_rows, options, **settings):
     }
     if options.opusfilter:
         command = [options.opusfilter, "-c", OPUSFILTER]
-        filtered = subprocess.run(command, input=json.dumps(pairs), capture_output=True, text=True, check=True)
+        filtered = subprocess.run(command, input=json.dumps(pairs), stdout=subprocess.PIPE, text=True, check=True)
         ways["Dirty, OpusFilter"] = (list(map(tuple, json.loads(filtered.stdout))), False)
 
     test = {"en-de": pairs_of(options, domain, "test", test_rows)}
