@@ -21,9 +21,9 @@ from hf_ka.metrics import metric_title
 LEVEL = 0.01  # the chance that a stage which changes nothing is kept, in theory. docs/results.md has the practice
 _CONFIRMING_LIKELIHOOD = 0.1  # nats a token. More training on known text can give half of that
 
-# Below this share of its old tokens, models had lost several points on their old text: see docs/results.md.
+# Below this share of its old tokens, models had lost several points on their old text.
 _LEAST_AGREEMENT = 0.55
-_MOST_ADDED_LOOPS = 0.1  # of the sources. Chance moves that share by about 0.03
+_MOST_ADDED_LOOPS = 0.1  # as a share of the sources. docs/rounds.md says how both bars were set
 _MOST_FURTHER_FALL = 0.05  # for a student that is near or past either bar already
 
 
