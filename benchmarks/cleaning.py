@@ -169,18 +169,7 @@ QUESTIONS = {
     "scaling": scaling,
     "clean": clean_corpora,
     "captions": partial(gains, "captions-student", "software", 1500, range(300), None),
-    "t5": partial(
-        gains,
-        "t5-small",
-        "software",
-        400,
-        range(100),
-        range(300),
-        num_train_epochs=2,
-        guard=False,
-        bf16=True,
-        use_cpu=True,
-    ),
+    "t5": partial(gains, "t5-small", "software", 400, range(100), range(300), num_train_epochs=2, guard=False),
 }
 
 if __name__ == "__main__":

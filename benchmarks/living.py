@@ -233,8 +233,7 @@ def six_rounds(options):
 def t5_rounds(options):
     months = [(domain, range(300)) for domain in ("software", "terms", "everyday")]
     old = {"en-de/news": pairs_of(options, "news", "test", range(200))}
-    settings = {"num_train_epochs": 2, "bf16": True, "use_cpu": True}
-    return in_rounds(options, "t5-rounds", T5, months, old, range(100), range(200), **settings)
+    return in_rounds(options, "t5-rounds", T5, months, old, range(100), range(200), num_train_epochs=2)
 
 
 def many_rounds(options):
