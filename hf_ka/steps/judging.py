@@ -26,8 +26,8 @@ from hf_ka.run.inputs import SetKey
 from hf_ka.run.plan import Speeds
 from hf_ka.run.recording import ScoredModel, losses_of
 from hf_ka.run.run import Results, Run
+from hf_ka.steps.collapse import CollapseCheck
 from hf_ka.steps.guard import Case, Loss, Noise, objection_to
-from hf_ka.steps.rehearsal import Rehearsal
 from hf_ka.steps.training import TrainedModel, TrainingRecord
 from hf_ka.trainers.early_stopping import Merit
 
@@ -127,15 +127,12 @@ def judge(run: Run, trained: TrainedModel, pairs: Collection[str]) -> list[Candi
         candidates.append(Candidate(name, make_model, trained.record, results, case))
 
     # Old text grows with every round. So it is decoded from the highest gain down, and only until one passes.
-    before = rehearsal.agreement_of(student) if rehearsal is not None and run.args.guard else {}
-    students_loops = cache(lambda: rehearsal.loops_added_by(student) if rehearsal else 0.0)
+    collapse = CollapseCheck(rehearsal, student) if rehearsal is not None and run.args.guard else None
     old_sets = [key for key in run.inputs.sets if key[0] != "test" and key not in ranking]
     for place in sorted(range(len(candidates)), key=lambda place: -candidates[place].gain):
         candidate = candidates[place]
         if candidate.objection is None or run.new_pairs or candidate.name == "trained":
-            candidate = candidates[place] = _with_old_text(run, candidate, old_sets, rehearsal, before)
-        if rehearsal is not None and run.args.guard and (candidate.objection is None or run.new_pairs):
-            candidate = candidates[place] = _with_loops(candidate, rehearsal, students_loops)
+            candidate = candidates[place] = _with_old_text(run, candidate, old_sets, collapse)
         if candidate.name == "trained" and _has_drifted(candidate, unmeasured):
             candidates[place] = replace(candidate, has_drifted=True)
         elif candidate.objection is None:
@@ -189,13 +186,7 @@ def _blend(blend: PreTrainedModel, student: PreTrainedModel, trained: TrainedMod
     return blend
 
 
-def _with_old_text(
-    run: Run,
-    candidate: Candidate,
-    old_sets: list[SetKey],
-    rehearsal: Rehearsal | None,
-    students_agreement: Mapping[str, float],
-) -> Candidate:
+def _with_old_text(run: Run, candidate: Candidate, old_sets: list[SetKey], collapse: CollapseCheck | None) -> Candidate:
     """A blend is given up at its first loss. That set moves to the front of `old_sets`, for the next to try first."""
     assert candidate.case is not None
     model, results = candidate.make_model(), dict(candidate.results)
@@ -207,20 +198,12 @@ def _with_old_text(
             if candidate.name != "trained" and not run.new_pairs:
                 return replace(candidate, results=results, case=replace(candidate.case, losses=_losses(run, results)))
 
-    own = rehearsal.agreement_of(model) if rehearsal is not None else {}
-    agreement = {pair: (students_agreement[pair], share) for pair, share in own.items()}
-    case = replace(candidate.case, losses=_losses(run, results), agreement=agreement)
+    case = replace(candidate.case, losses=_losses(run, results))
+    if collapse is not None:
+        case = collapse.with_agreement(case, model)
+        if objection_to(case) is None or run.new_pairs:  # counting loops takes a decoding
+            case = collapse.with_loops(case, model)
     return replace(candidate, results=results, case=case)
-
-
-def _with_loops(candidate: Candidate, rehearsal: Rehearsal, students_loops: Callable[[], float]) -> Candidate:
-    """The student is decoded only if its own loops could excuse the candidate's."""
-    assert candidate.case is not None
-    own = rehearsal.loops_added_by(candidate.make_model())
-    case = replace(candidate.case, added_loops=(0.0, own))
-    if case.has_begun_to_loop:
-        case = replace(case, added_loops=(students_loops(), own))
-    return replace(candidate, case=case)
 
 
 def _has_drifted(candidate: Candidate, pairs: Collection[str]) -> bool:

@@ -1,7 +1,7 @@
 """Keep what a model knows without its old data: replay its own behaviour, on sources that are made up.
 
-Each update adds one small batch of them, with the loss KL(old model || student). The same sources, drawn afresh, show
-afterwards whether the model has collapsed. docs/rounds.md has the method and its figures.
+This file chooses the pairs to rehearse, and makes their text. `rehearsal_loss.py` learns it, and `collapse.py` checks
+the result. docs/rounds.md has the method.
 """
 
 import math
@@ -10,51 +10,35 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
-import torch
-from torch import Tensor
-from transformers import PreTrainedModel
 
-from hf_ka import ranks
-from hf_ka.corpus.batching import Batches, default_budget
 from hf_ka.corpus.building import CorpusBuilder, as_dataset
 from hf_ka.corpus.corpus import Corpus, PairOrigin
-from hf_ka.corpus.ragged import pad_batch
 from hf_ka.errors import HfKaError
-from hf_ka.evaluation.forcing import forced
 from hf_ka.history.stage import Stage, StageKind
 from hf_ka.languages import pair_name, pair_of, same_language
-from hf_ka.losses.chunked import chunked_loss
 from hf_ka.models import decoding
-from hf_ka.models.codec import IGNORE, Codec, codec_for
+from hf_ka.models.codec import Codec, codec_for
 from hf_ka.models.directions import Direction, is_marian, is_specialist, language_codes
 from hf_ka.models.known_pairs import other_directions, same_pair
-from hf_ka.models.memory import making_room, take_turn
-from hf_ka.models.states import final_states, output_head
+from hf_ka.models.memory import take_turn
 from hf_ka.pairs.cache import TranslationCache
-from hf_ka.pairs.filters import FilterChain, loops
+from hf_ka.pairs.filters import FilterChain
 from hf_ka.pairs.made_up import PieceFrequencies, novelty
 from hf_ka.run.known_text import MEMORISED, memorised_as_it_came
 from hf_ka.run.plan import Effort, Speeds
 from hf_ka.run.run import Run, Student
 from hf_ka.run.texts import rows_in, spread_sample
-from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger
-from hf_ka.trainers.arguments import KATrainingArguments, changed
-from hf_ka.trainers.fitting import Batch
-from hf_ka.trainers.supervision import Resources, Supervision
-from hf_ka.trainers.trainer import MODEL_INPUTS
 
 logger = get_logger(__name__)
 
-_SHARE = 0.4  # of a batch's tokens, on top of it
-_WEIGHT = 1.0  # of the mean KL, beside the mean loss on the training text
+REHEARSED_SHARE = 0.4  # of a batch's tokens, on top of it
 _USES = 2.5  # of each made-up source in a training. Making one costs about as much as learning it once
 _FEWEST_SOURCES, _MOST_SOURCES = 160, 100_000
 _TOKENS_A_SOURCE = 16
-_LONGEST_OUTPUT = 48  # tokens. A model may loop on nonsense
+LONGEST_OUTPUT = 48  # tokens. A model may loop on nonsense
 _BLOCK_SOURCES = 500
 
 # Text is of the model's own kind if its sources are like the tokenizer's, and its targets like what the model writes.
@@ -65,11 +49,9 @@ _SENTENCES_FOR_NOVELTY = 2000
 _FEWEST_OLD_LINES = 1000  # that can stand in for made-up sources. Fewer leave most of the vocabulary unused
 _MOST_OTHER_PAIRS = 24  # of a model that has more, so many are drawn anew in each round
 _SOURCE_LANGUAGES_DRAWN = 3
-_RARE = 3  # occurrences in the training text, under which a piece's row is left as it is
 
 _CHECKED_SOURCES = 200  # for each taught pair, and for the other pairs together
 _TRIED_SOURCES = 10  # of each kind
-_HARDLY_ANY = 0.15
 _OTHER_PAIRS = "its other pairs"
 
 
@@ -110,7 +92,7 @@ class Rehearsal:
         sources = real[:_TRIED_SOURCES] + self._sources(direction, _TRIED_SOURCES, [self.run.args.seed], False)
         model = take_turn(self.old.model, self.run.args.device)
         codec = Codec(model.config, self.old.tokenizer, direction)
-        found = decoding.translate(model, codec, sources, max_length=_LONGEST_OUTPUT)
+        found = decoding.translate(model, codec, sources, max_length=LONGEST_OUTPUT)
         return found.at_limit + found.texts.count("") < 0.9 * len(sources)
 
     def _has_old_text(self, direction: Direction) -> bool:
@@ -170,7 +152,7 @@ class Rehearsal:
 
     def corpus_for(self, tokens: float) -> Corpus | None:
         """For a training that learns so many tokens of its own text."""
-        count = np.clip(_SHARE * tokens / _USES / _TOKENS_A_SOURCE, _FEWEST_SOURCES, _MOST_SOURCES)
+        count = np.clip(REHEARSED_SHARE * tokens / _USES / _TOKENS_A_SOURCE, _FEWEST_SOURCES, _MOST_SOURCES)
         groups = [group for group in (self.taught, self.others) if group]
         counts = {direction: math.ceil(count / len(groups) / len(group)) for group in groups for direction in group}
         return self._corpus(counts, stream=0)
@@ -180,37 +162,28 @@ class Rehearsal:
         directions = [*self.taught, *self.others][:count]
         return self._corpus(dict.fromkeys(directions, count // len(directions)), stream=2)
 
-    def agreement_of(self, model: PreTrainedModel) -> dict[str, float]:
-        """The share of the old model's tokens that `model` would write too, on sources that it was not trained on."""
-        checks = self._checks  # all processes share the making of them
-        return ranks.on_first(lambda: {title: _predicted(model, corpus) for title, corpus in checks})
-
-    def loops_added_by(self, model: PreTrainedModel) -> float:
-        """On what share of the other pairs' sources `model` loops, less the old model's share.
-
-        Agreement cannot show this: there the model continues the old model's words, and here its own.
-        """
-        corpus = dict(self._checks).get(self._title_of_others)
-        if corpus is None:
-            return 0.0
-        take_turn(model, self.run.args.device)
-        return ranks.on_first(lambda: _added_loops(model, corpus))
+    def seconds(self, speeds: Speeds, effort: Effort) -> float:
+        pairs = REHEARSED_SHARE * effort.epochs * effort.pairs
+        # The other pairs' checks are translated twice: by the old model, and by a candidate to count its loops.
+        checked = _CHECKED_SOURCES * (len(self.taught) + 2 * bool(self.others))
+        return pairs * speeds.training_a_pair + (pairs / _USES + checked) * speeds.translating_a_sentence
 
     @property
-    def _title_of_others(self) -> str:
+    def title_of_others(self) -> str:
         return ", ".join(one.pair for one in self.others) if len(self.others) <= 3 else _OTHER_PAIRS
 
     @cached_property
-    def _checks(self) -> list[tuple[str, Corpus]]:
+    def checks(self) -> dict[str, Corpus]:
+        """Made-up pairs that no training has: of each taught pair, and of the other pairs together."""
         groups = {direction.pair: [direction] for direction in self.taught}
         if self.others:
-            groups[self._title_of_others] = self.others
+            groups[self.title_of_others] = self.others
 
-        checks = []
+        checks = {}
         for title, directions in groups.items():
             corpus = self._corpus(dict.fromkeys(directions, math.ceil(_CHECKED_SOURCES / len(directions))), stream=1)
             if corpus is not None:
-                checks.append((title, corpus))
+                checks[title] = corpus
         return checks
 
     def _corpus(self, counts: Mapping[Direction, int], stream: int) -> Corpus | None:
@@ -257,81 +230,12 @@ class Rehearsal:
 
         def translate(texts: list[str]) -> list[str]:
             model = take_turn(self.old.model, self.run.args.device)
-            return decoding.translate(model, codec, texts, max_length=_LONGEST_OUTPUT).texts
+            return decoding.translate(model, codec, texts, max_length=LONGEST_OUTPUT).texts
 
         if not may_cache:
             return translate(sources)
         blocks = [sources[start : start + _BLOCK_SOURCES] for start in range(0, len(sources), _BLOCK_SOURCES)]
         return [text for block in blocks for text in cache.translations([direction.pair, 0], translate, block)]
-
-
-class RehearsalLoss:
-    """Within one training. The old model's distributions are stored once, so it need not stay on the device."""
-
-    def __init__(
-        self,
-        rehearsal: Rehearsal,
-        made_up: Corpus,
-        training_corpus: Corpus,
-        student: PreTrainedModel,
-        args: KATrainingArguments,
-        folder: Path,
-    ) -> None:
-        self._corpus = made_up
-        self._config = student.config
-        # Adam would push down, at its full rate, every word that the new text does not use.
-        self.rare_rows = _rare_rows(training_corpus, student)
-
-        old = Teacher(*rehearsal.old, name="the model as it was")
-        self._supervision = Supervision(student, made_up, old, Resources(), _distilling(args, folder))
-        with making_room(student):
-            self._supervision.prepare()
-            rehearsal.old.model.cpu()
-
-        lengths = training_corpus.labels.lengths
-        by_count = args.per_device_train_batch_size and args.per_device_train_batch_size * lengths.mean()
-        budget = _SHARE * (by_count or args.max_tokens or default_budget(int(lengths.sum())))
-        sides = made_up.sources.lengths, made_up.labels.lengths, np.zeros(len(made_up))
-        self._batches = Batches(
-            *sides, budget=round(budget), seed=args.seed, rank=args.process_index, world=args.world_size
-        )
-        self._epoch: list[list[int]] = []
-
-    def batch(self, number: int) -> Batch:
-        """The `number`th of the training. Its `share` is that of one token in the loss."""
-        epoch, place = divmod(number, len(self._batches))
-        if not self._epoch or epoch != self._batches.epoch:
-            self._batches.epoch = epoch
-            self._epoch = list(self._batches)
-        rows = np.array(self._epoch[place])
-
-        share = np.full(len(rows), _WEIGHT / self._corpus.labels.lengths[rows].sum())
-        return {
-            **pad_batch(self._corpus.sources, self._corpus.labels, rows, self._config),
-            "rows": rows,
-            "share": share,
-        }
-
-    def __call__(self, model: torch.nn.Module, bare: PreTrainedModel, batch: Batch) -> Tensor:
-        """The weighted KL on a batch, or on a part of it. `model` is `bare` as DDP wraps it."""
-        labels = torch.as_tensor(batch["labels"])
-        is_token = labels != IGNORE
-        model.eval()  # dropout would keep it from matching the old model
-        hidden = final_states(model, bare, **{name: torch.as_tensor(batch[name]) for name in MODEL_INPUTS})[is_token]
-        model.train()
-
-        weights = replace(self._supervision.weights, gold=0.0)
-        guidance = self._supervision.guidance(np.asarray(batch["rows"]))
-        total, _ = chunked_loss(hidden, output_head(bare), labels[is_token], guidance, weights)
-        return float(batch["share"][0]) * total
-
-    def close(self) -> None:
-        self._supervision.close()
-
-
-def rehearsal_seconds(speeds: Speeds, effort: Effort) -> float:
-    pairs = _SHARE * effort.epochs * effort.pairs
-    return pairs * (speeds.training_a_pair + speeds.translating_a_sentence / _USES)
 
 
 def _old_model(run: Run) -> Student:
@@ -389,42 +293,3 @@ def _other_pairs(run: Run, old: Student, with_text: Sequence[Direction]) -> list
     watched = [one for one in known if one in scored]
     rest = [known[place] for place in random.permutation(len(known)) if known[place] not in scored]
     return sorted([*watched, *rest[: max(_MOST_OTHER_PAIRS - len(watched), 0)]], key=known.index)
-
-
-def _distilling(args: KATrainingArguments, folder: Path) -> KATrainingArguments:
-    plain = {"detector": None, "learn_from": None, "divergence": "kl", "negatives": "teacher", "k_a": 1.0}
-    weights = {"teacher_weight": 1.0, "store_weight": 0.0, "label_smoothing_factor": 0.0}
-    store = {"store": "compact", "store_dir": None, "output_dir": str(folder)}
-    return changed(args, method="kd", transfer="token", **plain, **weights, **store)
-
-
-def _rare_rows(corpus: Corpus, student: PreTrainedModel) -> Tensor:
-    rows = output_head(student).columns
-    counts = np.bincount(corpus.labels.values, minlength=rows)
-    if student.get_input_embeddings().weight is student.get_output_embeddings().weight:
-        counts += np.bincount(corpus.sources.values, minlength=rows)
-    return torch.from_numpy(np.flatnonzero(counts < _RARE))
-
-
-def _predicted(model: PreTrainedModel, corpus: Corpus) -> float:
-    """The share of the corpus's target tokens that are the model's first choice in their place.
-
-    A model that has gone over to another language still continues a sentence that is begun for it. So if it would
-    begin hardly any as the corpus does, that share counts instead.
-    """
-    first_word = len(corpus.parts[0].codec.encode_targets([""])[0]) - 1  # after any language code
-    right = begun = 0
-    for rows, logits, gold in forced(model, corpus.sources, corpus.labels):
-        is_right = (logits.argmax(dim=-1) == gold).cpu().numpy()
-        right += int(is_right.sum())
-        begun += int(is_right[np.unique(rows, return_index=True)[1] + first_word].sum())
-    return begun / len(corpus) if begun < _HARDLY_ANY * len(corpus) else right / len(corpus.labels.values)
-
-
-def _added_loops(model: PreTrainedModel, corpus: Corpus) -> float:
-    added = 0
-    for part in corpus.parts:
-        for _, sources, old_outputs in corpus.texts(part):
-            outputs = decoding.translate(model, part.codec, sources, max_length=_LONGEST_OUTPUT).texts
-            added += sum(map(loops, sources, outputs)) - sum(map(loops, sources, old_outputs))
-    return added / len(corpus)

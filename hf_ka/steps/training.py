@@ -27,7 +27,8 @@ from hf_ka.run.footprint import REPLAYED_AT_ONCE, Fit, Gpu, Workload, fit_on, is
 from hf_ka.run.plan import Effort, PlannedWork, Speeds, effort_of
 from hf_ka.run.run import Run
 from hf_ka.run.texts import rows_in, text_digest
-from hf_ka.steps.rehearsal import Rehearsal, RehearsalLoss, rehearsal_seconds
+from hf_ka.steps.rehearsal import Rehearsal
+from hf_ka.steps.rehearsal_loss import RehearsalLoss
 from hf_ka.teachers.teacher import Teacher
 from hf_ka.terminal import get_logger, printable
 from hf_ka.trainers.adapters import with_adapters
@@ -100,8 +101,9 @@ def training_cost(
     note: str = "",
 ) -> PlannedWork:
     scratch = SCRATCH_SIZE * speeds.weight_bytes + store_bytes
-    if Rehearsal.of(run) is not None:
-        other_seconds += rehearsal_seconds(speeds, effort)
+    rehearsal = Rehearsal.of(run)
+    if rehearsal is not None:
+        other_seconds += rehearsal.seconds(speeds, effort)
     return PlannedWork(name, speeds.training(effort) + other_seconds, effort.updates, 1, scratch, note)
 
 

@@ -9,7 +9,7 @@ from hf_ka import accumulate, extend, translate
 from hf_ka.models import decoding
 from hf_ka.models.loading import load_model, model_and_tokenizer
 from hf_ka.pairs.made_up import PieceFrequencies, novelty
-from hf_ka.steps import rehearsal
+from hf_ka.steps import rehearsal, rehearsal_loss
 from tests.runs import arguments, run, same_weights, train_tiny, trained_text
 from tests.tiny import pairs, sentences, tiny
 
@@ -34,7 +34,7 @@ def test_another_pair_survives_and_the_verdict_says_how_it_was_measured(tmp_path
 
 
 def test_a_collapse_is_refused_or_blended_away(tmp_path, zoo, monkeypatch):
-    monkeypatch.setattr(rehearsal, "_WEIGHT", 0.0)
+    monkeypatch.setattr(rehearsal_loss, "_WEIGHT", 0.0)
     stage = run(tmp_path, zoo.two_pairs, **HARD).history.stages[1]
     assert "has lost much of what it knew" in stage.settings["candidates"][0]["objection"]
     assert not stage.kept or stage.settings["candidate"] != "trained"
@@ -130,7 +130,7 @@ def test_text_in_one_language_must_be_of_the_models_own_kind_too(tmp_path, zoo, 
 
 
 def test_an_extension_that_had_to_keep_a_collapse_is_worse(tmp_path, zoo, monkeypatch):
-    monkeypatch.setattr(rehearsal, "_WEIGHT", 0.0)
+    monkeypatch.setattr(rehearsal_loss, "_WEIGHT", 0.0)
     monkeypatch.setattr("hf_ka.steps.guard._LEAST_AGREEMENT", 1.0)
     args = arguments(tmp_path, source_lang=None, target_lang=None, eval_steps=999, **HARD)
     result = extend(zoo.good, new={"en-ru": pairs(0, 200, target="ru")}, args=args)
