@@ -1,8 +1,6 @@
 """How cost grows: with the corpus, with the number of teachers, and across vocabularies.
 
     python -m benchmarks.scaling corpus teachers vocabulary --data DATA --models MODELS --work WORK
-
-`vocabulary` first trains a twin of captions-teacher with another tokenizer.
 """
 
 import logging
@@ -12,7 +10,6 @@ from typing import Any
 
 from benchmarks import small
 from benchmarks.measuring import StepClock, apart, resident, seconds
-from benchmarks.twin import twin_teacher
 from hf_ka import KATrainer, KATrainingArguments, Teacher, accumulate, load_parallel
 
 
@@ -42,8 +39,16 @@ def corpus(options: Any) -> list[list[Any]]:
     return [["Pairs", "Seconds to tokenise, fill and train an epoch", "Peak MB in training"], *rows, ratios]
 
 
+def _foreign_teacher(options: Any) -> Teacher:
+    """captions-teacher's shape with a tokenizer of its own. Its weights are random, since only time is measured."""
+    pairs = _captions(options, "train", 23_000)["translation"]
+    sides = ([pair[lang] for pair in pairs] for lang in ("en", "de"))
+    tokenizer = small.marian_tokenizer(*sides, 2000, "bpe", source_lang="en", target_lang="de")
+    return Teacher(small.marian_model(tokenizer, 128, 384, (2, 2), dropout=0.1), tokenizer)
+
+
 def vocabulary(options: Any) -> list[list[Any]]:
-    teachers = options.models / "captions-teacher", twin_teacher(options.data, options.work / "twin")
+    teachers = options.models / "captions-teacher", _foreign_teacher(options)
     rows = [["Store", "Same vocabulary, ms a step", "Foreign", "Ratio"]]
     for store in ("compact", "live"):
         rounds = [
