@@ -157,6 +157,25 @@ def extension(options):
     return comparison("captions-student reads cs-de", "cs-de", start, runs["with --old"], runs, old)
 
 
+def replay_share(options):
+    """What each share of replayed sources changes on dev, before any blending. It reads no test set."""
+    old_sources = [pair["en"] for pair in pairs_of(options, "captions", "student-train")["translation"]]
+    text = {
+        "train_dataset": {"en-de/software": pairs_of(options, "software", "train", range(2500))},
+        "eval_dataset": {"en-de/software": pairs_of(options, "software", "dev")},
+        "keep": {"en-de/captions": pairs_of(options, "captions", "dev")},
+        "replay": {"en-de/captions": old_sources},
+    }
+
+    rows = [["Share", "Learning rate", "software, dev BLEU", "captions, dev BLEU"]]
+    for share in (0.1, 0.25, 0.5):
+        args = arguments(options.work / "living" / f"share-{share}", guard=False, replay_share=share)
+        start, trained = accumulate(str(options.models / "captions-student"), args=args, **text).history.stages
+        changes = (trained.dev.bleu - start.dev.bleu, trained.keep.bleu - start.keep.bleu)
+        rows.append([share, trained.settings["learning_rate"], *(f"{change:+.2f}" for change in changes)])
+    return rows
+
+
 def in_rounds(options, title, model, months, old, dev_rows, test_rows, **settings):
     """`months` are domains with their rows: as rounds, as plain fine-tuning in sequence, and all at once."""
     domains = dict.fromkeys(domain for domain, _ in months)
@@ -266,7 +285,8 @@ def many_rounds(options):
 
 
 QUESTIONS = {domain: partial(captions_to, domain) for domain in ("everyday", "software")}
-QUESTIONS |= {question.__name__: question for question in (t5, flan, extension, six_rounds, t5_rounds, many_rounds)}
+QUESTIONS |= {question.__name__: question for question in (t5, flan, extension, replay_share)}
+QUESTIONS |= {question.__name__: question for question in (six_rounds, t5_rounds, many_rounds)}
 
 if __name__ == "__main__":
     parser = small.parser(__doc__)

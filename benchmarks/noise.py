@@ -178,7 +178,7 @@ if __name__ == "__main__":
     parser = small.parser(__doc__)
     parser.add_argument("--models", type=Path, required=True, help="holds captions-student and captions-teacher")
     parser.add_argument(
-        "--seed", type=int, default=300, help="of the first stage; the bars were chosen on those below 320"
+        "--seed", type=int, default=400, help="of the first stage; the bars were chosen on those below 320"
     )
     parser.add_argument("questions", nargs="*", metavar="QUESTION", default=list(QUESTIONS), help=", ".join(QUESTIONS))
     arguments = parser.parse_args()

@@ -1,6 +1,6 @@
 """How cost grows: with the corpus, with the number of teachers, and across vocabularies.
 
-    python -m benchmarks.scaling corpus teachers vocabulary --data DATA --models MODELS --work WORK
+python -m benchmarks.scaling corpus teachers vocabulary --data DATA --models MODELS --work WORK
 """
 
 import logging
