@@ -142,8 +142,6 @@ def teach(options: argparse.Namespace) -> None:
             target_lang="de",
             num_train_epochs=options.epochs,
             allow_forgetting=options.allow_forgetting,
-            bf16=options.bf16,
-            use_cpu=options.bf16,
             disable_tqdm=True,
         )
         started = time.process_time()
@@ -167,7 +165,6 @@ def main() -> None:
     parser.add_argument("--lines", type=int, default=128, help="For captions and large.")
     parser.add_argument("--epochs", type=float, default=5, help="For teach.")
     parser.add_argument("--allow-forgetting", action="store_true", help="For teach.")
-    parser.add_argument("--bf16", action="store_true", help="For teach: train in bfloat16, on the CPU.")
     parser.add_argument("--output-dir", type=Path, help="For the runs of teach, or else for the translations.")
     options = parser.parse_args()
     if options.part == "teach" and options.output_dir is None:
