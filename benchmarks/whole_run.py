@@ -68,7 +68,7 @@ def translation_times(options, name, count):
 
     sample = texts[: count // 5]
     outputs = ours(sample)
-    with mock.patch.object(pretrained, "convert", return_value=None):
+    with mock.patch.object(pretrained, "converted_copy", return_value=None):
         started = now()
         by_torch = ours(sample)
         times.append(5 * (now() - started))
