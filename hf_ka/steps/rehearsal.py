@@ -164,8 +164,9 @@ class Rehearsal:
 
     def seconds(self, speeds: Speeds, effort: Effort) -> float:
         pairs = REHEARSED_SHARE * effort.epochs * effort.pairs
-        # The other pairs' checks are translated twice: by the old model, and by a candidate to count its loops.
-        checked = _CHECKED_SOURCES * (len(self.taught) + 2 * bool(self.others))
+        checked = _CHECKED_SOURCES * len(self.taught)
+        if self.others:  # translated twice: by the old model, and by a candidate to count its loops
+            checked += 2 * _CHECKED_SOURCES
         return pairs * speeds.training_a_pair + (pairs / _USES + checked) * speeds.translating_a_sentence
 
     @property
